@@ -15,7 +15,7 @@ Tensor dropout(const Tensor& x, double p, bool training) {
   // The mask goes by place in memory, so the order is fixed: the one that such tensors usually have anyway.
   const Shape order =
       dim_order(x.dim() == 4 ? MemoryFormat::channels_last : MemoryFormat::contiguous, x.dim());
-  const DropoutRule rule(p);
+  const DropoutRule rule(p, random_rank());
   const Tensor key = next_random_key(x.device());
   const Tensor y = allocate(x.shape(), order, x.dtype(), x.device());
   kernels<DropoutKernels>(x.device()).apply(rule, key, in_order(x, order), y);

@@ -1,12 +1,13 @@
 #include "wick/tensor/generator.h"
 
+#include <atomic>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "wick/tensor/check.h"
 #include "wick/tensor/kernels.h"
 #include "wick/tensor/layout.h"
-#include "wick/tensor/philox.h"
 #include "wick/tensor/random.h"
 
 namespace wick {
@@ -53,10 +54,38 @@ auto with_generator(const Body& body) {
   return body(generator);
 }
 
+RandomKey*& own_sequence() {
+  thread_local RandomKey* next = nullptr;
+  return next;
+}
+
+std::atomic<int64_t> rank_in_job = 0;
+
+RandomKey take(RandomKey& next) { return {next.seed, next.stream, next.draw++}; }
+
 }  // namespace
+
+RandomKey next_host_key() {
+  if (own_sequence() != nullptr) return take(*own_sequence());
+  return with_generator([](Generator& generator) { return take(generator.next); });
+}
+
+OwnSequence::OwnSequence(const RandomKey& first)
+    : next_(first), outer_(std::exchange(own_sequence(), &next_)) {}
+
+OwnSequence::~OwnSequence() { own_sequence() = outer_; }
+
+void set_random_rank(int64_t rank) { rank_in_job = rank; }
+
+int64_t random_rank() { return rank_in_job; }
 
 Tensor next_random_key(Device device) {
   Tensor key = allocate({random_key_length}, DType::int64, device);
+  if (own_sequence() != nullptr) {
+    RandomKey next = next_host_key();
+    copy_into(key, from_blob(&next, {random_key_length}, {.dtype = DType::int64}));
+    return key;
+  }
   with_generator([&](Generator& generator) {
     DeviceCopy& copy = generator.up_to_date(device);
     kernels<RandomKernels>(device).next_key(copy.state, key);

@@ -2,12 +2,35 @@
 // advance, so that a replayed graph draws new values and nobody waits for a device.
 #pragma once
 
+#include "wick/tensor/philox.h"
 #include "wick/tensor/tensor.h"
 
 namespace wick {
 
 /// The RandomKey of the next draw, on `device`.
 Tensor next_random_key(Device device);
+
+/// The same on the host, for code that calls random_words() itself.
+RandomKey next_host_key();
+
+/// While one lives, this thread draws from a sequence that starts at `first`, and the process's own stands
+/// still. A loader gives each sample one, so that the thread that makes a sample does not matter.
+class OwnSequence {
+ public:
+  [[nodiscard]] explicit OwnSequence(const RandomKey& first);
+  ~OwnSequence();
+  OwnSequence(const OwnSequence&) = delete;
+  OwnSequence& operator=(const OwnSequence&) = delete;
+
+ private:
+  RandomKey next_;
+  RandomKey* outer_;
+};
+
+/// This process's rank in its job. All ranks share one sequence, but take their dropout masks from different
+/// parts of each draw.
+void set_random_rank(int64_t rank);
+int64_t random_rank();
 
 /// Counts the draws of work that is being recorded, so that the host can follow its replays.
 class RecordedDraws {

@@ -14,7 +14,7 @@ struct CpuDropout final : DropoutKernels {
           x.numel(), [=, in = elements<T>(x), out = elements<T>(y)](int64_t begin, int64_t count) {
             std::array<uint32_t, mask_block> words;
             for (int64_t i = 0; i < mask_block / 4; ++i) {
-              const RandomWords four = random_words(draw, begin / 4 + i);
+              const RandomWords four = rule.words(draw, begin / 4 + i);
               words[4 * i] = four.w0;
               words[4 * i + 1] = four.w1;
               words[4 * i + 2] = four.w2;

@@ -15,7 +15,7 @@ __global__ void dropout_kernel(DropoutRule rule, const RandomKey* key, int64_t t
     load(x, pack * lanes, total, values);
 #pragma unroll
     for (int lane = 0; lane < lanes; lane += 4) {
-      const RandomWords words = random_words(draw, (pack * lanes + lane) / 4);
+      const RandomWords words = rule.words(draw, (pack * lanes + lane) / 4);
       values[lane] *= rule.factor<float>(words.w0);
       values[lane + 1] *= rule.factor<float>(words.w1);
       values[lane + 2] *= rule.factor<float>(words.w2);

@@ -5,10 +5,16 @@
 
 namespace wick {
 
-/// Element 4 i + j, counted in memory, is decided by word j of random_words(key, i).
+/// Element 4 i + j, counted in memory, is decided by word j of words(key, i).
 struct DropoutRule {
-  explicit DropoutRule(double p)
-      : threshold(static_cast<uint32_t>(p < 1 ? p * 0x1p32 : 0)), scale(p < 1 ? 1 / (1 - p) : 0) {}
+  DropoutRule(double p, int64_t rank)
+      : threshold(static_cast<uint32_t>(p < 1 ? p * 0x1p32 : 0)),
+        scale(p < 1 ? 1 / (1 - p) : 0),
+        first_position(static_cast<uint64_t>(rank) << 32U) {}
+
+  WICK_HOST_DEVICE RandomWords words(const RandomKey& key, int64_t i) const {
+    return random_words(key, first_position + i);
+  }
 
   template <class T>
   WICK_HOST_DEVICE T factor(uint32_t word) const {
@@ -17,6 +23,7 @@ struct DropoutRule {
 
   uint32_t threshold;
   double scale;
+  uint64_t first_position;
 };
 
 struct DropoutKernels : KernelFamily {

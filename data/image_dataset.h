@@ -1,0 +1,54 @@
+// Images with a class each: what Mnist, Cifar10, Cifar100 and ImageFolder all are.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "wick/data/dataset.h"
+#include "wick/data/transforms.h"
+
+namespace wick::data {
+
+class ImageSource;
+
+/// A sample is a transformed image and an int64 label. Copies share the images.
+class ImageDataset : public Dataset {
+ public:
+  /// uint8 images [N, C, H, W] and int64 labels [N], on the CPU. The classes are named "0", "1" and so on.
+  ImageDataset(const Tensor& images, const Tensor& labels, Transform transform = ToTensor());
+
+  int64_t size() const final;
+  Sample get(int64_t index) const final;
+  std::string describe() const final;
+
+  /// The name of each label.
+  const std::vector<std::string>& classes() const;
+  /// Every sample's label, as int64 [N].
+  Tensor targets() const;
+  const Transform& transform() const { return transform_; }
+  /// The same images, transformed in another way.
+  [[nodiscard]] ImageDataset with_transform(Transform transform) const;
+  /// Throws, listing the classes, if a model with this many outputs cannot tell them all apart.
+  void check_outputs(int64_t outputs) const;
+
+ protected:
+  ImageDataset(std::shared_ptr<const ImageSource> source, Transform transform);
+
+ private:
+  friend class ImageSource;
+
+  std::shared_ptr<const ImageSource> source_;
+  Transform transform_;
+};
+
+enum class Split : uint8_t { train, test };
+
+/// For the sets that have a standard form and a home on the web.
+struct StandardSetOptions {
+  Transform transform = ToTensor();
+  /// Fetches the set into the folder, unless it is there already.
+  bool download = false;
+};
+
+}  // namespace wick::data

@@ -1,0 +1,130 @@
+// Changes to an image, with the names, defaults and values of torchvision's transforms.
+//
+// An image is [C, H, W] on the CPU: uint8, which is treated as torchvision treats a Pillow image, or, after
+// ToTensor, float32. Sizes are {height, width}.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "wick/ops/size2d.h"
+#include "wick/tensor/tensor.h"
+
+namespace wick::data {
+
+/// Any of those below. It is cheap to copy, and may be called from several threads at once.
+class Transform {
+ public:
+  /// Changes nothing.
+  Transform() = default;
+  /// It leaves `image` as it is. Random choices come from the same sequence as rand().
+  Tensor operator()(const Tensor& image) const;
+
+  /// Known only to Wick.
+  struct Steps;
+
+ protected:
+  explicit Transform(std::shared_ptr<const Steps> steps) : steps_(std::move(steps)) {}
+
+ private:
+  std::shared_ptr<const Steps> steps_;
+};
+
+/// As torchvision prints it, on one line.
+std::string to_string(const Transform& transform);
+
+/// One after another: `Compose({Pad(4), RandomCrop(32), ToTensor()})`.
+struct Compose : Transform {
+  explicit Compose(const std::vector<Transform>& transforms);
+};
+
+enum class PaddingMode : uint8_t { constant, edge, reflect, symmetric };
+enum class Interpolation : uint8_t { nearest, bilinear, bicubic };
+
+struct PadOptions {
+  double fill = 0;
+  PaddingMode padding_mode = PaddingMode::constant;
+};
+
+struct Pad : Transform {
+  /// On both sides of the height and of the width.
+  explicit Pad(Size2d padding, const PadOptions& options = {});
+};
+
+struct RandomCropOptions {
+  Size2d padding = 0;
+  bool pad_if_needed = false;
+  double fill = 0;
+  PaddingMode padding_mode = PaddingMode::constant;
+};
+
+struct RandomCrop : Transform {
+  explicit RandomCrop(Size2d size, const RandomCropOptions& options = {});
+};
+
+/// An image that is too small is padded with black.
+struct CenterCrop : Transform {
+  explicit CenterCrop(Size2d size);
+};
+
+struct RandomHorizontalFlip : Transform {
+  explicit RandomHorizontalFlip(double p = 0.5);
+};
+
+struct ResizeOptions {
+  Interpolation interpolation = Interpolation::bilinear;
+};
+
+/// Antialiased when it shrinks.
+struct Resize : Transform {
+  /// `Resize(256)` sets the shorter side, and keeps the proportions.
+  explicit Resize(int64_t shorter_side, const ResizeOptions& options = {});
+  /// `Resize({224, 224})` sets both.
+  explicit Resize(Size2d size, const ResizeOptions& options = {});
+};
+
+struct RandomResizedCropOptions {
+  std::array<double, 2> scale = {0.08, 1};
+  std::array<double, 2> ratio = {3.0 / 4, 4.0 / 3};
+  Interpolation interpolation = Interpolation::bilinear;
+};
+
+struct RandomResizedCrop : Transform {
+  explicit RandomResizedCrop(Size2d size, const RandomResizedCropOptions& options = {});
+};
+
+struct ColorJitterOptions {
+  double brightness = 0;
+  double contrast = 0;
+  double saturation = 0;
+  double hue = 0;
+};
+
+struct ColorJitter : Transform {
+  explicit ColorJitter(const ColorJitterOptions& options);
+};
+
+struct Grayscale : Transform {
+  explicit Grayscale(int64_t num_output_channels = 1);
+};
+
+/// From uint8 to float32, divided by 255.
+struct ToTensor : Transform {
+  ToTensor();
+};
+
+struct Normalize : Transform {
+  /// One value for each channel, or one for all.
+  Normalize(const std::vector<double>& mean, const std::vector<double>& std);
+};
+
+/// A function of your own. In a loader, what it draws with rand() and the like depends only on the sample.
+struct Lambda : Transform {
+  explicit Lambda(std::function<Tensor(const Tensor& image)> function);
+};
+
+}  // namespace wick::data

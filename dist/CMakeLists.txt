@@ -1,0 +1,1 @@
+wick_public_headers(data_parallel.h launch.h world.h)
