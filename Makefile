@@ -1,8 +1,10 @@
-# Short ways into CMake. `demo`, `test`, `test-long`, `lint` and `gpu-bundle` first install the packages that they lack.
+# Short ways into CMake. `demo`, `test`, `test-long`, `fuzz`, `lint` and `gpu-bundle` first install the packages that they lack.
 
 # nproc would otherwise answer with OMP_NUM_THREADS.
 JOBS ?= $(shell env -u OMP_NUM_THREADS nproc)
 CMAKE_FLAGS ?=
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?=
 DEMO_DATA := /usr/share/datasets/fashion-mnist
 # With relative paths, ccache serves one build folder from another.
 export CCACHE_BASEDIR ?= $(CURDIR)
@@ -12,7 +14,7 @@ configure = if command -v ninja >/dev/null; then export CMAKE_GENERATOR=Ninja; f
 build = $(call configure,$(1)) && cmake --build --preset $(1) --parallel $(JOBS)
 test = $(call build,$(1)) && ctest --preset $(1) --parallel $(JOBS)
 
-.PHONY: build demo test test-long lint gpu-bundle
+.PHONY: build demo test test-long fuzz lint gpu-bundle
 .NOTPARALLEL:
 
 build:
@@ -31,6 +33,12 @@ test-long:
 	@scripts/install.sh build test
 	@$(call test,sanitize)
 	@$(call test,portable)
+
+fuzz:
+	@scripts/install.sh build test fuzz
+	@export WICK_FUZZ_CORPUS=$(CURDIR)/build-fuzz/corpus && $(call test,test)
+	@$(call build,fuzz)
+	@tests/fuzz/run.sh $(JOBS) $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 lint:
 	@scripts/install.sh build test lint

@@ -59,8 +59,9 @@ tidy() {
 }
 
 mapfile -t sources < <(files '*.h' '*.cpp' '*.cuh' '*.cu')
+mapfile -t scripts < <(files '*.sh')
 check clang-format clang-format-19 --dry-run --Werror "${sources[@]}"
-check shellcheck shellcheck .ci/run scripts/*.sh
+check shellcheck shellcheck .ci/run "${scripts[@]}"
 check "ruff format" $tools/bin/ruff format --check
 check "ruff check" $tools/bin/ruff check
 check mypy type_check
