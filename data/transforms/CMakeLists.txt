@@ -1,0 +1,1 @@
+target_sources(wick PRIVATE image_batch_maker.cpp transforms.cpp)
