@@ -17,6 +17,8 @@ class InputFile {
   InputFile(std::string op, std::filesystem::path path);
 
   int64_t size() const { return size_; }
+  /// For a library that reads by itself. Its position is free to use.
+  int descriptor() const { return descriptor_.get(); }
   /// Reads all of `bytes`, or throws.
   void read(int64_t offset, void* destination, int64_t bytes) const;
   /// The first `bytes`, or the whole file if it is shorter.
@@ -36,5 +38,8 @@ class InputFile {
   Descriptor descriptor_;
   int64_t size_ = 0;
 };
+
+/// A file's own text as a message can show it: in quotes, on one line, and cut if it is long.
+std::string quote(std::string_view text);
 
 }  // namespace wick::io

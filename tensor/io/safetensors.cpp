@@ -1,41 +1,23 @@
 #include "wick/tensor/io/safetensors.h"
 
-#include <span>
 #include <vector>
 
 #include "wick/tensor/io/safetensors_header.h"
 #include "wick/tensor/layout.h"
 
 namespace wick::io {
-namespace {
 
-Tensor read_tensor(const InputFile& file, int64_t offset, const StoredTensor& stored) {
-  Tensor tensor = allocate(stored.shape, stored.type->dtype, Device::cpu());
-  if (stored.type->widen != nullptr) {
-    const Tensor narrow = allocate({stored.bytes()}, DType::uint8, Device::cpu());
-    file.read(offset, narrow.data_ptr(), stored.bytes());
-    stored.type->widen(narrow.data_ptr(), tensor.data_ptr(), tensor.numel());
-    return tensor;
-  }
-  file.read(offset, tensor.data_ptr(), stored.bytes());
-  if (tensor.dtype() == DType::boolean) {
-    // Any other byte in a bool is undefined behaviour.
-    for (const uint8_t byte : std::span(static_cast<const uint8_t*>(tensor.data_ptr()), tensor.numel())) {
-      if (byte > 1) file.refuse("the bool tensor \"{}\" holds the byte {}, not 0 or 1", stored.name, byte);
-    }
-  }
-  return tensor;
-}
-
-}  // namespace
-
-StateDict read_safetensors(const InputFile& file) {
+StateDict read_safetensors(const InputFile& file, Selection selection) {
   const SafetensorsHeader header = read_header(file);
-  StateDict tensors;
   for (const StoredTensor& stored : header.tensors) {
-    tensors.set(stored.name, read_tensor(file, header.data_offset + stored.begin, stored));
+    selection.offer(stored.name, [&] {
+      Cursor rest(file);
+      rest.split(header.data_offset + stored.begin);
+      Cursor bytes = rest.split(stored.bytes());
+      return read_elements(bytes, stored.name, *stored.type, stored.shape);
+    });
   }
-  return tensors;
+  return selection.finish(file);
 }
 
 void write_safetensors(const StateDict& tensors, AtomicFile& file) {

@@ -2,12 +2,11 @@
 #pragma once
 
 #include "wick/tensor/io/atomic_file.h"
-#include "wick/tensor/io/input_file.h"
-#include "wick/tensor/state_dict.h"
+#include "wick/tensor/io/selection.h"
 
 namespace wick::io {
 
-StateDict read_safetensors(const InputFile& file);
+StateDict read_safetensors(const InputFile& file, Selection selection = {});
 void write_safetensors(const StateDict& tensors, AtomicFile& file);
 
 }  // namespace wick::io

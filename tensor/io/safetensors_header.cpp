@@ -3,10 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <array>
-#include <bit>
-#include <cmath>
-#include <limits>
 #include <unordered_set>
 
 namespace wick::io {
@@ -14,59 +10,12 @@ namespace {
 
 using Json = nlohmann::json;
 
-static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
-
 constexpr int64_t length_bytes = 8;
 /// The format's own limit.
 constexpr int64_t max_header_bytes = 100'000'000;
-/// Far above any real file, and low enough that no count of bytes overflows.
-constexpr int64_t max_elements = int64_t{1} << 56;
 /// An entry has about twenty parts. The limit keeps a bad one from filling the memory as it is parsed.
 constexpr int64_t max_entry_parts = 1000;
 constexpr std::string_view metadata_key = "__metadata__";
-
-template <class Stored>
-void widen_integers(const void* stored, void* loaded, int64_t count) {
-  std::copy_n(static_cast<const Stored*>(stored), count, static_cast<int64_t*>(loaded));
-}
-
-float from_half(uint16_t bits) {
-  const int exponent = (bits >> 10) & 31;
-  const int fraction = bits & 1023;
-  float magnitude = fraction == 0 ? std::numeric_limits<float>::infinity() : std::nanf("");
-  if (exponent == 0) {
-    magnitude = std::ldexp(static_cast<float>(fraction), -24);
-  } else if (exponent < 31) {
-    magnitude = std::ldexp(static_cast<float>(fraction + 1024), exponent - 25);
-  }
-  return (bits >> 15) != 0 ? -magnitude : magnitude;
-}
-
-void widen_halves(const void* stored, void* loaded, int64_t count) {
-  const auto* halves = static_cast<const uint16_t*>(stored);
-  std::transform(halves, halves + count, static_cast<float*>(loaded), from_half);
-}
-
-// The type that a DType is written as comes before those that are widened to it.
-constexpr std::array stored_types = {
-    StoredType{"BOOL", 1, DType::boolean},
-    StoredType{"U8", 1, DType::uint8},
-    StoredType{"I64", 8, DType::int64},
-    StoredType{"BF16", 2, DType::bfloat16},
-    StoredType{"F32", 4, DType::float32},
-    StoredType{"F64", 8, DType::float64},
-    StoredType{"F16", 2, DType::float32, widen_halves},
-    StoredType{"I8", 1, DType::int64, widen_integers<int8_t>},
-    StoredType{"I16", 2, DType::int64, widen_integers<int16_t>},
-    StoredType{"U16", 2, DType::int64, widen_integers<uint16_t>},
-    StoredType{"I32", 4, DType::int64, widen_integers<int32_t>},
-    StoredType{"U32", 4, DType::int64, widen_integers<uint32_t>},
-};
-
-/// With control characters escaped, so that a message stays on one line.
-std::string quote(const std::string& text) {
-  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
-}
 
 Shape read_counts(const InputFile& file, const std::string& name, const Json& entry, const char* key) {
   const auto list = entry.find(key);
@@ -89,25 +38,18 @@ Shape read_counts(const InputFile& file, const std::string& name, const Json& en
 StoredTensor read_entry(const InputFile& file, const std::string& name, const Json& entry) {
   const auto dtype = entry.find("dtype");
   if (dtype == entry.end() || !dtype->is_string()) file.refuse("tensor {} has no \"dtype\"", quote(name));
-  const auto* type = std::ranges::find(stored_types, dtype->get<std::string>(), &StoredType::name);
-  if (type == stored_types.end()) {
+  const StoredType* type = find_type(&StoredType::safetensors, dtype->get<std::string>());
+  if (type == nullptr) {
     file.refuse("tensor {} has the type {}, which Wick cannot hold; convert it to F32 or I64", quote(name),
                 dtype->dump());
   }
 
-  const Shape shape = read_counts(file, name, entry, "shape");
-  int64_t extent = 1;  // An empty tensor still has strides, so zeros do not excuse the other sizes.
-  for (const int64_t size : shape) {
-    if (size > max_elements / extent)
-      file.refuse("tensor {} has the shape {}, past the limit of 2^56 elements", quote(name), shape);
-    extent *= std::max<int64_t>(size, 1);
-  }
-
+  const Shape shape = checked_shape(Cursor(file), name, read_counts(file, name, entry, "shape"));
   const Shape offsets = read_counts(file, name, entry, "data_offsets");
   StoredTensor tensor{.name = name, .type = type, .shape = shape, .begin = offsets[0]};
   if (offsets.size() != 2 || offsets[1] - offsets[0] != tensor.bytes()) {
-    file.refuse("tensor {} has the offsets {}, but {} {} takes {} bytes", quote(name), offsets, type->name,
-                shape, tensor.bytes());
+    file.refuse("tensor {} has the offsets {}, but {} {} takes {} bytes", quote(name), offsets,
+                type->safetensors, shape, tensor.bytes());
   }
   return tensor;
 }
@@ -163,10 +105,6 @@ void check_coverage(const InputFile& file, const SafetensorsHeader& header) {
 
 }  // namespace
 
-const StoredType& stored_type(DType dtype) {
-  return *std::ranges::find(stored_types, dtype, &StoredType::dtype);
-}
-
 SafetensorsHeader read_header(const InputFile& file) {
   const std::string start = file.head(length_bytes + 1);
   if (std::ssize(start) <= length_bytes || start.back() != '{') file.refuse_format("a safetensors file");
@@ -191,7 +129,7 @@ void write_header(const std::vector<StoredTensor>& tensors, AtomicFile& file) {
   for (const StoredTensor& tensor : tensors) {
     if (tensor.name == metadata_key)
       file.refuse(fmt::format("the format reserves the name {}", metadata_key));
-    const Json entry = {{"dtype", std::string(tensor.type->name)},
+    const Json entry = {{"dtype", std::string(tensor.type->safetensors)},
                         {"shape", std::vector(tensor.shape.begin(), tensor.shape.end())},
                         {"data_offsets", {tensor.begin, tensor.begin + tensor.bytes()}}};
     try {

@@ -2,25 +2,12 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "wick/tensor/io/atomic_file.h"
-#include "wick/tensor/io/input_file.h"
+#include "wick/tensor/io/stored_type.h"
 
 namespace wick::io {
-
-/// An element type as files have it.
-struct StoredType {
-  std::string_view name;
-  int64_t bytes;
-  /// What it is loaded as.
-  DType dtype;
-  /// Converts stored elements to `dtype`; null if they are that already.
-  void (*widen)(const void* stored, void* loaded, int64_t count) = nullptr;
-};
-
-const StoredType& stored_type(DType dtype);
 
 struct StoredTensor {
   std::string name;

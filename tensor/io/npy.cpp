@@ -1,0 +1,129 @@
+#include "wick/tensor/io/npy.h"
+
+#include <algorithm>
+#include <charconv>
+#include <vector>
+
+#include "wick/tensor/io/archive.h"
+#include "wick/tensor/io/stored_type.h"
+
+namespace wick::io {
+namespace {
+
+constexpr std::string_view magic = "\x93NUMPY";
+constexpr std::string_view extension = ".npy";
+/// NumPy's own limit.
+constexpr int64_t max_header_bytes = 10'000;
+
+/// A Python literal such as {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
+class Header {
+ public:
+  Header(const Cursor& source, const std::string& name, std::string_view text)
+      : source_(source), text_(text) {
+    rest_ = text;
+    expect("{");
+    int fields = 0;
+    for (; !take("}"); take(",")) {
+      const std::string_view key = string();
+      expect(":");
+      if (key == "descr") {
+        if (take("[")) source.refuse("{} is an array of records; save each field as an array", quote(name));
+        type = string();
+        fields |= 1;
+      } else if (key == "fortran_order") {
+        is_fortran = take("True");
+        if (!is_fortran) expect("False");
+        fields |= 2;
+      } else if (key == "shape") {
+        shape = checked_shape(source, name, integers());
+        fields |= 4;
+      } else {
+        refuse();
+      }
+    }
+    if (fields != 7) refuse();
+  }
+
+  std::string_view type;
+  bool is_fortran = false;
+  Shape shape;
+
+ private:
+  [[noreturn]] void refuse() const {
+    source_.refuse("its header is not NumPy's: {}",
+                   quote(text_.substr(0, text_.find_last_not_of(" \n") + 1)));
+  }
+
+  bool take(std::string_view token) {
+    rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\n"), rest_.size()));
+    if (!rest_.starts_with(token)) return false;
+    rest_.remove_prefix(token.size());
+    return true;
+  }
+
+  void expect(std::string_view token) {
+    if (!take(token)) refuse();
+  }
+
+  std::string_view string() {
+    if (!take("'")) expect("\"");
+    const size_t length = rest_.find_first_of("'\"");
+    if (length == std::string_view::npos) refuse();
+    const std::string_view content = rest_.substr(0, length);
+    rest_.remove_prefix(length + 1);
+    return content;
+  }
+
+  std::vector<int64_t> integers() {
+    std::vector<int64_t> values;
+    for (expect("("); !take(")"); take(",")) {
+      const auto [end, error] = std::from_chars(rest_.begin(), rest_.end(), values.emplace_back());
+      if (error != std::errc()) refuse();
+      rest_.remove_prefix(end - rest_.begin());
+      take("L");  // Python 2's long.
+    }
+    return values;
+  }
+
+  const Cursor& source_;
+  std::string_view text_;
+  std::string_view rest_;
+};
+
+}  // namespace
+
+bool is_npy(const InputFile& file) { return file.head(magic.size()) == magic; }
+
+bool is_npz(const InputFile& file) {
+  if (!is_zip(file)) return false;
+  Archive archive(file);
+  return !archive.next() || archive.name().ends_with(extension);
+}
+
+Tensor read_npy(Cursor source, const std::string& name) {
+  if (source.text(magic.size()) != magic) source.refuse("it is not a NumPy array");
+  const int major = source.number<uint8_t>();
+  const int minor = source.number<uint8_t>();
+  if (major < 1 || major > 3)
+    source.refuse("it has version {}.{} of NumPy's format, not 1 to 3", major, minor);
+  const int64_t length = major == 1 ? source.number<uint16_t>() : source.number<uint32_t>();
+  if (length > max_header_bytes)
+    source.refuse("its header claims {} bytes, but the limit is {}", length, max_header_bytes);
+
+  const std::string text = source.text(length);
+  const Header header(source, name, text);
+  Tensor tensor = read_array(source, name, header.type, header.shape, header.is_fortran);
+  if (source.left() != 0) source.refuse("it has {} stray bytes after its array", source.left());
+  return tensor;
+}
+
+StateDict read_npz(const InputFile& file, Selection selection) {
+  for (Archive archive(file); archive.next();) {
+    if (!archive.name().ends_with(extension)) continue;
+    const std::string name = archive.name().substr(0, archive.name().size() - extension.size());
+    selection.offer(name, [&] { return read_npy(archive.content(), name); });
+  }
+  return selection.finish(file);
+}
+
+}  // namespace wick::io

@@ -1,0 +1,18 @@
+// NumPy's formats: .npy is a header and one array, and .npz is a zip archive of those.
+#pragma once
+
+#include "wick/tensor/io/cursor.h"
+#include "wick/tensor/io/selection.h"
+
+namespace wick::io {
+
+bool is_npy(const InputFile& file);
+bool is_npz(const InputFile& file);
+
+// Both give row-major tensors, widened as load() does.
+
+/// `name` is what errors call the array.
+Tensor read_npy(Cursor source, const std::string& name = lone_name);
+StateDict read_npz(const InputFile& file, Selection selection = {});
+
+}  // namespace wick::io

@@ -1,0 +1,44 @@
+#include "wick/tensor/io/selection.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace wick::io {
+namespace {
+
+constexpr size_t most_keys_shown = 12;
+
+}  // namespace
+
+void Selection::offer(const std::string& name, const std::function<Tensor()>& read) {
+  std::string inner = name;
+  if (!takes_all()) {
+    if (name != key_ && !name.starts_with(key_ + '.')) {
+      // Up to the end of the first part in which they differ.
+      const size_t agreed = std::ranges::mismatch(name, key_).in1 - name.begin();
+      std::string other = quote(name.substr(0, name.find('.', agreed)));
+      if (other_keys_.size() < most_keys_shown && std::ranges::find(other_keys_, other) == other_keys_.end())
+        other_keys_.push_back(std::move(other));
+      return;
+    }
+    inner = name == key_ ? lone_name : name.substr(key_.size() + 1);
+  }
+  if (tensors_.contains(inner)) {
+    repeated_ = quote(name);
+  } else {
+    tensors_.set(inner, read());
+  }
+}
+
+StateDict Selection::finish(const InputFile& file) {
+  if (!repeated_.empty()) file.refuse("it names {} twice", repeated_);
+  if (tensors_.empty() && !takes_all()) {
+    file.refuse("it has no tensor under the key {}{}{}{}", quote(key_), other_keys_.empty() ? "" : "; try ",
+                fmt::to_string(fmt::join(other_keys_, ", ")),
+                other_keys_.size() == most_keys_shown ? ", ..." : "");
+  }
+  return std::move(tensors_);
+}
+
+}  // namespace wick::io
