@@ -13,6 +13,8 @@ struct Placement {
   int64_t size = 1;
   int64_t local_rank = 0;
   int64_t local_size = 1;
+  /// This rank's share of the cores that it may run on, or 0 if that is not known.
+  int cores = 0;
 };
 
 struct Rendezvous {
@@ -24,8 +26,9 @@ struct Rendezvous {
   std::shared_ptr<void> server;
 };
 
-/// Empty for a lone process.
-std::optional<Rendezvous> find_job();
+/// Empty for a lone process, or a job of one rank. Otherwise it returns once every rank has called it, each
+/// time with a new prefix, and throws after `timeout` with the ranks that are missing.
+std::optional<Rendezvous> find_job(Seconds timeout);
 
 /// Limits this rank's threads to its share of the machine's cores, unless the user has chosen a number.
 void share_cores(const Placement& placement);

@@ -13,6 +13,7 @@ namespace wick::dist {
 using Seconds = std::chrono::duration<double>;
 
 struct Endpoint {
+  /// A name or an address. "@name" is an abstract Unix socket, which needs no port.
   std::string host;
   int port = 0;
 };
@@ -22,7 +23,7 @@ struct Endpoint {
 class Store {
  public:
   /// Tries until the server is up. Every key gets `prefix`.
-  Store(const Endpoint& server, std::string prefix, Seconds timeout);
+  Store(const Endpoint& server, const std::string& prefix, Seconds timeout);
   ~Store();
   Store(const Store&) = delete;
   Store& operator=(const Store&) = delete;
@@ -36,6 +37,7 @@ class Store {
   int64_t add(const std::string& key, int64_t amount);
   /// This machine's address on the way to the server, at which the other ranks can reach it.
   std::string local_address() const;
+  std::string server_address() const;
 
  private:
   struct Connection;

@@ -1,0 +1,29 @@
+// A moment by which something must have happened.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+#include "wick/dist/store.h"
+
+namespace wick::dist {
+
+class Deadline {
+ public:
+  /// `wait` may be infinite.
+  explicit Deadline(Seconds wait) : end_(Clock::now() + wait) {}
+
+  Seconds left() const { return std::max<Seconds>(end_ - Clock::now(), Seconds(0)); }
+  bool has_passed() const { return left() == Seconds(0); }
+  /// For poll(), which may so return early from a very long wait.
+  int milliseconds_left() const {
+    return static_cast<int>(std::ceil(std::min(left().count(), 3600.0) * 1000));
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  std::chrono::time_point<Clock, Seconds> end_;
+};
+
+}  // namespace wick::dist

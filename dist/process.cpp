@@ -1,0 +1,99 @@
+#include "wick/dist/process.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "wick/tensor/check.h"
+
+namespace wick::dist {
+namespace {
+
+std::vector<std::string> environment_with(const std::map<std::string, std::string>& changes) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!changes.contains({*entry, std::strcspn(*entry, "=")})) entries.emplace_back(*entry);
+  }
+  for (const auto& [name, value] : changes) entries.push_back(fmt::format("{}={}", name, value));
+  return entries;
+}
+
+std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  for (size_t i = 0; i < strings.size(); ++i) pointers[i] = const_cast<char*>(strings[i].c_str());
+  return pointers;
+}
+
+pid_t start(const Command& command, const io::Descriptor& inherited) {
+  const std::vector<std::string> environment = environment_with(command.environment);
+  const std::vector<char*> argv = pointers_to(command.words);
+  const std::vector<char*> envp = pointers_to(environment);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  // Onto itself, which clears close-on-exec in this child alone.
+  posix_spawn_file_actions_adddup2(&actions, inherited.get(), inherited.get());
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+  pid_t id = 0;
+  const int error = posix_spawnp(&id, argv[0], &actions, &attributes, argv.data(), envp.data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) fail("launch", "cannot run \"{}\": {}", argv[0], std::generic_category().message(error));
+  return id;
+}
+
+}  // namespace
+
+std::string to_string(const Ending& ending) {
+  if (ending.signal == 0) return fmt::format("exited with status {}", ending.code);
+  return fmt::format("was killed by signal {} ({})", ending.signal, strsignal(ending.signal));
+}
+
+Process::Process(const Command& command) {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) fail("launch", "cannot make a pipe: {}", io::system_reason());
+  const io::Descriptor low_end(ends[0]);
+  lifeline_ = io::Descriptor(ends[1]);
+  // Above the numbers that scripts take for their own redirections.
+  const io::Descriptor far_end(fcntl(low_end.get(), F_DUPFD_CLOEXEC, 100));
+  // When the pipe's last writer goes, the kernel signals the owner of its reading end. Unlike
+  // PR_SET_PDEATHSIG, that reaches a whole process group, and does not depend on the thread that started it.
+  if (!far_end.is_open() || fcntl(far_end.get(), F_SETSIG, SIGKILL) != 0 ||
+      fcntl(far_end.get(), F_SETFL, O_ASYNC) != 0)
+    fail("launch", "cannot tie a rank to its launcher: {}", io::system_reason());
+  id_ = start(command, far_end);
+  fcntl(far_end.get(), F_SETOWN, -id_);
+}
+
+Process::~Process() {
+  signal(SIGKILL);
+  while (waitpid(id_, nullptr, 0) < 0 && errno == EINTR) {
+  }
+}
+
+void Process::signal(int number) const { kill(-id_, number); }
+
+std::optional<Ending> Process::ending() const {
+  siginfo_t info{};
+  // It is left a zombie, so that its id cannot pass to a stranger whom signal() would hit.
+  if (waitid(P_PID, id_, &info, WEXITED | WNOHANG | WNOWAIT) != 0)
+    fail("launch", "cannot wait for process {}: {}", id_, io::system_reason());
+  if (info.si_pid == 0) return std::nullopt;
+  return info.si_code == CLD_EXITED ? Ending{.code = info.si_status} : Ending{.signal = info.si_status};
+}
+
+bool Process::is_gone() const {
+  pollfd no_readers{lifeline_.get(), 0, 0};
+  return ending() && poll(&no_readers, 1, 0) > 0;
+}
+
+}  // namespace wick::dist
