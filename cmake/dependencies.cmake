@@ -5,11 +5,12 @@ find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
+find_package(GIF 5.1 REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(WebP REQUIRED QUIET IMPORTED_TARGET libwebp libwebpdemux)
-pkg_check_modules(Stb REQUIRED QUIET stb)
 
 # Looks for a library that the option WICK_NAME can turn off, and says what it found. It sets WICK_HAS_NAME,
 # WICK_NAME_INCLUDE and WICK_NAME_LIBRARY. Debian's CMake files for oneDNN and Gloo demand packages that we do not need.

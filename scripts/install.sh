@@ -8,7 +8,7 @@ for group in "$@"; do
   case $group in
     build)
       required+=(g++ make cmake libfmt-dev libeigen3-dev nlohmann-json3-dev zlib1g-dev libcli11-dev)
-      required+=(pkg-config libjpeg-dev libwebp-dev libstb-dev libarchive-dev libssl-dev)
+      required+=(pkg-config libjpeg-dev libpng-dev libgif-dev libwebp-dev libarchive-dev libssl-dev)
       optional+=(libdnnl-dev libgloo-dev libcurl4-openssl-dev ninja-build)
       ;;
     demo) required+=(dataset-fashion-mnist) ;;

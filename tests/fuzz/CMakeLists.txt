@@ -11,3 +11,4 @@ function(wick_add_fuzzer name)
   target_link_libraries(fuzz-${name} PRIVATE wick fmt::fmt)
 endfunction()
 
+wick_add_fuzzer(image)

@@ -1,0 +1,49 @@
+// The image files under a root of class folders, in torchvision's order.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace wick::data {
+
+/// Many paths, at 9 bytes and the file's name for each.
+class PathList {
+ public:
+  /// The files added from now on are in this folder.
+  void enter(std::string folder);
+  void add(std::string_view name);
+  /// `indices` is in rising order.
+  void remove(const std::vector<int64_t>& indices);
+  void shrink_to_fit();
+
+  int64_t size() const { return std::ssize(name_starts_); }
+  std::string operator[](int64_t index) const;
+
+ private:
+  struct Folder {
+    std::string path;
+    int64_t first_name_start;
+  };
+
+  std::vector<Folder> folders_;
+  std::string names_;  ///< Each ends in a zero.
+  std::vector<int64_t> name_starts_;
+};
+
+struct FolderIndex {
+  std::vector<std::string> classes;
+  PathList paths;
+  std::vector<int64_t> labels;
+  /// Files and folders that are no part of the set. What is inside such a folder is not counted.
+  int64_t ignored = 0;
+  /// One that is neither hidden nor a system's litter, since its owner may miss it.
+  std::string ignored_example;
+};
+
+/// `classes` gives each folder's label; if it is empty, the sorted folders do. It opens no file.
+FolderIndex index_folder(const std::filesystem::path& root, const std::vector<std::string>& classes);
+
+}  // namespace wick::data

@@ -1,0 +1,44 @@
+// What each image format implements. Every function throws, naming the file, if it cannot go on.
+#pragma once
+
+#include <array>
+#include <cstring>
+
+#include "wick/data/images/image_file.h"
+
+namespace wick::data {
+
+struct ImageHeader {
+  int64_t height = 0;
+  int64_t width = 0;
+  /// EXIF's number, from 1 (upright) to 8.
+  int orientation = 1;
+  /// Where the coded pixels begin.
+  int64_t pixels_at = 0;
+  /// No file of this kind and size can be shorter.
+  double least_bytes = 0;
+};
+
+struct ImageFormat {
+  ImageHeader (*header)(ImageFile& file);
+  /// Whether the file ends as a whole one does. If not, only decoding can tell. Null if header() can.
+  bool (*has_its_end)(ImageFile& file, const ImageHeader& header);
+  /// Fills height x width x 3 bytes. The file is in memory, and its header is within the limits.
+  void (*decode)(ImageFile& file, const ImageHeader& header, uint8_t* rgb);
+};
+
+extern const ImageFormat bmp_format;
+extern const ImageFormat gif_format;
+extern const ImageFormat jpeg_format;
+extern const ImageFormat png_format;
+extern const ImageFormat pnm_format;
+extern const ImageFormat webp_format;
+
+/// As in Pillow, an index that the file gives no colour is black.
+struct Palette {
+  std::array<std::array<uint8_t, 3>, 256> colours{};
+
+  void paint(uint8_t index, uint8_t* pixel) const { std::memcpy(pixel, colours[index].data(), 3); }
+};
+
+}  // namespace wick::data

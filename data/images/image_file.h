@@ -1,0 +1,56 @@
+// An image file's bytes, read a window at a time, so that a header costs one small read.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <string_view>
+
+#include "wick/tensor/io/input_file.h"
+
+namespace wick::data {
+
+class ImageFile : public io::InputFile {
+ public:
+  /// So many zeros follow what whole() returns.
+  static constexpr int64_t padding = 8192;
+
+  using InputFile::InputFile;
+
+  /// Good until the next call. Throws if the file ends before them.
+  std::string_view bytes(int64_t offset, int64_t count) {
+    if (offset < start_ || offset + count > end_) load(offset, count);
+    return {window_.get() + (offset - start_), static_cast<size_t>(count)};
+  }
+  /// As many of them as the file has.
+  std::string_view up_to(int64_t offset, int64_t count) {
+    return bytes(offset, std::clamp<int64_t>(size() - offset, 0, count));
+  }
+  /// After this, nothing more is read, and every view stays good.
+  std::string_view whole() { return bytes(0, size()); }
+
+  uint8_t byte(int64_t offset) { return bytes(offset, 1)[0]; }
+  /// Unsigned numbers of up to 4 bytes.
+  int64_t big_endian(int64_t offset, int64_t count);
+  int64_t little_endian(int64_t offset, int64_t count);
+
+  /// Whether `mark` is anywhere from `offset` on. It looks at the end first.
+  bool has_after(int64_t offset, std::string_view mark);
+
+  [[noreturn]] void refuse_as_cut() const;
+
+ private:
+  void load(int64_t offset, int64_t count);
+
+  std::unique_ptr<char[]> window_;
+  int64_t start_ = 0;
+  int64_t end_ = 0;
+};
+
+int64_t big_endian(std::string_view bytes);
+int64_t little_endian(std::string_view bytes);
+
+inline const uint8_t* unsigned_data(std::string_view bytes) {
+  return reinterpret_cast<const uint8_t*>(bytes.data());
+}
+
+}  // namespace wick::data

@@ -1,0 +1,99 @@
+// PNG, through libpng. As in Pillow, gamma, colour profiles and transparency change nothing.
+#include <png.h>
+
+#include <cstdio>
+
+#include "wick/data/images/exif.h"
+#include "wick/data/images/format.h"
+
+namespace wick::data {
+namespace {
+
+ImageHeader read_header(ImageFile& file) {
+  constexpr double best_deflate_ratio = 1032;
+  if (file.bytes(12, 4) != "IHDR") file.refuse("it is a damaged PNG (it does not begin with IHDR)");
+  ImageHeader header{.height = file.big_endian(20, 4), .width = file.big_endian(16, 4)};
+  const double bits = static_cast<double>(header.height) * static_cast<double>(header.width) * file.byte(24);
+  header.least_bytes = bits / 8 / best_deflate_ratio;
+
+  // A chunk is a length, a name, the data and a checksum.
+  int64_t at = 8;
+  while (file.bytes(at + 4, 4) != "IDAT") {
+    const int64_t length = file.big_endian(at, 4);
+    if (file.bytes(at + 4, 4) == "eXIf") header.orientation = exif_orientation(file.bytes(at + 8, length));
+    at += length + 12;
+  }
+  header.pixels_at = at;
+  return header;
+}
+
+bool has_its_end(ImageFile& file, const ImageHeader& header) {
+  return file.has_after(header.pixels_at, "IEND\xAE\x42\x60\x82");
+}
+
+/// libpng reports errors by longjmp, so no function below run() has a local with a destructor.
+class Decoder {
+ public:
+  explicit Decoder(ImageFile& file) : file_(file), rest_(file.whole()) {}
+  ~Decoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+
+  void run(const ImageHeader& header, uint8_t* rgb) {
+    png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, this, stop, [](png_structp, const char*) {});
+    info_ = png_create_info_struct(png_);
+    if (info_ == nullptr) file_.refuse("libpng could not start");
+    if (setjmp(png_jmpbuf(png_)) != 0) {
+      if (ran_out_) file_.refuse_as_cut();
+      file_.refuse("it is a damaged PNG ({})", message_.data());
+    }
+    read_pixels(header, rgb);
+  }
+
+ private:
+  [[noreturn]] static void stop(png_structp png, const char* message) {
+    auto& kept = static_cast<Decoder*>(png_get_error_ptr(png))->message_;
+    std::snprintf(kept.data(), kept.size(), "%s", message);
+    png_longjmp(png, 1);
+  }
+
+  static void supply(png_structp png, png_bytep destination, size_t count) {
+    Decoder& self = *static_cast<Decoder*>(png_get_io_ptr(png));
+    self.ran_out_ = count > self.rest_.size();
+    if (self.ran_out_) png_longjmp(png, 1);
+    self.rest_.remove_prefix(self.rest_.copy(reinterpret_cast<char*>(destination), count));
+  }
+
+  void read_pixels(const ImageHeader& header, uint8_t* rgb) {
+    png_set_read_fn(png_, this, supply);
+    // Passes over every chunk that the pixels do not need, without unpacking it.
+    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
+    png_read_info(png_, info_);
+    png_set_expand(png_);
+    png_set_strip_16(png_);
+    png_set_strip_alpha(png_);
+    png_set_gray_to_rgb(png_);
+    const int passes = png_set_interlace_handling(png_);
+    png_read_update_info(png_, info_);
+    const size_t row_bytes = header.width * 3;
+    if (png_get_rowbytes(png_, info_) != row_bytes) png_error(png_, "its rows do not come to RGB");
+    for (int pass = 0; pass < passes; ++pass) {
+      for (int64_t y = 0; y < header.height; ++y) png_read_row(png_, rgb + y * row_bytes, nullptr);
+    }
+  }
+
+  ImageFile& file_;
+  std::string_view rest_;
+  png_structp png_ = nullptr;
+  png_infop info_ = nullptr;
+  bool ran_out_ = false;
+  std::array<char, 200> message_{};
+};
+
+void decode(ImageFile& file, const ImageHeader& header, uint8_t* rgb) { Decoder(file).run(header, rgb); }
+
+}  // namespace
+
+const ImageFormat png_format = {read_header, has_its_end, decode};
+
+}  // namespace wick::data
