@@ -34,7 +34,11 @@ class Engine {
   /// lane. `tensors` are those that it uses but did not make; their memory stays theirs until it has ended.
   virtual Work submit(std::vector<Tensor> tensors, std::function<void()> job) = 0;
 
-  /// `op` is never avg.
+  /// Names what the job is about to do. An engine that can keeps data from passing between ranks whose
+  /// fingerprints differ.
+  virtual void set_fingerprint(uint64_t /*fingerprint*/) {}
+
+  /// `op` is never avg, nor sum for bools.
   virtual void all_reduce(const Tensor& tensor, ReduceOp op) = 0;
   virtual void reduce_scatter(const Tensor& output, const Tensor& input, ReduceOp op) = 0;
   virtual void broadcast(const Tensor& tensor, int64_t source) = 0;
@@ -55,6 +59,11 @@ struct EngineSetup {
   /// fault. Any thread may call it. An engine throws that cause.
   std::function<std::string(const std::string& symptom)> diagnose;
 };
+
+/// Where the other ranks can reach this one: a local job keeps to loopback.
+inline std::string own_address(const Placement& placement, const Store& store) {
+  return placement.local_size == placement.size ? "127.0.0.1" : store.local_address();
+}
 
 /// Every rank makes its engine at the same time. Each throws, saying so, in a build without its library.
 std::unique_ptr<Engine> gloo_engine(const EngineSetup& setup);

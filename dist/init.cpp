@@ -1,0 +1,81 @@
+// Joining a job, and the scope that rank 0 goes through first.
+#include <algorithm>
+#include <exception>
+
+#include "wick/dist/job.h"
+#include "wick/tensor/backend.h"
+#include "wick/tensor/check.h"
+#include "wick/tensor/cuda.h"
+#include "wick/tensor/generator.h"
+
+namespace wick::dist {
+namespace {
+
+/// A longer wait would overflow the clocks.
+constexpr double longest_timeout = 365 * 24 * 3600;
+
+Device choose_device(DeviceChoice choice, const Placement& place) {
+  if (choice == DeviceChoice::cpu) return {};
+  const int gpus = cuda::device_count();
+  if (gpus == 0 && choice == DeviceChoice::automatic) return {};
+  require_available(Device::cuda(0));
+  // A launcher may show each rank a GPU of its own.
+  if (gpus == 1) return Device::cuda(0);
+  if (place.local_size > gpus || place.local_rank >= gpus) {
+    fail("dist::init",
+         "this machine has {} ranks but {} GPUs: start one rank for each GPU, or choose the CPU",
+         std::max(place.local_size, place.local_rank + 1), gpus);
+  }
+  return Device::cuda(static_cast<int>(place.local_rank));
+}
+
+std::string scope_key(int64_t number) { return fmt::format("rank 0 has left scope {}", number); }
+
+}  // namespace
+
+World init(const InitOptions& options) {
+  if (!(options.timeout > 0))
+    fail("dist::init", "timeout is {}, but expects seconds above 0", options.timeout);
+  const Seconds timeout(std::min(options.timeout, longest_timeout));
+  const auto state = std::make_shared<World::State>();
+  if (const auto rendezvous = find_job(timeout)) {
+    state->placement = rendezvous->placement;
+    share_cores(state->placement);
+    state->job = std::make_unique<Job>(*rendezvous, timeout);
+  }
+  state->all_reduce = options.all_reduce;
+  state->device = choose_device(options.device, state->placement);
+  set_random_rank(state->placement.rank);
+  // Connecting takes every rank, but the first call may be a send, which takes two.
+  if (state->job) state->job->engine(state->device);
+  return World::State::wrap(state);
+}
+
+RankZeroFirst::RankZeroFirst(World world)
+    : world_(std::move(world)), exceptions_before_(std::uncaught_exceptions()) {
+  World::State& state = World::State::of(world_);
+  const int64_t number = ++state.scopes_begun;
+  if (state.job) {
+    state.job->monitor().record({.kind = Call::Kind::rank_zero_first});
+    if (world_.rank() != 0) state.job->await(scope_key(number), std::nullopt);
+  }
+  state.open_scopes.push_back(number);
+}
+
+RankZeroFirst::~RankZeroFirst() {
+  World::State& state = World::State::of(world_);
+  const int64_t number = state.open_scopes.back();
+  state.open_scopes.pop_back();
+  if (!state.job || world_.rank() != 0) return;
+  try {
+    if (std::uncaught_exceptions() > exceptions_before_) {
+      state.job->pass_on_exception();
+    } else {
+      state.job->post(scope_key(number), "yes");
+    }
+  } catch (
+      const std::exception&) {  // NOLINT(bugprone-empty-catch): the job has failed, as its next call says.
+  }
+}
+
+}  // namespace wick::dist

@@ -1,0 +1,11 @@
+// Stands in for the GPU's engine in a build without NCCL.
+#include "wick/dist/engine.h"
+#include "wick/tensor/check.h"
+
+namespace wick::dist {
+
+std::unique_ptr<Engine> nccl_engine(const EngineSetup& /*setup*/, Device /*device*/) {
+  fail("dist", "collectives on a GPU need NCCL, but Wick was built without it");
+}
+
+}  // namespace wick::dist

@@ -1,0 +1,279 @@
+// The collectives: their checks, and bringing any tensor into the flat form that an engine takes.
+#include "wick/dist/world.h"
+
+#include <algorithm>
+
+#include "wick/dist/job.h"
+#include "wick/dist/ring.h"
+#include "wick/tensor/backend.h"
+#include "wick/tensor/check.h"
+#include "wick/tensor/cuda.h"
+#include "wick/tensor/impl.h"
+#include "wick/tensor/layout.h"
+#include "wick/tensor/view.h"
+
+namespace wick::dist {
+namespace {
+
+/// What Algorithm::automatic stands for. bench/dist measures both on the CPU.
+Algorithm automatic_algorithm(const Tensor& tensor) {
+  return tensor.device().is_cpu() ? Algorithm::ring : Algorithm::engine;
+}
+
+/// What an engine does in place of `op`, which finish_reduction() completes.
+ReduceOp engine_op(ReduceOp op, DType dtype) {
+  if (op == ReduceOp::sum && dtype == DType::boolean) return ReduceOp::max;
+  return op == ReduceOp::avg ? ReduceOp::sum : op;
+}
+
+/// A tensor's role in a call, with the order of dimensions in which its elements travel.
+struct Payload {
+  enum Use : uint8_t { read, written, both };
+
+  Payload() = default;
+  Payload(const Tensor& whole, const Shape& travel_order, Use how)
+      : tensor(view::alias(whole)), order(travel_order), use(how) {}
+  Payload(const Tensor& whole, Use how) : Payload(whole, dim_order(whole), how) {}
+
+  /// The tensor itself if it is dense in that order, and otherwise a stand-in.
+  Tensor dense() const {
+    if (use != written || has_strides(tensor, dense_strides(tensor.shape(), order)))
+      return in_order(tensor, order);
+    return allocate(tensor.shape(), order, tensor.dtype(), tensor.device());
+  }
+
+  Tensor tensor;
+  Shape order;
+  Use use = read;
+};
+
+Tensor flat(const Tensor& dense) { return view::strided(dense, {dense.numel()}, {1}); }
+
+/// Gets the flat forms of the payloads.
+using Step = std::function<void(Engine& engine, const Tensor& main, const Tensor& input)>;
+
+/// Only `main` may be written.
+Work start(World::State& world, const Call& call, const Payload& main, const Payload& input, Step step) {
+  const uint64_t fingerprint = world.job->monitor().record(call);
+  Engine& engine = world.job->engine(main.tensor.device());
+  std::vector<Tensor> tensors{main.tensor};
+  if (input.tensor.defined()) tensors.push_back(input.tensor);
+  return engine.submit(std::move(tensors), [&engine, fingerprint, main, input, step = std::move(step)] {
+    const Tensor dense = main.dense();
+    engine.set_fingerprint(fingerprint);
+    step(engine, flat(dense), input.tensor.defined() ? flat(input.dense()) : Tensor());
+    if (main.use != Payload::read && !is_same(dense, main.tensor)) copy_into(main.tensor, dense);
+  });
+}
+
+Work hand_over(const Work& work, bool async_op) {
+  if (async_op) return work;
+  work.wait();
+  return {};
+}
+
+Call call_on(const Payload& payload, Call call) {
+  call.set_tensor(payload.tensor, payload.order);
+  return call;
+}
+
+void check_outside_scope(std::string_view op, const World::State& world) {
+  if (!world.open_scopes.empty())
+    fail(op,
+         "it was called inside RankZeroFirst, but the ranks are never there together: call it afterwards");
+}
+
+void check_tensor(std::string_view op, const World::State& world, Argument argument) {
+  check_outside_scope(op, world);
+  check_defined(op, argument);
+  const Device device = argument.tensor.device();
+  if (world.job && device.is_cuda() && device != world.device)
+    fail(op, "{} is on {}, but this rank's device is {}", argument.name, device, world.device);
+}
+
+void begin_writing(std::string_view op, const Tensor& tensor) {
+  const NoGrad no_grad;
+  begin_in_place(op, tensor);
+}
+
+void check_op(std::string_view op, ReduceOp reduction, DType dtype) {
+  if (reduction == ReduceOp::avg && !is_floating(dtype))
+    fail(op, "the tensor is {}, but avg expects a floating type: use sum, and divide", dtype);
+}
+
+void check_rank(std::string_view op, const World::State& world, std::string_view name, int64_t rank) {
+  if (rank < 0 || rank >= world.placement.size)
+    fail(op, "{} is {}, but the ranks are 0 to {}", name, rank, world.placement.size - 1);
+}
+
+void check_partner(std::string_view op, const World::State& world, std::string_view name, int64_t rank) {
+  check_rank(op, world, name, rank);
+  if (rank == world.placement.rank) fail(op, "{} is {}, which is this rank, but expects another", name, rank);
+}
+
+void check_parts(std::string_view op, const World::State& world, Argument whole, Argument part) {
+  check_tensor(op, world, whole);
+  check_tensor(op, world, part);
+  check_same_device(op, {whole, part});
+  check_same_dtype(op, {whole, part});
+  if (whole.tensor.numel() != part.tensor.numel() * world.placement.size) {
+    fail(op, "{} {} has {} elements, but expects {} times the {} of {} {}", whole.name, whole.tensor.shape(),
+         whole.tensor.numel(), world.placement.size, part.tensor.numel(), part.name, part.tensor.shape());
+  }
+}
+
+/// Parts that are stacked along their slowest dimension can travel as they lie. Others go in row-major order.
+Shape travel_order(const Tensor& tensor, const Tensor& whole, const Tensor& part) {
+  const Shape order = dim_order(part);
+  const bool is_stack = part.dim() > 0 && whole.dim() == part.dim() && order[0] == 0 &&
+                        std::equal(part.shape().begin() + 1, part.shape().end(), whole.shape().begin() + 1);
+  return is_stack ? order : dim_order(MemoryFormat::contiguous, tensor.dim());
+}
+
+Tensor apart_from(const Tensor& output, const Tensor& input) {
+  return impl(output).storage == impl(input).storage ? copy_of(input) : input;
+}
+
+/// All that a lone process has to do to gather or scatter.
+Work copy_elements(const Tensor& output, const Tensor& input) {
+  copy_into(output, view::reshape(apart_from(output, input), output.shape()));
+  return {};
+}
+
+/// A GPU's work, for which the host waits as well.
+struct HostWait final : Work::State {
+  HostWait(Work queued, Device gpu) : work(std::move(queued)), device(gpu) {}
+  void wait() override {
+    work.wait();
+    cuda::Stream::current(device).synchronize();
+    // The stream also drains when the job is aborted.
+    work.wait();
+  }
+  bool is_completed() override { return work.is_completed(); }
+
+  Work work;
+  Device device;
+};
+
+}  // namespace
+
+void Work::wait() const {
+  if (state_) state_->wait();
+}
+
+bool Work::is_completed() const { return !state_ || state_->is_completed(); }
+
+World::World(Device device) : state_(std::make_shared<State>()) {
+  require_available(device);
+  state_->device = device;
+}
+
+int64_t World::rank() const { return state_->placement.rank; }
+int64_t World::size() const { return state_->placement.size; }
+int64_t World::local_rank() const { return state_->placement.local_rank; }
+int64_t World::local_size() const { return state_->placement.local_size; }
+Device World::device() const { return state_->device; }
+
+Work World::all_reduce(const Tensor& tensor, ReductionOptions options) const {
+  constexpr std::string_view name = "all_reduce";
+  check_tensor(name, *state_, {"the tensor", tensor});
+  check_op(name, options.op, tensor.dtype());
+  begin_writing(name, tensor);
+  if (!state_->job) return {};
+
+  const Algorithm algorithm =
+      state_->all_reduce == Algorithm::automatic ? automatic_algorithm(tensor) : state_->all_reduce;
+  const Payload payload(tensor, Payload::both);
+  const Call call =
+      call_on(payload, {.kind = Call::Kind::all_reduce, .op = options.op, .algorithm = algorithm});
+  const auto step = [algorithm, op = options.op, place = state_->placement](
+                        Engine& engine, const Tensor& values, const Tensor&) {
+    if (algorithm == Algorithm::ring) return Ring(engine, place).all_reduce(values, op);
+    engine.all_reduce(values, engine_op(op, values.dtype()));
+    finish_reduction(op, values, place.size);
+  };
+  return hand_over(start(*state_, call, payload, {}, step), options.async_op);
+}
+
+Work World::broadcast(const Tensor& tensor, int64_t src, CallOptions options) const {
+  constexpr std::string_view name = "broadcast";
+  check_tensor(name, *state_, {"the tensor", tensor});
+  check_rank(name, *state_, "src", src);
+  begin_writing(name, tensor);
+  if (!state_->job) return {};
+
+  const Payload payload(tensor, src == rank() ? Payload::read : Payload::written);
+  const Call call = call_on(payload, {.kind = Call::Kind::broadcast, .source = src});
+  const auto step = [src](Engine& engine, const Tensor& values, const Tensor&) {
+    engine.broadcast(values, src);
+  };
+  return hand_over(start(*state_, call, payload, {}, step), options.async_op);
+}
+
+Work World::all_gather(const Tensor& output, const Tensor& input, CallOptions options) const {
+  constexpr std::string_view name = "all_gather";
+  check_parts(name, *state_, {"output", output}, {"input", input});
+  begin_writing(name, output);
+  if (!state_->job) return copy_elements(output, input);
+
+  const Payload whole(output, travel_order(output, output, input), Payload::written);
+  const Payload part(apart_from(output, input), travel_order(input, output, input), Payload::read);
+  const Call call = call_on(part, {.kind = Call::Kind::all_gather});
+  const auto step = [](Engine& engine, const Tensor& to, const Tensor& from) { engine.all_gather(to, from); };
+  return hand_over(start(*state_, call, whole, part, step), options.async_op);
+}
+
+Work World::reduce_scatter(const Tensor& output, const Tensor& input, ReductionOptions options) const {
+  constexpr std::string_view name = "reduce_scatter";
+  check_parts(name, *state_, {"input", input}, {"output", output});
+  check_op(name, options.op, input.dtype());
+  begin_writing(name, output);
+  if (!state_->job) return copy_elements(output, input);
+
+  const Payload part(output, travel_order(output, input, output), Payload::written);
+  const Payload whole(apart_from(output, input), travel_order(input, input, output), Payload::read);
+  const Call call = call_on(part, {.kind = Call::Kind::reduce_scatter, .op = options.op});
+  const auto step = [op = options.op, ranks = size()](Engine& engine, const Tensor& to, const Tensor& from) {
+    engine.reduce_scatter(to, from, engine_op(op, to.dtype()));
+    finish_reduction(op, to, ranks);
+  };
+  return hand_over(start(*state_, call, part, whole, step), options.async_op);
+}
+
+Work World::send(const Tensor& tensor, int64_t dst, CallOptions options) const {
+  check_tensor("send", *state_, {"the tensor", tensor});
+  check_partner("send", *state_, "dst", dst);
+  const Payload payload(tensor, Payload::read);
+  const Call call = call_on(payload, {.kind = Call::Kind::transfer, .source = rank(), .destination = dst});
+  const auto step = [dst](Engine& engine, const Tensor& values, const Tensor&) {
+    engine.exchange(values, dst, {}, dst);
+  };
+  return hand_over(start(*state_, call, payload, {}, step), options.async_op);
+}
+
+Work World::recv(const Tensor& tensor, int64_t src, CallOptions options) const {
+  check_tensor("recv", *state_, {"the tensor", tensor});
+  check_partner("recv", *state_, "src", src);
+  begin_writing("recv", tensor);
+  const Payload payload(tensor, Payload::written);
+  const Call call = call_on(payload, {.kind = Call::Kind::transfer, .source = src, .destination = rank()});
+  const auto step = [src](Engine& engine, const Tensor& values, const Tensor&) {
+    engine.exchange({}, src, values, src);
+  };
+  return hand_over(start(*state_, call, payload, {}, step), options.async_op);
+}
+
+Work World::barrier(CallOptions options) const {
+  check_outside_scope("barrier", *state_);
+  if (!state_->job) return {};
+
+  const Payload token(zeros({1}, {.device = device()}), Payload::both);
+  const auto step = [](Engine& engine, const Tensor& values, const Tensor&) {
+    engine.all_reduce(values, ReduceOp::sum);
+  };
+  Work work = start(*state_, {.kind = Call::Kind::barrier}, token, {}, step);
+  if (device().is_cuda()) work = Work(std::make_shared<HostWait>(work, device()));
+  return hand_over(work, options.async_op);
+}
+
+}  // namespace wick::dist
