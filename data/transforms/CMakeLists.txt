@@ -1,1 +1,10 @@
-target_sources(wick PRIVATE image_batch_maker.cpp transforms.cpp)
+set(sources apply.cpp choices.cpp form.cpp image_batch_maker.cpp print.cpp tail.cpp transforms.cpp
+            cpu/colour.cpp cpu/geometry.cpp cpu/resize.cpp cpu/tail.cpp)
+if(WICK_HAS_CUDA)
+  list(APPEND sources cuda/tail.cu)
+endif()
+target_sources(wick PRIVATE ${sources})
+
+# A fused multiply-add rounds once where Pillow rounds twice, and would make pixels depend on the processor.
+set_property(SOURCE ${sources} TARGET_DIRECTORY wick PROPERTY COMPILE_OPTIONS
+             $<IF:$<COMPILE_LANGUAGE:CUDA>,--fmad=false,-ffp-contract=off>)

@@ -1,6 +1,7 @@
-// What a Transform holds: a flat list of steps, each of which is plain data.
+// What a Transform holds: a flat list of steps, each of which but Lambda is plain data.
 #pragma once
 
+#include <span>
 #include <variant>
 #include <vector>
 
@@ -9,16 +10,69 @@
 namespace wick::data {
 namespace step {
 
+struct Pad {
+  Size2d padding;
+  PadOptions options;
+};
+struct RandomCrop {
+  Size2d size;
+  RandomCropOptions options;
+};
+struct CenterCrop {
+  Size2d size;
+};
+struct RandomHorizontalFlip {
+  double p;
+};
+struct Resize {
+  Size2d size;
+  /// Whether `size` is the shorter side, twice.
+  bool keeps_proportions;
+  ResizeOptions options;
+};
+struct RandomResizedCrop {
+  Size2d size;
+  RandomResizedCropOptions options;
+};
+struct ColorJitter {
+  ColorJitterOptions options;
+};
+struct Grayscale {
+  int64_t channels;
+};
 struct ToTensor {};
+struct Normalize {
+  float mean_of(int64_t channel) const { return static_cast<float>(mean[channel % std::ssize(mean)]); }
+  float std_of(int64_t channel) const { return static_cast<float>(std[channel % std::ssize(std)]); }
+
+  std::vector<double> mean;
+  std::vector<double> std;
+};
+struct Lambda {
+  /// Shared, so that composing does not copy what it captured.
+  std::shared_ptr<const std::function<Tensor(const Tensor&)>> function;
+};
 
 }  // namespace step
 
-using Step = std::variant<step::ToTensor>;
+using Step = std::variant<step::Pad, step::RandomCrop, step::CenterCrop, step::RandomHorizontalFlip,
+                          step::Resize, step::RandomResizedCrop, step::ColorJitter, step::Grayscale,
+                          step::ToTensor, step::Normalize, step::Lambda>;
 
 struct Transform::Steps {
-  static const std::vector<Step>& of(const Transform& transform);
+  /// They live as long as any copy of `transform`.
+  static std::span<const Step> of(const Transform& transform);
 
   std::vector<Step> list;
 };
+
+/// Whether the step is one of these.
+template <class... Kinds>
+bool is(const Step& step) {
+  return (std::holds_alternative<Kinds>(step) || ...);
+}
+
+/// Runs the steps on the host. The result may be a view of `image`, which stays as it is.
+Tensor apply_steps(std::span<const Step> steps, const Tensor& image);
 
 }  // namespace wick::data

@@ -1,0 +1,41 @@
+// What each step decides for one image. A random step takes exactly one next_host_key(), whatever it decides.
+#pragma once
+
+#include "wick/data/transforms/steps.h"
+
+namespace wick::data {
+
+/// A rectangle in an image's coordinates. What lies outside the image is padding.
+struct Box {
+  bool lies_within(Size2d image) const {
+    return top >= 0 && left >= 0 && top + size.height <= image.height && left + size.width <= image.width;
+  }
+  bool operator==(const Box&) const = default;
+
+  int64_t top;
+  int64_t left;
+  Size2d size;
+};
+
+// form_after() has accepted an image of this size.
+Box choose_box(const step::Pad& pad, Size2d image);
+Box choose_box(const step::RandomCrop& crop, Size2d image);
+Box choose_box(const step::CenterCrop& crop, Size2d image);
+Box choose_box(const step::RandomResizedCrop& crop, Size2d image);
+
+bool choose_flip(const step::RandomHorizontalFlip& flip);
+
+enum class Quality : uint8_t { brightness, contrast, saturation, hue };
+
+struct Adjustment {
+  Quality quality;
+  /// A factor, or for the hue a fraction of a turn.
+  float amount;
+};
+
+/// The least and greatest amount.
+std::array<double, 2> range_of(const step::ColorJitter& jitter, Quality quality);
+/// One for each quality that varies, in a random order.
+std::vector<Adjustment> choose_adjustments(const step::ColorJitter& jitter);
+
+}  // namespace wick::data

@@ -1,0 +1,25 @@
+// Changes to one image on the CPU. Each takes uint8 or float32 [C, H, W] with dense rows, and gives such an
+// image, which may be a view of its argument. Bytes follow Pillow's arithmetic, and floats PyTorch's.
+#pragma once
+
+#include "wick/data/transforms/choices.h"
+
+namespace wick::data {
+
+/// The image, or if need be a copy, with each row dense in the order W, C. Rows may be any distance apart.
+Tensor with_dense_rows(const Tensor& image);
+
+/// A view if the box lies within the image.
+Tensor cut(const Tensor& image, const Box& box, const PadOptions& padding);
+/// From left to right.
+Tensor mirror(const Tensor& image);
+Tensor resize(const Tensor& image, Size2d size, Interpolation interpolation);
+
+// These two take 1 or 3 channels.
+Tensor to_grey(const Tensor& image, int64_t channels);
+Tensor adjust(const Tensor& image, const Adjustment& adjustment);
+
+Tensor to_float(const Tensor& bytes);
+Tensor normalize(const Tensor& floats, const step::Normalize& step);
+
+}  // namespace wick::data

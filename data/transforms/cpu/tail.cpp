@@ -1,0 +1,164 @@
+// Finishing a batch of images on the CPU. A byte has only 256 values, so their results are looked up.
+#include <array>
+#include <vector>
+
+#include "wick/data/transforms/cpu/rows.h"
+#include "wick/data/transforms/tail_kernel.h"
+#include "wick/tensor/cpu/parallel.h"
+
+namespace wick::data {
+namespace {
+
+/// Pads, crops, flips, converts and normalises.
+template <class T>
+class Placer {
+ public:
+  Placer(const TailSettings& settings, const ByteImages& images) : images_(images) {
+    for (int64_t c = 0; c < images.channels; ++c) {
+      fill_[c] = convert<T>(settings.fill[c]);
+      for (int byte = 0; byte < 256; ++byte) table_[c][byte] = convert<T>(settings.value(byte, c));
+    }
+  }
+
+  void place(const Choice& choice, Size2d size, T* out) const {
+    visit_channels(images_.channels, [&](auto channels) { place(choice, size, channels, out); });
+  }
+
+ private:
+  template <class Channels>
+  void place(const Choice& choice, Size2d size, Channels channels, T* __restrict out) const {
+    const auto [rows, columns] = choice.before_resize;
+    const int64_t step = columns.step * channels;
+    const auto pad = [&](int64_t count) {
+      for (; count > 0; --count) {
+        for (int64_t c = 0; c < channels; ++c) *out++ = fill_[c];
+      }
+    };
+    for (int64_t y = 0; y < size.height; ++y) {
+      if (rows.is_padding(y) || columns.begin == columns.end) {
+        pad(size.width);
+        continue;
+      }
+      pad(columns.begin);
+      const uint8_t* const first = images_.pixel(choice, y, columns.begin);
+      for (int64_t x = 0; x < columns.end - columns.begin; ++x) {
+        for (int64_t c = 0; c < channels; ++c) *out++ = table_[c][first[x * step + c]];
+      }
+      pad(size.width - columns.end);
+    }
+  }
+
+  ByteImages images_;
+  std::array<std::array<T, 256>, TailSettings::most_channels> table_;
+  std::array<T, TailSettings::most_channels> fill_;
+};
+
+/// Does all that, and then enlarges: across into rows of its own, and down into the batch.
+class Enlarger {
+ public:
+  Enlarger(const TailSettings& settings, const ByteImages& images, Size2d size)
+      : settings_(settings),
+        placer_(settings, images),
+        channels_(images.channels),
+        size_(size),
+        length_(size.width * channels_),
+        small_(settings.small_height * settings.small_width * channels_),
+        wide_(settings.small_height * length_) {
+    for (int64_t i = 0; i < length_; ++i) {
+      means_.push_back(settings.after_resize.mean[i % channels_]);
+      stds_.push_back(settings.after_resize.std[i % channels_]);
+    }
+  }
+
+  template <class T>
+  void enlarge(const Choice& choice, T* out) {
+    placer_.place(choice, {settings_.small_height, settings_.small_width}, small_.data());
+    widen(choice.after_resize.columns);
+    for (int64_t y = 0; y < size_.height; ++y, out += length_) {
+      const Neighbours down(settings_.down, choice.after_resize.rows.source(y));
+      cpu::vectorized([=, upper = &wide_[down.first * length_], lower = &wide_[down.second * length_],
+                       mean = means_.data(), std = stds_.data(), length = length_] {
+#pragma omp simd
+        for (int64_t i = 0; i < length; ++i)
+          out[i] = convert<T>(normalized(down.blend(upper[i], lower[i]), mean[i], std[i]));
+      });
+    }
+  }
+
+ private:
+  void widen(const AxisMap& columns) {
+    across_.clear();
+    for (int64_t x = 0; x < size_.width; ++x) across_.emplace_back(settings_.across, columns.source(x));
+    visit_channels(channels_, [&](auto channels) {
+      float* target = wide_.data();
+      for (int64_t y = 0; y < settings_.small_height; ++y) {
+        const float* row = &small_[y * settings_.small_width * channels];
+        for (const Neighbours across : across_) {
+          for (int64_t c = 0; c < channels; ++c)
+            *target++ = across.blend(row[across.first * channels + c], row[across.second * channels + c]);
+        }
+      }
+    });
+  }
+
+  const TailSettings& settings_;
+  Placer<float> placer_;
+  int64_t channels_;
+  Size2d size_;
+  int64_t length_;
+  std::vector<float> small_;
+  std::vector<float> wide_;
+  std::vector<float> means_;
+  std::vector<float> stds_;
+  std::vector<Neighbours> across_;
+};
+
+/// A shuffled batch jumps about a set that no cache holds, and a small image ends before the CPU's own
+/// prefetching has begun.
+void prefetch(const ByteImages& images, const Choice& choice) {
+  constexpr int64_t line = 64;
+  constexpr int64_t most = 4096;
+  for (int64_t offset = 0; offset < std::min(images.image_stride, most); offset += line)
+    __builtin_prefetch(images.data + choice.image * images.image_stride + offset);
+}
+
+template <class T>
+void finish(const TailSettings& settings, const ByteImages& images, const Choice* choices,
+            const Tensor& batch) {
+  const Size2d size(batch.size(2), batch.size(3));
+  const int64_t each = size.height * size.width * images.channels;
+  T* const out = elements<T>(batch);
+  cpu::parallel_for(batch.size(0), each, [&](int64_t begin, int64_t end) {
+    if constexpr (!std::is_integral_v<T>) {
+      if (settings.resizes) {
+        Enlarger enlarger(settings, images, size);
+        for (int64_t i = begin; i < end; ++i) enlarger.enlarge(choices[i], out + i * each);
+        return;
+      }
+    }
+    const Placer<T> placer(settings, images);
+    for (int64_t i = begin; i < end; ++i) {
+      if (i + 1 < end) prefetch(images, choices[i + 1]);
+      placer.place(choices[i], size, out + i * each);
+    }
+  });
+}
+
+struct CpuTail final : TailKernels {
+  bool has_room(Device /*device*/, int64_t /*bytes*/) const override { return true; }
+
+  void run(const TailSettings& settings, const Tensor& images, const Tensor& choices,
+           const Tensor& out) const override {
+    const auto run_as = [&]<class T>() {
+      finish<T>(settings, ByteImages(images), elements<Choice>(choices), out);
+    };
+    if (out.dtype() == DType::uint8) return run_as.operator()<uint8_t>();
+    visit_floating(out.dtype(), run_as);
+  }
+};
+
+}  // namespace
+
+const TailKernels& TailKernels::cpu() { return instance<CpuTail>; }
+
+}  // namespace wick::data
