@@ -1,6 +1,19 @@
-# Finds CUDA 13 and cuDNN 9, and sets WICK_HAS_CUDA. Without them the build goes on, and says why.
+# Finds CUDA 13 and cuDNN 9, and sets WICK_HAS_CUDA; then NCCL, and WICK_HAS_NCCL.
+# Without them the build goes on, and says why.
 
 set(WICK_CUDA_ARCHITECTURES "80;90" CACHE STRING "GPUs to compile for, oldest first; newer ones use PTX")
+
+# Sets WICK_NAME_INCLUDE and WICK_NAME_LIBRARY. Many GPU hosts have these libraries only where pip put them, under
+# their versioned names.
+function(wick_find_nvidia_library name version)
+  string(TOUPPER ${name} variable)
+  execute_process(
+    COMMAND python3 -c "import nvidia.${name} as package; print(*package.__path__, sep=';', end='')"
+    OUTPUT_VARIABLE from_pip ERROR_QUIET)
+  find_path(WICK_${variable}_INCLUDE ${name}.h HINTS ${CUDAToolkit_INCLUDE_DIRS} PATHS ${from_pip} PATH_SUFFIXES include)
+  find_library(WICK_${variable}_LIBRARY lib${name}.so.${version}
+    HINTS ${CUDAToolkit_LIBRARY_DIR} PATHS ${from_pip} PATH_SUFFIXES lib)
+endfunction()
 
 function(wick_find_cuda problem)
   if(NOT WICK_CUDA)
@@ -16,16 +29,32 @@ function(wick_find_cuda problem)
     return()
   endif()
 
-  # Many GPU hosts have cuDNN only where pip put it, under its versioned name.
-  execute_process(
-    COMMAND python3 -c "import nvidia.cudnn as package; print(*package.__path__, sep=';', end='')"
-    OUTPUT_VARIABLE from_pip ERROR_QUIET)
-  find_path(WICK_CUDNN_INCLUDE cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS} PATHS ${from_pip} PATH_SUFFIXES include)
-  find_library(WICK_CUDNN_LIBRARY libcudnn.so.9 HINTS ${CUDAToolkit_LIBRARY_DIR} PATHS ${from_pip} PATH_SUFFIXES lib)
+  wick_find_nvidia_library(cudnn 9)
   if(NOT WICK_CUDNN_INCLUDE OR NOT WICK_CUDNN_LIBRARY)
     set(${problem} "cuDNN 9 was not found: install it, or set WICK_CUDNN_INCLUDE and WICK_CUDNN_LIBRARY" PARENT_SCOPE)
   elseif(NOT TARGET CUDA::cublasLt)
     set(${problem} "cuBLASLt was not found" PARENT_SCOPE)
+  endif()
+endfunction()
+
+function(wick_find_nccl problem)
+  if(NOT WICK_NCCL)
+    set(${problem} "WICK_NCCL=OFF" PARENT_SCOPE)
+    return()
+  elseif(NOT WICK_HAS_CUDA)
+    set(${problem} "CUDA is off" PARENT_SCOPE)
+    return()
+  endif()
+  wick_find_nvidia_library(nccl 2)
+  if(NOT WICK_NCCL_INCLUDE OR NOT WICK_NCCL_LIBRARY)
+    set(${problem} "not found: install it, or set WICK_NCCL_INCLUDE and WICK_NCCL_LIBRARY" PARENT_SCOPE)
+    return()
+  endif()
+  # The first release for CUDA 13.
+  file(STRINGS ${WICK_NCCL_INCLUDE}/nccl.h definition REGEX "define NCCL_VERSION_CODE")
+  string(REGEX MATCH "[0-9]+" version "${definition}")
+  if(version LESS 22700)
+    set(${problem} "${WICK_NCCL_INCLUDE}/nccl.h is older than 2.27" PARENT_SCOPE)
   endif()
 endfunction()
 
@@ -58,3 +87,12 @@ else()
   message(STATUS "Wick: CUDA on (${CUDAToolkit_VERSION}, ${cards} and PTX, ${WICK_CUDNN_LIBRARY})")
 endif()
 add_compile_definitions(WICK_HAS_CUDA=$<BOOL:${WICK_HAS_CUDA}>)
+
+wick_find_nccl(nccl_problem)
+if(nccl_problem)
+  set(WICK_HAS_NCCL OFF)
+  message(STATUS "Wick: NCCL off (${nccl_problem}); a job on GPUs has one process")
+else()
+  set(WICK_HAS_NCCL ON)
+  message(STATUS "Wick: NCCL on (${WICK_NCCL_LIBRARY})")
+endif()

@@ -88,3 +88,9 @@ target_link_libraries(cuda_emulator_tests PRIVATE GTest::gmock GTest::gtest_main
 target_compile_options(cuda_emulator_tests PRIVATE -O0)
 set_target_properties(cuda_emulator_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_test(NAME cuda_emulator COMMAND cuda_emulator_tests --gtest_brief=1)
+
+if(WICK_HAS_NCCL)
+  target_sources(cuda_emulator PRIVATE nccl/calls.cpp nccl/communicator.cpp nccl/mesh.cpp nccl/operation.cpp)
+  target_include_directories(cuda_emulator SYSTEM PUBLIC ${WICK_NCCL_INCLUDE})
+  target_sources(cuda_emulator_tests PRIVATE self_tests/nccl_test.cpp)
+endif()

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 
 namespace emulator {
@@ -27,6 +28,7 @@ struct Settings {
   int64_t capacity = 85'017'493'504;  ///< Bytes of memory on each device.
   bool matmul_heuristic = true;       ///< Whether cuBLASLt's heuristic offers an algorithm.
   bool plan_only = false;             ///< Check work as it is queued, but neither run it nor fill memory.
+  int nccl_polls = 2;  ///< How often a non-blocking NCCL call is polled before it queues its work.
 };
 
 Settings settings();
@@ -36,7 +38,7 @@ void configure(const Settings& settings);
 /// Work is counted when it is queued or captured, so a replay adds one graph launch and nothing else.
 struct Counters {
   int64_t kernel_launches = 0;
-  int64_t library_calls = 0;         ///< cuDNN and cuBLASLt calls that queue work.
+  int64_t library_calls = 0;         ///< cuDNN, cuBLASLt and NCCL calls that queue work.
   int64_t convolutions_planned = 0;  ///< Operation graphs that cuDNN has accepted.
   int64_t graph_launches = 0;
   int64_t device_allocations = 0;
@@ -51,6 +53,10 @@ struct Counters {
 
 Counters counters();
 void reset_counters();
+
+/// The devices on which the process has made a context: by selecting one, or by a call on a thread whose
+/// device it is. Nothing resets them.
+std::set<int> contexts();
 
 /// Makes the `nth` call of `function` from now on fail, once, without doing anything. A `status` of 0 stands
 /// for out of memory in the two allocation calls, and elsewhere for the library's unknown or internal error.

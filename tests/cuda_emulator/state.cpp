@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <initializer_list>
 #include <string_view>
+#include <thread>
 
 #include "tests/cuda_emulator/runtime/queue.h"
 
@@ -58,6 +59,7 @@ void State::read_environment() {
   read_number("CAPACITY", settings.capacity);
   read_number("MATMUL_HEURISTIC", settings.matmul_heuristic);
   read_number("PLAN_ONLY", settings.plan_only);
+  read_number("NCCL_POLLS", settings.nccl_polls);
   random = settings.seed;
 
   injected.clear();
@@ -72,6 +74,12 @@ void State::read_environment() {
 void abort_with(const std::string& message) {
   fmt::print(stderr, "CUDA emulator: {}\n", message);
   std::abort();
+}
+
+void let_others_in() {
+  state().mutex.unlock();
+  std::this_thread::sleep_for(std::chrono::microseconds(500));
+  state().mutex.lock();
 }
 
 uint64_t random_below(uint64_t bound) {
@@ -129,6 +137,11 @@ Counters counters() {
 void reset_counters() {
   const std::lock_guard lock(state().mutex);
   state().counters = {};
+}
+
+std::set<int> contexts() {
+  const std::lock_guard lock(state().mutex);
+  return state().contexts;
 }
 
 void fail_call(const std::string& function, int64_t nth, int status) {

@@ -47,15 +47,20 @@ struct State {
   void read_environment();
 
   /// Held by every entry point, also while it runs queued work: at most one kernel runs in the process.
+  /// Only let_others_in() lets go of it.
   std::mutex mutex;
   Settings settings;
   Counters counters;
   std::map<std::string, InjectedFailure> injected;
+  std::set<int> contexts;
   uint64_t random = 0;
   Refusal<cudaError_t> fault{cudaSuccess, ""};
 };
 
 inline State& state() { return global<State>(); }
+
+/// Lets other threads call in for a moment, while this one waits for another process.
+void let_others_in();
 
 /// The next choice of a seeded order, below `bound`.
 uint64_t random_below(uint64_t bound);
@@ -102,6 +107,7 @@ cudaError_t query_call(const char* function, const Body& body, cudaError_t injec
 template <class Body>
 cudaError_t runtime_call(const char* function, const Body& body, cudaError_t injected = cudaErrorUnknown) {
   const auto checked = [&] {
+    state().contexts.insert(current_device());
     check_no_fault();
     body();
   };

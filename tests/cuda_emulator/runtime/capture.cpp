@@ -22,27 +22,44 @@ thread_local cudaStreamCaptureMode thread_mode = cudaStreamCaptureModeGlobal;
 }
 
 /// Runs the nodes in an order that their dependencies allow. The late schedule takes the newest that can run.
-void replay(const Graph& graph) {
-  for (const Range block : graph.blocks) lift_poison(block);
-  std::vector<std::vector<size_t>> children(graph.nodes.size());
-  std::vector<size_t> unmet(graph.nodes.size());
-  std::set<size_t> runnable;
-  for (size_t node = 0; node < graph.nodes.size(); ++node) {
-    for (const size_t parent : graph.nodes[node].parents) children[parent].push_back(node);
-    unmet[node] = graph.nodes[node].parents.size();
-    if (unmet[node] == 0) runnable.insert(node);
-  }
-  const StreamOrder order = state().settings.streams;
-  while (!runnable.empty()) {
-    auto choice = order == StreamOrder::late ? std::prev(runnable.end()) : runnable.begin();
-    if (order == StreamOrder::seeded) std::advance(choice, random_below(runnable.size()));
-    const size_t node = runnable.extract(choice).value();
-    execute(graph.nodes[node].work);
-    for (const size_t child : children[node]) {
-      if (--unmet[child] == 0) runnable.insert(child);
+class Replay {
+ public:
+  explicit Replay(std::shared_ptr<const Graph> graph)
+      : graph_(std::move(graph)), children_(graph_->nodes.size()), unmet_(graph_->nodes.size()) {
+    for (size_t node = 0; node < unmet_.size(); ++node) {
+      for (const size_t parent : graph_->nodes[node].parents) children_[parent].push_back(node);
+      unmet_[node] = graph_->nodes[node].parents.size();
+      if (unmet_[node] == 0) runnable_.insert(node);
     }
   }
-}
+
+  /// False if the rest must wait for another process.
+  bool operator()() {
+    for (const Range block : graph_->blocks) lift_poison(block);
+    const StreamOrder order = state().settings.streams;
+    std::set<size_t> not_ready;
+    while (!runnable_.empty()) {
+      auto choice = order == StreamOrder::late ? std::prev(runnable_.end()) : runnable_.begin();
+      if (order == StreamOrder::seeded) std::advance(choice, random_below(runnable_.size()));
+      const size_t node = runnable_.extract(choice).value();
+      if (!execute(graph_->nodes[node].work)) {
+        not_ready.insert(node);
+        continue;
+      }
+      for (const size_t child : children_[node]) {
+        if (--unmet_[child] == 0) runnable_.insert(child);
+      }
+    }
+    runnable_ = std::move(not_ready);
+    return runnable_.empty();
+  }
+
+ private:
+  std::shared_ptr<const Graph> graph_;
+  std::vector<std::vector<size_t>> children_;
+  std::vector<size_t> unmet_;
+  std::set<size_t> runnable_;
+};
 
 /// Whether every node comes before the next work of `origin`.
 bool all_joined(const Graph& graph, const Stream& origin) {
@@ -184,7 +201,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
     int64_t nanoseconds = 0;
     for (const Graph::Node& node : graph->nodes) nanoseconds += node.work.nanoseconds();
     ++state().counters.graph_launches;
-    push_step(queue, [graph] { replay(*graph); }, nanoseconds);
+    push_step(queue, Replay(graph), nanoseconds);
   });
 }
 

@@ -46,6 +46,7 @@ cudaError_t cudaSetDevice(int device) {
   return query_call(__func__, [&] {
     check_device(device);
     current_device() = device;
+    state().contexts.insert(device);
   });
 }
 

@@ -17,39 +17,60 @@ struct Queues {
 
 Queues& queues() { return global<Queues>(); }
 
-void run_first_step(Stream& stream) {
+bool run_first_step(Stream& stream) {
   const std::shared_ptr<Step> step = stream.pending.front();
-  if (step->run) step->run();
+  if (step->run && !step->run()) return false;
   step->done = true;
   step->run = nullptr;
   step->waits.clear();
   stream.pending.pop_front();
   if (stream.pending.empty()) std::erase(queues().busy, step->stream);
   apply_postponed_poison(oldest_pending_step());
+  return true;
 }
 
-/// The oldest pending step can always run, so there is a choice as long as any stream is busy.
-void run_random_step() {
+/// False if no stream can go on.
+bool run_random_step() {
   std::vector<Stream*> runnable;
   for (const auto& stream : queues().busy) {
     if (std::ranges::all_of(stream->pending.front()->waits, &Step::done)) runnable.push_back(stream.get());
   }
-  run_first_step(*runnable[random_below(runnable.size())]);
+  while (!runnable.empty()) {
+    const auto choice = std::next(runnable.begin(), static_cast<ptrdiff_t>(random_below(runnable.size())));
+    if (run_first_step(**choice)) return true;
+    runnable.erase(choice);
+  }
+  return false;
+}
+
+/// Runs `step` and what it depends on, as far as that needs no waiting for another process.
+bool advance(const std::shared_ptr<Step>& step) {
+  while (!step->done) {
+    if (state().settings.streams == StreamOrder::seeded) {
+      if (!run_random_step()) return false;
+    } else if (!std::ranges::all_of(step->stream->pending.front()->waits, advance) ||
+               !run_first_step(*step->stream)) {
+      return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace
 
-void execute(const Work& work) {
+bool execute(const Work& work) {
+  if (!faulted() && work.is_ready && !work.is_ready()) return false;
   for (const auto& allocation : work.memory) {
     if (allocation->freed) {
       raise_fault(cudaErrorIllegalAddress,
                   fmt::format("{} uses {} bytes that were freed", work.name, allocation->data.size()));
     }
   }
-  if (faulted()) return;
+  if (faulted()) return true;
   open_allocations(work.memory);
   work.run();
   close_allocations(work.name);
+  return true;
 }
 
 cudaStream_t create_stream(bool blocking) {
@@ -78,7 +99,7 @@ std::shared_ptr<Stream> find_launch_stream(cudaStream_t handle) {
   return stream;
 }
 
-std::shared_ptr<Step> push_step(const std::shared_ptr<Stream>& stream, std::function<void()> run,
+std::shared_ptr<Step> push_step(const std::shared_ptr<Stream>& stream, std::function<bool()> run,
                                 int64_t nanoseconds, std::vector<std::shared_ptr<Step>> waits) {
   const Settings& settings = state().settings;
   for (const auto& awaited : waits) stream->clock = std::max(stream->clock, awaited->finish_time);
@@ -93,7 +114,7 @@ std::shared_ptr<Step> push_step(const std::shared_ptr<Stream>& stream, std::func
   if (stream->pending.empty()) queues().busy.push_back(stream);
   stream->pending.push_back(step);
 
-  if (settings.streams == StreamOrder::early) finish(step);
+  if (settings.streams == StreamOrder::early) advance(step);
   if (settings.streams == StreamOrder::seeded && random_below(4) == 0) {
     for (uint64_t count = random_below(8); count > 0 && !queues().busy.empty(); --count) run_random_step();
   }
@@ -103,18 +124,11 @@ std::shared_ptr<Step> push_step(const std::shared_ptr<Stream>& stream, std::func
 void submit(const std::shared_ptr<Stream>& stream, Work work) {
   if (stream->capture) return capture_work(*stream, std::move(work));
   const int64_t nanoseconds = work.nanoseconds();
-  push_step(stream, [work = std::move(work)] { execute(work); }, nanoseconds);
+  push_step(stream, [work = std::move(work)] { return execute(work); }, nanoseconds);
 }
 
 void finish(const std::shared_ptr<Step>& step) {
-  while (!step->done) {
-    if (state().settings.streams == StreamOrder::seeded) {
-      run_random_step();
-    } else {
-      for (const auto& awaited : step->stream->pending.front()->waits) finish(awaited);
-      run_first_step(*step->stream);
-    }
-  }
+  while (!advance(step)) let_others_in();
 }
 
 void finish_device(int device) {
@@ -128,7 +142,7 @@ void finish_device(int device) {
 }
 
 bool poll(const std::shared_ptr<Step>& step) {
-  if (std::exchange(step->polled, true)) finish(step);
+  if (std::exchange(step->polled, true)) advance(step);
   return step->done;
 }
 

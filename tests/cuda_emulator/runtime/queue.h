@@ -21,12 +21,14 @@ struct Work {
   Allocations memory = {};  ///< Opened while it runs, and must still be allocated then.
   int64_t effort = 0;       ///< Threads, bytes or multiplications: what event timings grow with.
   std::function<void()> run = {};
+  /// For work that must wait for another process. It never blocks.
+  std::function<bool()> is_ready = {};
 
   int64_t nanoseconds() const { return 2000 + effort / 100; }
 };
 
-/// Runs `work` now, unless there is a sticky error.
-void execute(const Work& work);
+/// Runs `work` now, or drops it after a sticky error. False if it is not ready.
+bool execute(const Work& work);
 
 struct Capture;
 struct Stream;
@@ -36,7 +38,8 @@ struct Step {
   uint64_t number = 0;
   std::shared_ptr<Stream> stream;
   std::vector<std::shared_ptr<Step>> waits;
-  std::function<void()> run;
+  /// False if it must be called again, when another process has done its part.
+  std::function<bool()> run;
   int64_t finish_time = 0;
   bool done = false;
   bool polled = false;
@@ -60,15 +63,17 @@ std::shared_ptr<Stream> find_stream(cudaStream_t handle);
 std::shared_ptr<Stream> find_launch_stream(cudaStream_t handle);
 
 /// Adds a step to a stream that is not capturing. The schedule may run it at once.
-std::shared_ptr<Step> push_step(const std::shared_ptr<Stream>& stream, std::function<void()> run = {},
+std::shared_ptr<Step> push_step(const std::shared_ptr<Stream>& stream, std::function<bool()> run = {},
                                 int64_t nanoseconds = 0, std::vector<std::shared_ptr<Step>> waits = {});
 /// Queues `work`, or records it if the stream is capturing.
 void submit(const std::shared_ptr<Stream>& stream, Work work);
 
+/// While it waits for another process, other threads may call in.
 void finish(const std::shared_ptr<Step>& step);
 constexpr int every_device = -1;
 void finish_device(int device);
-/// Whether `step` is done. Asking twice finishes it, so that a polling loop ends under every schedule.
+/// Whether `step` is done. Asking twice runs it as far as other processes allow, so that a polling loop ends
+/// under every schedule.
 bool poll(const std::shared_ptr<Step>& step);
 
 uint64_t steps_queued();

@@ -1,5 +1,6 @@
 // The devices' description, and the controls that tests use.
 #include <cstdlib>
+#include <thread>
 
 #include "tests/cuda_emulator/self_tests/support.h"
 
@@ -84,6 +85,21 @@ TEST_F(Runtime, CountsAllocationsCopiesAndWaits) {
   EXPECT_EQ(counted.bytes_within_device, 4);
   emulator::reset_counters();
   EXPECT_EQ(emulator::counters().bytes_to_host, 0);
+}
+
+TEST_F(Runtime, AContextComesFromSelectingADeviceOrFromAnyCallOnANewThread) {
+  // In a fresh process, which has no context yet.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto counted = [] {
+    int count = 0;
+    cudaGetDeviceCount(&count);
+    cudaSetDevice(1);
+    const std::set<int> before = emulator::contexts();
+    void* pinned = nullptr;
+    std::thread([&] { cudaHostAlloc(&pinned, 8, cudaHostAllocDefault); }).join();
+    return before == std::set{1} && emulator::contexts() == std::set{0, 1};
+  };
+  EXPECT_EXIT(std::_Exit(counted() ? 0 : 1), testing::ExitedWithCode(0), "");
 }
 
 TEST_F(Runtime, TheEnvironmentGivesTheSettings) {
