@@ -54,16 +54,20 @@ using Step = std::function<void(Engine& engine, const Tensor& main, const Tensor
 
 /// Only `main` may be written.
 Work start(World::State& world, const Call& call, const Payload& main, const Payload& input, Step step) {
-  const uint64_t fingerprint = world.job->monitor().record(call);
+  Monitor& monitor = world.job->monitor();
+  const uint64_t fingerprint = monitor.record(call);
   Engine& engine = world.job->engine(main.tensor.device());
   std::vector<Tensor> tensors{main.tensor};
   if (input.tensor.defined()) tensors.push_back(input.tensor);
-  return engine.submit(std::move(tensors), [&engine, fingerprint, main, input, step = std::move(step)] {
-    const Tensor dense = main.dense();
-    engine.set_fingerprint(fingerprint);
-    step(engine, flat(dense), input.tensor.defined() ? flat(input.dense()) : Tensor());
-    if (main.use != Payload::read && !is_same(dense, main.tensor)) copy_into(main.tensor, dense);
-  });
+  return engine.submit(std::move(tensors),
+                       [&engine, &monitor, call, fingerprint, main, input, step = std::move(step)] {
+                         const Tensor dense = main.dense();
+                         engine.set_fingerprint(fingerprint);
+                         engine.on_replay([&monitor, call] { monitor.record(call); });
+                         step(engine, flat(dense), input.tensor.defined() ? flat(input.dense()) : Tensor());
+                         if (main.use != Payload::read && !is_same(dense, main.tensor))
+                           copy_into(main.tensor, dense);
+                       });
 }
 
 Work hand_over(const Work& work, bool async_op) {

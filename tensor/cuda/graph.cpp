@@ -1,6 +1,8 @@
 // Recording work as a CUDA graph.
 #include <atomic>
 
+#include "wick/tensor/cuda/collective_hooks.h"
+#include "wick/tensor/cuda/context.h"
 #include "wick/tensor/cuda/memory.h"
 #include "wick/tensor/cuda/runtime.h"
 #include "wick/tensor/gpu.h"
@@ -13,6 +15,7 @@ class Graph {
   explicit Graph(Device device) : device_(device) { cache().hold_graph(number_, true); }
 
   ~Graph() {
+    borrow_context();
     // A launch that is still running finishes first, and so does the memory that it uses.
     if (executable_ != nullptr) warn(cudaGraphExecDestroy(executable_), "cudaGraphExecDestroy");
     if (recording_ != nullptr) warn(cudaGraphDestroy(recording_), "cudaGraphDestroy");
@@ -44,9 +47,10 @@ class Graph {
     check(cudaGraphInstantiate(&executable_, recording_, 0), "capture");
   }
 
-  void launch() const {
-    const Queue queue("replay", device_);
-    check(cudaGraphLaunch(executable_, queue.stream()), "replay");
+  void launch() const { launch_(); }
+
+  void wrap(ReplayWrapper wrapper) {
+    launch_ = [wrapper = std::move(wrapper), inner = std::move(launch_)] { wrapper(inner); };
   }
 
  private:
@@ -57,7 +61,14 @@ class Graph {
   Device device_;
   cudaGraph_t recording_ = nullptr;
   cudaGraphExec_t executable_ = nullptr;
+  std::function<void()> launch_ = [this] {
+    const Queue queue("replay", device_);
+    check(cudaGraphLaunch(executable_, queue.stream()), "replay");
+  };
 };
+
+/// Valid for the thread that is capturing.
+Graph* latest_graph = nullptr;
 
 }  // namespace
 
@@ -66,8 +77,11 @@ std::function<void()> record_graph(Device device, const std::function<void()>& b
   static std::mutex one_at_a_time;
   const std::lock_guard lock(one_at_a_time);
   const auto graph = std::make_shared<Graph>(device);
+  latest_graph = graph.get();
   graph->record(body);
   return [graph] { graph->launch(); };
 }
+
+void wrap_replays(ReplayWrapper wrapper) { latest_graph->wrap(std::move(wrapper)); }
 
 }  // namespace wick::cuda

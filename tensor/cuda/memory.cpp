@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "wick/tensor/check.h"
+#include "wick/tensor/cuda/context.h"
 #include "wick/tensor/cuda/runtime.h"
 #include "wick/tensor/gpu.h"
 #include "wick/tensor/impl.h"
@@ -58,11 +59,15 @@ class DeviceMemory final : public MemorySource {
 
 struct PinnedMemory final : MemorySource {
   std::byte* acquire(int64_t bytes) override {
+    borrow_context();
     return acquire_with("cudaHostAlloc",
                         [&](void** data) { return cudaHostAlloc(data, bytes, cudaHostAllocPortable); });
   }
 
-  void release(std::byte* segment) override { warn(cudaFreeHost(segment), "cudaFreeHost"); }
+  void release(std::byte* segment) override {
+    borrow_context();
+    warn(cudaFreeHost(segment), "cudaFreeHost");
+  }
 };
 
 /// One for each device, then the pinned one. They are never destroyed, as tensors may be static.

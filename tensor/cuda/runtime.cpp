@@ -4,9 +4,12 @@
 
 #include <atomic>
 #include <cstdio>
+#include <mutex>
 
 #include "wick/tensor/backend.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/cuda/collective_hooks.h"
+#include "wick/tensor/cuda/context.h"
 #include "wick/tensor/gpu.h"
 
 namespace wick::cuda {
@@ -16,6 +19,12 @@ namespace {
 constexpr int oldest_architecture = WICK_OLDEST_CUDA_ARCHITECTURE;
 
 std::atomic<void (*)()> fault_check = nullptr;
+/// Never destroyed, as static destructors may still wait for a GPU.
+std::atomic<const std::exception_ptr*> spoiled_by = nullptr;
+
+std::once_flag first_selection;
+std::atomic<int> first_selected = 0;
+thread_local bool has_selected = false;
 
 std::string version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
 
@@ -101,6 +110,12 @@ void select(Device device) {
   if (!device.is_cuda()) fail("cuda", "got the device cpu, but a GPU is expected");
   require_available(device);
   check(cudaSetDevice(device.index()), "cudaSetDevice");
+  if (!std::exchange(has_selected, true))
+    std::call_once(first_selection, [&] { first_selected = device.index(); });
+}
+
+void borrow_context() noexcept {
+  if (!has_selected) warn(cudaSetDevice(first_selected), "cudaSetDevice");
 }
 
 Queue::Queue(const char* name, Device device)
@@ -130,7 +145,17 @@ void refuse_in_capture(std::string_view action) {
 
 void set_fault_check(void (*check)()) { fault_check = check; }
 
+void spoil_results(std::exception_ptr error) {
+  static const auto* const first = new std::exception_ptr(std::move(error));
+  spoiled_by = first;
+}
+
+void check_not_spoiled() {
+  if (const std::exception_ptr* error = spoiled_by) std::rethrow_exception(*error);
+}
+
 void check_faults() {
+  check_not_spoiled();
   if (const auto check = fault_check.load()) check();
 }
 

@@ -5,19 +5,22 @@
 
 #include "wick/tensor/backend.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/cuda/collective_hooks.h"
+#include "wick/tensor/cuda/context.h"
 #include "wick/tensor/cuda/runtime.h"
 
 namespace wick::cuda {
 namespace {
 
 constexpr int side_streams = 32;
-/// Number 0 is a device's usual stream, then come the side streams, then the one for captures.
+/// Number 0 is a device's usual stream, then come the side streams, then those for captures and collectives.
 constexpr int capture_stream_number = side_streams + 1;
+constexpr int collective_stream_number = side_streams + 2;
 
 /// Streams are made on first use and never destroyed, so that memory pools can go by their numbers.
 struct DeviceStreams {
-  std::array<std::once_flag, capture_stream_number + 1> made;
-  std::array<cudaStream_t, capture_stream_number + 1> handles{};
+  std::array<std::once_flag, collective_stream_number + 1> made;
+  std::array<cudaStream_t, collective_stream_number + 1> handles{};
   std::atomic<unsigned> handed_out = 0;
 };
 
@@ -52,6 +55,8 @@ struct StreamTable {
 
 Stream capture_stream(Device device) { return StreamTable::at(checked(device), capture_stream_number); }
 
+Stream collective_stream(Device device) { return StreamTable::at(checked(device), collective_stream_number); }
+
 Pool current_pool(Device device) { return {capturing_graph(), current_number(device)}; }
 
 Stream::Stream(Device device)
@@ -78,6 +83,7 @@ void Stream::wait_stream(const Stream& other) const {
 
 void Stream::synchronize() const {
   refuse_in_capture("wait for the device");
+  borrow_context();
   check(cudaStreamSynchronize(raw(*this)), "synchronize");
   check_faults();
 }
@@ -92,23 +98,29 @@ Event::Event(const Stream& stream) {
   select(stream.device());
   cudaEvent_t event = nullptr;
   check(cudaEventCreateWithFlags(&event, cudaEventDefault), "cudaEventCreate");
-  handle_.reset(event, [](cudaEvent_t owned) { warn(cudaEventDestroy(owned), "cudaEventDestroy"); });
+  handle_.reset(event, [](cudaEvent_t owned) {
+    borrow_context();
+    warn(cudaEventDestroy(owned), "cudaEventDestroy");
+  });
   check(cudaEventRecord(event, raw(stream)), "cudaEventRecord");
 }
 
 bool Event::query() const {
   refuse_in_capture("ask how far the device is");
+  borrow_context();
   const cudaError_t status = cudaEventQuery(raw(handle_));
   if (status == cudaErrorNotReady) {
     cudaGetLastError();
     return false;
   }
   check(status, "cudaEventQuery");
+  check_not_spoiled();
   return true;
 }
 
 void Event::synchronize() const {
   refuse_in_capture("wait for the device");
+  borrow_context();
   check(cudaEventSynchronize(raw(handle_)), "synchronize");
   check_faults();
 }

@@ -16,6 +16,7 @@
 #include <thread>
 
 #include "tests/support/files.h"
+#include "wick/tensor/cuda.h"
 
 namespace wick::test {
 namespace {
@@ -132,13 +133,17 @@ std::vector<RankEnding> wait_for(const std::vector<pid_t>& pids) {
   return endings;
 }
 
+int64_t number_in(const char* variable) {
+  const char* text = std::getenv(variable);
+  return std::stoll(text == nullptr ? "" : text);
+}
+
 [[noreturn]] void be_rank(const std::function<void(int64_t)>& body) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const testing::TestResult& result = *this_test().result();
   const int parts_before = result.total_part_count();
   try {
-    const char* rank = std::getenv("RANK");
-    body(std::stoll(rank == nullptr ? "" : rank));
+    body(number_in("RANK"));
   } catch (const std::exception& error) {
     ADD_FAILURE() << "It threw: " << error.what();
   }
@@ -192,8 +197,22 @@ void expect_passed(const std::vector<RankEnding>& endings, int64_t victim) {
   }
 }
 
+void share_a_gpu_if_too_few() {
+  if (cuda::device_count() >= number_in("WORLD_SIZE")) return;
+  const Variables variables{{"LOCAL_RANK", "0"},
+                            {"LOCAL_WORLD_SIZE", "1"},
+                            {"NCCL_HOSTID", "host-" + std::to_string(number_in("RANK"))},
+                            {"NCCL_NET", "Socket"},
+                            {"NCCL_P2P_DISABLE", "1"},
+                            {"NCCL_SHM_DISABLE", "1"},
+                            {"NCCL_SOCKET_IFNAME", "lo"},
+                            {"NCCL_RAS_ENABLE", "0"}};
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+}
+
 void on_ranks(int64_t size, const dist::InitOptions& options, const RankBody& body) {
   expect_passed(run_ranks(size, [&](int64_t /*rank*/) {
+    if (options.device == dist::DeviceChoice::cuda) share_a_gpu_if_too_few();
     dist::World world = dist::init(options);
     body(world);
   }));

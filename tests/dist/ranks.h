@@ -26,6 +26,10 @@ void on_ranks(int64_t size, const dist::InitOptions& options, const RankBody& bo
 /// On the CPU.
 void on_ranks(int64_t size, const RankBody& body);
 
+/// For a rank, before init(); on_ranks() calls it for DeviceChoice::cuda. With fewer GPUs than ranks, all
+/// take GPU 0 and tell NCCL that they are on different machines. That shows correctness, but never speed.
+void share_a_gpu_if_too_few();
+
 struct RankEnding {
   bool has_passed = false;
   /// The signal that killed or stopped it, or 0.

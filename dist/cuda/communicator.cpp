@@ -1,0 +1,112 @@
+#include "wick/dist/cuda/communicator.h"
+
+#include <cstdlib>
+#include <cstring>
+#include <thread>
+
+#include "wick/tensor/check.h"
+#include "wick/tensor/cuda/runtime.h"
+
+namespace wick::dist {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Closing waits for the other ranks of the machine, which may have work left.
+constexpr auto longest_release = 5s;
+/// A steady call is queued well within this. The first ones make connections, which takes far longer.
+constexpr auto longest_spin = 2ms;
+
+void check(const char* name, ncclResult_t result) {
+  if (result == ncclSuccess || result == ncclInProgress) return;
+  fail(name, "NCCL reports {}: {}", ncclGetErrorString(result), ncclGetLastError(nullptr));
+}
+
+ncclUniqueId shared_id(int64_t rank, Store& store, Seconds timeout) {
+  const std::string key = "nccl/id";
+  ncclUniqueId id{};
+  if (rank == 0) {
+    check("ncclGetUniqueId", ncclGetUniqueId(&id));
+    store.set(key, std::string(std::begin(id.internal), std::end(id.internal)));
+    return id;
+  }
+  const std::optional<std::string> bytes = store.get(key, timeout);
+  if (!bytes || bytes->size() != sizeof id)
+    fail("init", "rank 0 did not start NCCL within {} s", timeout.count());
+  std::memcpy(&id, bytes->data(), sizeof id);
+  return id;
+}
+
+}  // namespace
+
+Communicator::~Communicator() {
+  // The end of a kernel does not mean that the network has its data, which aborting would drop.
+  ncclResult_t state = ncclInternalError;
+  if (handle_ != nullptr) ncclCommGetAsyncError(handle_, &state);
+  release(state == ncclSuccess ? ncclCommDestroy : ncclCommAbort);
+  if (released_.valid()) released_.wait_for(longest_release);
+}
+
+void Communicator::connect(const Placement& placement, Store& store) {
+  cuda::select(device_);
+  // NCCL would listen on the machine's outward interface.
+  if (placement.local_size == placement.size) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
+  const ncclUniqueId id = shared_id(placement.rank, store, timeout_);
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+  settle("ncclCommInitRankConfig", ncclCommInitRankConfig(&handle_, static_cast<int>(placement.size), id,
+                                                          static_cast<int>(placement.rank), &config));
+}
+
+void Communicator::enqueue(const char* name, const std::function<ncclResult_t(ncclComm_t)>& call) {
+  cuda::select(device_);
+  std::unique_lock lock(mutex_);
+  const ncclResult_t result = call(handle());
+  lock.unlock();
+  settle(name, result);
+}
+
+void Communicator::check_health() { check("a collective", poll()); }
+
+void Communicator::abort() { release(ncclCommAbort); }
+
+ncclComm_t Communicator::handle() const {
+  if (handle_ == nullptr) fail("a collective", "NCCL was aborted");
+  return handle_;
+}
+
+ncclResult_t Communicator::poll() {
+  const std::lock_guard lock(mutex_);
+  ncclResult_t state = ncclSuccess;
+  check("ncclCommGetAsyncError", ncclCommGetAsyncError(handle(), &state));
+  return state;
+}
+
+void Communicator::settle(const char* name, ncclResult_t result) {
+  const auto start = std::chrono::steady_clock::now();
+  for (; result == ncclInProgress; result = poll()) {
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited > timeout_) fail(name, "timed out after {} s, waiting for the other ranks", timeout_.count());
+    if (waited < longest_spin) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(1ms);
+    }
+  }
+  check(name, result);
+}
+
+void Communicator::release(ncclResult_t (*how)(ncclComm_t)) {
+  const std::lock_guard lock(mutex_);
+  if (handle_ == nullptr) return;
+  // Either call blocks, even on a non-blocking communicator, for as long as a graph holds its work.
+  std::packaged_task task([how, handle = std::exchange(handle_, nullptr), index = device_.index()] {
+    // NCCL ends by selecting the thread's own GPU again.
+    cuda::warn(cudaSetDevice(index), "cudaSetDevice");
+    how(handle);
+  });
+  released_ = task.get_future();
+  std::thread(std::move(task)).detach();
+}
+
+}  // namespace wick::dist

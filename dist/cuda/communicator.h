@@ -1,0 +1,45 @@
+// A non-blocking NCCL communicator, which one thread may abort while another waits for it.
+#pragma once
+
+#include <nccl.h>
+
+#include <functional>
+#include <future>
+#include <mutex>
+
+#include "wick/dist/engine.h"
+
+namespace wick::dist {
+
+class Communicator {
+ public:
+  Communicator(Device device, Seconds timeout) : device_(device), timeout_(timeout) {}
+  /// The graphs that hold its work must be gone. It waits a few seconds at most.
+  ~Communicator();
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+
+  void connect(const Placement& placement, Store& store);
+  /// Makes the call, and waits until its work is on the stream.
+  void enqueue(const char* name, const std::function<ncclResult_t(ncclComm_t)>& call);
+  /// Throws if NCCL has met an error in the background.
+  void check_health();
+  /// Ends its kernels, which leave wrong values. It does not wait.
+  void abort();
+
+ private:
+  ncclComm_t handle() const;
+  ncclResult_t poll();
+  /// Throws unless the call that returned `result` succeeds, now or in the background.
+  void settle(const char* name, ncclResult_t result);
+  void release(ncclResult_t (*how)(ncclComm_t));
+
+  Device device_;
+  Seconds timeout_;
+  /// NCCL takes one call at a time, even of ncclCommGetAsyncError, which joins the last call's thread.
+  std::mutex mutex_;
+  ncclComm_t handle_ = nullptr;
+  std::future<void> released_;
+};
+
+}  // namespace wick::dist

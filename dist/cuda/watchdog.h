@@ -1,0 +1,56 @@
+// The thread that turns a collective which would wait for ever into an error.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <optional>
+#include <thread>
+
+#include "wick/dist/cuda/communicator.h"
+#include "wick/dist/cuda/marker.h"
+
+namespace wick::dist {
+
+/// It aborts the communicator when NCCL reports an error, or no job has ended within the timeout.
+class Watchdog {
+ public:
+  /// It uses `communicator` and the setup's `diagnose` until close(), which must be called.
+  Watchdog(Communicator& communicator, const EngineSetup& setup);
+
+  /// Runs `queue`, which returns the end of the work that it has queued, or nothing in a capture. The host's
+  /// time in it is watched too, as it may wait for the GPU. An error in it ends the job.
+  void watch(const std::function<std::optional<Marker>()>& queue);
+  /// Throws the cause, if the job has failed.
+  void check() const;
+  void abort(const std::string& cause);
+  /// Waits until the work has ended or failed.
+  void close();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void run();
+  /// Waits a moment. False when there is nothing more to watch.
+  bool rest();
+  /// Forgets the jobs that have ended, and returns whether any are left.
+  bool has_work();
+  void inspect();
+  void report(const std::string& symptom);
+  void cut_short();
+
+  Communicator& communicator_;
+  Seconds timeout_;
+  std::function<std::string(const std::string&)> diagnose_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Marker> pending_;
+  /// It stays set after a job that failed half-way.
+  bool is_queueing_ = false;
+  bool is_closing_ = false;
+  Clock::time_point last_progress_;
+  std::exception_ptr failure_;
+  std::thread thread_;
+};
+
+}  // namespace wick::dist
