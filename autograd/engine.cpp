@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <queue>
+#include <utility>
 
 #include "wick/tensor/check.h"
 #include "wick/tensor/grad_mode.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
+#include "wick/tensor/trace.h"
 #include "wick/tensor/view.h"
 
 namespace wick::autograd {
@@ -16,15 +18,18 @@ bool is_in_order(const Tensor& tensor, const Shape& order) {
   return has_strides(tensor, dense_strides(tensor.shape(), order));
 }
 
+bool is_reusable(const Tensor& grad, const Home& home) {
+  return home.holds(grad) || (is_exclusive(grad) && is_dense(grad));
+}
+
 /// sum += part, in the memory of either one if nothing else can see it.
-void add_gradient(Tensor& sum, Tensor part) {
+void add_gradient(Tensor& sum, Tensor part, const Home& home) {
   if (!sum.defined()) {
     sum = std::move(part);
     return;
   }
-  const auto is_reusable = [](const Tensor& tensor) { return is_exclusive(tensor) && is_dense(tensor); };
-  if (!is_reusable(sum)) std::swap(sum, part);
-  if (!is_reusable(sum)) sum = copy_of(sum);
+  if (home.holds(part) || !is_reusable(sum, home)) std::swap(sum, part);
+  if (!is_reusable(sum, home)) sum = copy_of(sum);
   sum.add_(part);
 }
 
@@ -32,12 +37,25 @@ void add_gradient(Tensor& sum, Tensor part) {
 void keep_gradient(Output& output, const Tensor& grad, bool may_take) {
   if (output.grad.defined()) {
     output.grad.add_(grad);
-  } else if (may_take && is_exclusive(grad) && is_in_order(grad, output.order)) {
+  } else if (may_take && is_reusable(grad, output.home) && is_in_order(grad, output.order)) {
     output.grad = grad;
   } else {
-    output.grad = allocate(output.shape, output.order, output.dtype, output.device);
+    output.grad = output.home.exists() ? output.home.claim()
+                                       : allocate(output.shape, output.order, output.dtype, output.device);
     copy_into(output.grad, grad);
   }
+}
+
+/// By age.
+using Owners = std::map<uint64_t, std::shared_ptr<HomeOwner>>;
+
+Owners owners_of(const std::vector<Node*>& nodes) {
+  Owners owners;
+  for (const Node* node : nodes) {
+    if (!node->is_leaf() || !node->outputs.front().keeps_grad) continue;
+    if (const auto owner = node->outputs.front().home.owner.lock()) owners.try_emplace(owner->serial, owner);
+  }
+  return owners;
 }
 
 void run_hooks(const Output& output, Tensor& grad) {
@@ -87,7 +105,7 @@ std::vector<Tensor> Engine::run(std::string_view op, const Tensor& root, const T
   Engine engine(retain_graph, captures);
   engine.plan(start.node.get());
   engine.tasks_.at(start.node.get()).grads[start.output] = std::move(seed);
-  engine.execute(start.node.get());
+  engine.execute(engine.schedule(start.node.get()));
   return std::move(engine.captured_);
 }
 
@@ -134,24 +152,41 @@ void Engine::plan(Node* root) {
 
 bool Engine::needs(const Edge& edge) const { return edge.node && tasks_.at(edge.node.get()).is_needed; }
 
-void Engine::execute(Node* root) {
+/// The order depends on the graph alone, so it is known before anything runs.
+std::vector<Node*> Engine::schedule(Node* root) {
   // Leaves go first, so that their hooks fire as early as they can; then the latest call.
   const auto comes_later = [](const Node* a, const Node* b) {
     return std::pair(a->is_leaf(), a->sequence) < std::pair(b->is_leaf(), b->sequence);
   };
   std::priority_queue<Node*, std::vector<Node*>, decltype(comes_later)> ready(comes_later);
+  std::vector<Node*> order;
   ready.push(root);
   while (!ready.empty()) {
-    Node& node = *ready.top();
+    const Node& node = *order.emplace_back(ready.top());
     ready.pop();
-    Task& task = tasks_.at(&node);
-    finish_gradients(node, task);
-    if (task.runs) call_backward(node, task);
-    task.grads.clear();
     for (const Edge& input : node.inputs) {
       if (needs(input) && --tasks_.at(input.node.get()).waiting_for == 0) ready.push(input.node.get());
     }
   }
+  return order;
+}
+
+void Engine::execute(const std::vector<Node*>& order) {
+  const trace::Span span("backward");
+  const Owners owners = captures_.empty() ? owners_of(order) : Owners();
+  std::vector<std::unique_ptr<PassFollower>> followers;
+  for (const auto& [serial, owner] : owners) {
+    if (auto follower = owner->begin(order, followers.empty())) followers.push_back(std::move(follower));
+  }
+  for (int64_t done = 0; Node * node : order) {
+    for (const auto& follower : followers) follower->advance(done);
+    Task& task = tasks_.at(node);
+    finish_gradients(*node, task);
+    if (task.runs) call_backward(*node, task);
+    task.grads.clear();
+    ++done;
+  }
+  for (const auto& follower : followers) follower->end();
 }
 
 /// The gradients of this node's outputs are now whole: hooks see them, and then they are kept or captured.
@@ -165,11 +200,13 @@ void Engine::finish_gradients(Node& node, Task& task) {
     }
     if (!captures_.empty() || !output.keeps_grad || !(grad.defined() || task.leaf_was_added_to)) continue;
     if (grad.defined()) keep_gradient(output, grad, node.is_leaf());
+    output.home.was_added_to = true;
     for (const auto hooks = output.post_accumulate_hooks; const auto& [id, hook] : hooks) hook();
   }
 }
 
 void Engine::call_backward(Node& node, Task& task) {
+  const trace::Span span(node.name);
   Call call{*this, node, std::move(task.grads), std::vector<Tensor>(node.inputs.size())};
   if (std::ranges::any_of(call.grads, &Tensor::defined)) {
     Backward backward(call);
@@ -184,22 +221,36 @@ void Engine::call_backward(Node& node, Task& task) {
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     if (!call.results[i].defined()) continue;
     const Edge& input = node.inputs[i];
-    add_gradient(tasks_.at(input.node.get()).grads[input.output], std::move(call.results[i]));
+    add_gradient(tasks_.at(input.node.get()).grads[input.output], std::move(call.results[i]),
+                 input.node->outputs[input.output].home);
   }
+}
+
+bool Engine::writes_to_leaf(const Edge& edge) const {
+  const Output& output = edge.node->outputs[edge.output];
+  // A hook must see this pass's gradient alone, and may keep it.
+  return edge.node->is_leaf() && captures_.empty() && output.keeps_grad && output.hooks.empty();
 }
 
 Tensor Engine::buffer_to_add_to(const Edge& edge, const Shape& order) {
   Task& task = tasks_.at(edge.node.get());
   const Output& output = edge.node->outputs[edge.output];
-  // A hook must see this pass's gradient alone, so then the leaf's own buffer will not do.
-  if (edge.node->is_leaf() && captures_.empty() && output.keeps_grad && output.hooks.empty() &&
-      output.grad.defined() && is_in_order(output.grad, order)) {
+  if (writes_to_leaf(edge) && output.grad.defined() && is_in_order(output.grad, order)) {
     task.leaf_was_added_to = true;
     mark_changed(output.grad);
     return output.grad;
   }
   const Tensor& sum = task.grads[edge.output];
-  return sum.defined() && is_exclusive(sum) && is_in_order(sum, order) ? sum : Tensor();
+  return sum.defined() && is_reusable(sum, output.home) && is_in_order(sum, order) ? sum : Tensor();
+}
+
+Tensor Engine::new_buffer(const Edge& edge, const Shape& order) {
+  Output& output = edge.node->outputs[edge.output];
+  if (output.home.is_in_order(order) && writes_to_leaf(edge) && !output.grad.defined() &&
+      !std::exchange(tasks_.at(edge.node.get()).home_was_claimed, true)) {
+    return output.home.claim();
+  }
+  return allocate(output.shape, order, output.dtype, output.device);
 }
 
 }  // namespace wick::autograd

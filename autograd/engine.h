@@ -19,6 +19,8 @@ class Engine {
   bool needs(const Edge& edge) const;
   /// A buffer in `order` that already holds part of this edge's gradient and can be added to, if any.
   Tensor buffer_to_add_to(const Edge& edge, const Shape& order);
+  /// Memory in `order` for a part of this edge's gradient: a leaf's home if it is free, or else new.
+  Tensor new_buffer(const Edge& edge, const Shape& order);
 
  private:
   struct Task {
@@ -29,11 +31,15 @@ class Engine {
     bool is_needed = false;
     bool runs = false;
     bool leaf_was_added_to = false;
+    bool home_was_claimed = false;
   };
 
   Engine(bool retain_graph, const std::vector<Edge>& captures);
   void plan(Node* root);
-  void execute(Node* root);
+  std::vector<Node*> schedule(Node* root);
+  void execute(const std::vector<Node*>& order);
+  /// Whether this pass adds straight to the grad() of the edge's leaf.
+  bool writes_to_leaf(const Edge& edge) const;
   void finish_gradients(Node& node, Task& task);
   void call_backward(Node& node, Task& task);
 

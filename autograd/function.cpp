@@ -50,17 +50,21 @@ void Backward::set(int input, const Tensor& gradient) {
          "its backward function gave input {} a gradient {} on {}, but the input is {} on {}", input,
          gradient.shape(), gradient.device(), wanted.shape, wanted.device);
   }
-  call_->results[input] = view::alias(in_dtype(gradient, wanted.dtype));
+  if (gradient.dtype() == wanted.dtype) {
+    call_->results[input] = view::alias(gradient);
+  } else {
+    call_->results[input] = call_->engine.new_buffer(edge, dim_order(gradient));
+    copy_into(call_->results[input], gradient);
+  }
 }
 
 GradOut gradient_out(Backward& backward, int input, MemoryFormat format) {
   if (!backward.needs(input)) return {};
   Call& call = Call::of(backward);
   const Edge& edge = call.node.inputs[input];
-  const Output& wanted = edge.node->outputs[edge.output];
-  const Shape order = dim_order(format, wanted.shape.size());
+  const Shape order = dim_order(format, edge.node->outputs[edge.output].shape.size());
   if (const Tensor sum = call.engine.buffer_to_add_to(edge, order); sum.defined()) return {sum, true};
-  call.results[input] = allocate(wanted.shape, order, wanted.dtype, wanted.device);
+  call.results[input] = call.engine.new_buffer(edge, order);
   return {call.results[input], false};
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "wick/autograd/function.h"
+#include "wick/autograd/home.h"
 
 namespace wick::autograd {
 
@@ -34,6 +35,7 @@ struct Output {
 
   bool keeps_grad = false;
   Tensor grad;
+  Home home;
   /// Keyed by when they were added, which is the order in which they run.
   std::map<uint64_t, std::function<Tensor(const Tensor&)>> hooks;
   std::map<uint64_t, std::function<void()>> post_accumulate_hooks;
@@ -60,6 +62,8 @@ struct Node {
   std::vector<SavedTensor> saved;
   bool saved_were_freed = false;
   BackwardFunction backward;
+  /// If `backward` makes a collective: an address that stands for the layer, from step to step.
+  const void* collective = nullptr;
 };
 
 /// Where the gradient of `tensor` goes. A leaf gets its node here.

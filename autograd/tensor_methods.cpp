@@ -109,6 +109,7 @@ void autograd::set_data(const Tensor& leaf, const Tensor& data) {
       ++output.moves;
     }
     output.describe(data);
+    output.home.move_to({});
   }
   note_change();
   const TensorImpl& source = impl(data);

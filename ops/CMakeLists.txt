@@ -1,8 +1,8 @@
 wick_public_headers(autocast.h batch_norm.h binary.h compare.h conv.h describe.h dropout.h index.h loss.h
                     matmul.h pool.h relu.h reshape.h size2d.h softmax.h unary.h)
 target_sources(wick PRIVATE
-  autocast.cpp batch_norm.cpp binary.cpp broadcast.cpp compare.cpp conv.cpp describe.cpp dropout.cpp image.cpp
-  index.cpp loss.cpp matmul.cpp pool.cpp reduce.cpp relu.cpp reshape.cpp softmax.cpp unary.cpp views.cpp
+  autocast.cpp batch_norm.cpp bias.cpp binary.cpp broadcast.cpp compare.cpp conv.cpp describe.cpp dropout.cpp
+  image.cpp index.cpp loss.cpp matmul.cpp pool.cpp reduce.cpp relu.cpp reshape.cpp softmax.cpp unary.cpp views.cpp
   cpu/batch_norm.cpp cpu/class_loss.cpp cpu/conv.cpp cpu/conv_direct.cpp cpu/conv_im2col.cpp cpu/dropout.cpp
   cpu/eigen_gemm.cpp cpu/elementwise.cpp cpu/index.cpp cpu/matmul.cpp cpu/max_pool.cpp cpu/reduce.cpp
   cpu/relu.cpp cpu/resample.cpp cpu/softmax.cpp)

@@ -1,6 +1,7 @@
 #include "wick/ops/conv.h"
 
 #include "wick/autograd/engine.h"
+#include "wick/ops/bias.h"
 #include "wick/ops/fused_relu.h"
 #include "wick/ops/image.h"
 #include "wick/ops/kernels/conv.h"
@@ -43,7 +44,7 @@ ConvShape checked_shape(const Tensor& x, const Tensor& weight, const Tensor& bia
 void backward(const ConvShape& shape, autograd::Backward& b) {
   const Tensor grad = gradient_before_relu(b, b.saved(2), dim_order(channels_last, 4));
   const auto& conv = kernels<ConvKernels>(grad.device());
-  if (b.needs(2)) b.set(2, grad.sum({0, 2, 3}));
+  bias_gradient(grad, autograd::gradient_out(b, 2));
   const GradOut weight_grad = autograd::gradient_out(b, 1, channels_last);
   const GradOut x_grad = autograd::gradient_out(b, 0, channels_last);
   if (shape.batch == 0) {

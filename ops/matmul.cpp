@@ -1,6 +1,7 @@
 #include "wick/ops/matmul.h"
 
 #include "wick/autograd/engine.h"
+#include "wick/ops/bias.h"
 #include "wick/ops/fused_relu.h"
 #include "wick/ops/kernels/matmul.h"
 #include "wick/ops/precision.h"
@@ -83,7 +84,7 @@ void linear_backward(Backward& b) {
   const Tensor grad = gradient_before_relu(b, b.saved(2), {0, 1});
   if (b.needs(0)) multiply(grad, b.saved(1), autograd::gradient_out(b, 0));
   if (b.needs(1)) multiply(transposed(grad), b.saved(0), autograd::gradient_out(b, 1));
-  if (b.needs(2)) b.set(2, grad.sum(0));
+  bias_gradient(grad, autograd::gradient_out(b, 2));
 }
 
 }  // namespace

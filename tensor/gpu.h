@@ -19,5 +19,7 @@ void synchronize_device(Device device);
 /// Records, without running it, the work that `body` queues on `device`. The result queues it on the current
 /// stream, and owns the memory that was allocated meanwhile.
 std::function<void()> record_graph(Device device, const std::function<void()>& body);
+/// Whether this thread is inside record_graph(), where it cannot read a value from the GPU.
+bool is_recording_graph();
 
 }  // namespace wick::cuda

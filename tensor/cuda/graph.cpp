@@ -84,4 +84,6 @@ std::function<void()> record_graph(Device device, const std::function<void()>& b
 
 void wrap_replays(ReplayWrapper wrapper) { latest_graph->wrap(std::move(wrapper)); }
 
+bool is_recording_graph() { return capturing_graph() != 0; }
+
 }  // namespace wick::cuda
