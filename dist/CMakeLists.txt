@@ -22,3 +22,8 @@ if(WICK_HAS_NCCL)
 else()
   target_sources(wick PRIVATE no_nccl.cpp)
 endif()
+
+wick_public_headers(distributed_optimizer.h)
+target_sources(wick PRIVATE
+  agreement.cpp bucketer.cpp buckets.cpp data_parallel.cpp distributed_optimizer.cpp parcel.cpp sync_batch_norm.cpp
+  timetable.cpp)

@@ -57,7 +57,12 @@ class DataParallel {
   template <class... Args>
   decltype(auto) operator()(Args&&... args) {
     replica_.before_forward();
-    return module_->forward(std::forward<Args>(args)...);
+    if constexpr (std::derived_from<M, nn::Layer> &&
+                  !requires { module_->forward(std::forward<Args>(args)...); }) {
+      return static_cast<nn::Layer*>(module_)->forward(std::forward<Args>(args)...);
+    } else {
+      return module_->forward(std::forward<Args>(args)...);
+    }
   }
   M& module() const { return *module_; }
 
@@ -65,5 +70,9 @@ class DataParallel {
   M* module_;
   detail::Replica replica_;
 };
+
+/// Makes each batch-norm layer in `module` use, in training mode, the statistics of all ranks' batches
+/// together.
+void convert_sync_batchnorm(nn::Module& module, const World& world);
 
 }  // namespace wick::dist

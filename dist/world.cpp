@@ -10,6 +10,7 @@
 #include "wick/tensor/cuda.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
+#include "wick/tensor/trace.h"
 #include "wick/tensor/view.h"
 
 namespace wick::dist {
@@ -192,6 +193,7 @@ Work World::all_reduce(const Tensor& tensor, ReductionOptions options) const {
       call_on(payload, {.kind = Call::Kind::all_reduce, .op = options.op, .algorithm = algorithm});
   const auto step = [algorithm, op = options.op, place = state_->placement](
                         Engine& engine, const Tensor& values, const Tensor&) {
+    const trace::Span span("all_reduce");
     if (algorithm == Algorithm::ring) return Ring(engine, place).all_reduce(values, op);
     engine.all_reduce(values, engine_op(op, values.dtype()));
     finish_reduction(op, values, place.size);

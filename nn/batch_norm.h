@@ -5,6 +5,10 @@
 #include "wick/nn/module.h"
 #include "wick/ops/relu.h"
 
+namespace wick {
+struct BatchPeers;
+}
+
 namespace wick::nn {
 
 struct BatchNormOptions {
@@ -35,6 +39,8 @@ class BatchNorm : public Layer {
   std::string extra_repr() const override;
 
  private:
+  friend struct SyncAccess;
+
   bool awaits_input_size() const override { return !num_features_; }
   const char* name() const { return is_2d_ ? "BatchNorm2d" : "BatchNorm1d"; }
   void build(int64_t num_features, DType dtype);
@@ -48,6 +54,8 @@ class BatchNorm : public Layer {
   Tensor running_mean_;
   Tensor running_var_;
   Tensor num_batches_tracked_;
+  /// Null unless dist::convert_sync_batchnorm() has set it.
+  std::shared_ptr<const BatchPeers> peers_;
 };
 
 /// Takes [N, C] or [N, C, L].

@@ -5,10 +5,12 @@
 #include "wick/ops/fused_relu.h"
 #include "wick/ops/kernels/batch_norm.h"
 #include "wick/ops/kernels/second_path.h"
+#include "wick/ops/sync_batch_norm.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/element_types.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
+#include "wick/tensor/view.h"
 
 namespace wick {
 namespace {
@@ -42,15 +44,16 @@ void check_arguments(const Tensor& x, const Tensor& running_mean, const Tensor& 
   if (autograd::is_tracked(running_mean) || autograd::is_tracked(running_var)) {
     fail(op, "the running statistics need a gradient, but they cannot get one: detach() them");
   }
-  if (options.training && x.size(1) > 0 && x.numel() == x.size(1)) {
-    fail(op, "input {} has 1 value in each channel, but training expects more: use a larger batch, or eval()",
-         x.shape());
-  }
   if (!(options.eps >= 0)) fail(op, "eps is {}, but 0 or more is expected", options.eps);
   check_same_device(op, {{"input", x}, {"residual", options.residual}});
   if (options.residual.defined() && options.residual.shape() != x.shape()) {
     fail(op, "residual is {}, but input {} expects its own shape", options.residual.shape(), x.shape());
   }
+}
+
+[[noreturn]] void fail_for_one_value(const Tensor& x, std::string_view joined = "") {
+  fail(op, "input {}{} has 1 value in each channel, but training expects more: use a larger batch, or eval()",
+       x.shape(), joined);
 }
 
 /// A per-channel tensor as the kernels take it.
@@ -79,9 +82,45 @@ Normalization from_running(const Tensor& mean, const Tensor& var, DType dtype,
   return {own(mean), own(var), options.eps, packed(options.weight, dtype)};
 }
 
+void add_nothing(const GradOut& out) {
+  if (out.wanted() && !out.accumulate) out.tensor.zero_();
+}
+
+/// Fills `norm` with the statistics of the joined batch, and returns the fraction of it that `x` is.
+Tensor join_statistics(const BatchPeers& peers, const BatchNormKernels& kernel, const Tensor& x,
+                       const Normalization& norm, const RunningStatistics& running) {
+  const int64_t channels = x.size(1);
+  const int64_t count = x.numel() / channels;
+  const Tensor part = allocate({2 * channels + 1}, norm.mean.dtype(), x.device()).fill_(count);
+  if (count > 0)
+    kernel.statistics(x, view::slice(part, 0, 0, channels), view::slice(part, 0, channels, -1), {});
+  const Tensor parts = peers.gather(part);
+  // A GPU's count is not worth waiting for.
+  if (count <= 1 && x.device().is_cpu() && view::select(parts, 1, -1).sum().item() == 1)
+    fail_for_one_value(x, ", joined with those of the other ranks,");
+  Tensor share = view::select(part, 0, -1);
+  kernel.join_statistics(parts, norm, running, share);
+  return share;
+}
+
+void joined_backward(const BatchPeers& peers, const BatchNormKernels& kernel, const Tensor& grad,
+                     const Tensor& mask, const Tensor& x, const Normalization& norm, const Tensor& share,
+                     const BatchNormGradients& out) {
+  const Tensor means = allocate({2, x.size(1)}, norm.mean.dtype(), x.device());
+  if (x.numel() > 0) {
+    kernel.gradient_sums(grad, mask, x, norm, means, out.weight, out.bias);
+  } else {
+    for (const GradOut& sums : {GradOut{means}, out.weight, out.bias}) add_nothing(sums);
+  }
+  if (out.x.defined()) peers.add_up(means.mul_(share));
+  if (x.numel() > 0 && (out.x.defined() || out.residual.defined()))
+    kernel.input_gradient(grad, mask, x, norm, means, out.x, out.residual);
+}
+
 enum Input : uint8_t { x_input, weight_input, bias_input, residual_input };
 
-void backward(autograd::Backward& b, const BatchNormKernels& kernel, bool training, double eps) {
+void backward(autograd::Backward& b, const BatchPeers* peers, const BatchNormKernels& kernel, bool training,
+              double eps) {
   const Tensor& x = b.saved(0);
   const Tensor& mask = b.saved(1);
   const Normalization norm{b.saved(2), b.saved(3), eps, b.saved(4)};
@@ -92,35 +131,45 @@ void backward(autograd::Backward& b, const BatchNormKernels& kernel, bool traini
   if (mask.defined() && b.needs(residual_input)) out.residual = autograd::reuse_or_allocate(grad);
   if (b.needs(x_input))
     out.x = kernel.works_in_place() ? autograd::reuse_or_allocate(grad) : empty_like(grad);
-  kernel.backward(training, grad, mask, x, norm, out);
+  if (peers != nullptr) {
+    joined_backward(*peers, kernel, grad, mask, x, norm, b.saved(5), out);
+  } else {
+    kernel.backward(training, grad, mask, x, norm, out);
+  }
   b.set(x_input, out.x);
   b.set(residual_input, out.residual);
 }
 
 /// Nothing to normalise: the statistics stay, and the weight and bias get gradients of zero.
 Tensor record_empty(const Tensor& x, const BatchNormOptions& options) {
-  return autograd::record(
-      op, empty_like(x), {x, options.weight, options.bias, options.residual}, {}, [](autograd::Backward& b) {
-        for (const int input : {x_input, weight_input, bias_input, residual_input}) {
-          if (const GradOut out = autograd::gradient_out(b, input); out.wanted() && !out.accumulate)
-            out.tensor.zero_();
-        }
-      });
+  return autograd::record(op, empty_like(x), {x, options.weight, options.bias, options.residual}, {},
+                          [](autograd::Backward& b) {
+                            for (const int input : {x_input, weight_input, bias_input, residual_input})
+                              add_nothing(autograd::gradient_out(b, input));
+                          });
 }
 
 }  // namespace
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
                   const BatchNormOptions& options, Activation activation) {
+  return sync_batch_norm(nullptr, x, running_mean, running_var, options, activation);
+}
+
+Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Tensor& x,
+                       const Tensor& running_mean, const Tensor& running_var, const BatchNormOptions& options,
+                       Activation activation) {
   check_arguments(x, running_mean, running_var, options);
+  if (options.training && !peers && x.size(1) > 0 && x.numel() == x.size(1)) fail_for_one_value(x);
   if (options.residual.defined() && options.residual.dtype() != x.dtype()) {
     // The sum is promoted, as under Autocast with a float32 shortcut, so it takes an op of its own.
     BatchNormOptions plain = options;
     plain.residual = {};
-    const Tensor sum = batch_norm(x, running_mean, running_var, plain) + options.residual;
+    const Tensor sum =
+        sync_batch_norm(peers, x, running_mean, running_var, plain, Activation::none) + options.residual;
     return activation == Activation::relu ? relu(sum) : sum;
   }
-  if (x.numel() == 0) return record_empty(x, options);
+  if (x.numel() == 0 && !peers) return record_empty(x, options);
 
   const DType dtype = compute_dtype(x.dtype());
   const Tensor weight = options.weight.defined() ? options.weight.to(dtype) : Tensor();
@@ -131,21 +180,30 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   const Tensor y = allocate(x.shape(), x.dtype(), x.device(), channels_last);
   const FusedRelu relu = fuse(activation, y, {x, weight, bias, options.residual});
   const Tensor residual = in_format(options.residual, channels_last);
-  const auto& kernel = kernels_for<BatchNormKernels>(input, weight.defined() && bias.defined());
+  const auto& kernel = peers ? kernels<BatchNormKernels>(x.device())
+                             : kernels_for<BatchNormKernels>(input, weight.defined() && bias.defined());
+  Tensor share;
   if (options.training) {
     const RunningStatistics running{packed(running_mean, dtype), packed(running_var, dtype),
                                     options.momentum};
-    kernel.forward_training(input, norm, running, packed(bias, dtype), residual, relu, y);
+    if (peers) {
+      share = join_statistics(*peers, kernel, input, norm, running);
+      if (x.numel() > 0) kernel.normalize(input, norm, packed(bias, dtype), residual, relu, y);
+    } else {
+      kernel.forward_training(input, norm, running, packed(bias, dtype), residual, relu, y);
+    }
     write_back(running_mean, running.mean);
     write_back(running_var, running.var);
   } else {
     kernel.normalize(input, norm, packed(bias, dtype), residual, relu, y);
   }
-  return autograd::record(op, y, {x, weight, bias, options.residual},
-                          {input, relu.mask, norm.mean, norm.var, norm.weight},
-                          [&kernel, training = options.training, eps = options.eps](autograd::Backward& b) {
-                            backward(b, kernel, training, eps);
-                          });
+  Tensor result = autograd::record(
+      op, y, {x, weight, bias, options.residual}, {input, relu.mask, norm.mean, norm.var, norm.weight, share},
+      [peers, &kernel, training = options.training, eps = options.eps](autograd::Backward& b) {
+        backward(b, peers.get(), kernel, training, eps);
+      });
+  if (autograd::is_tracked(x)) impl(result).node->collective = peers.get();
+  return result;
 }
 
 }  // namespace wick

@@ -192,6 +192,14 @@ struct CpuBatchNorm final : BatchNormKernels {
     visit_floating(x.dtype(), [&]<class T>() { find_statistics<T>(x, mean, var, running); });
   }
 
+  void join_statistics(const Tensor& parts, const Normalization& norm, const RunningStatistics& running,
+                       const Tensor& share) const override {
+    visit_floating(parts.dtype(), [&]<class T>() {
+      const JoinedStatistics<Compute<T>> statistics(parts, norm, running, share);
+      for (int64_t c = 0; c < statistics.channels; ++c) statistics.join(c);
+    });
+  }
+
   void normalize(const Tensor& x, const Normalization& norm, const Tensor& bias, const Tensor& residual,
                  const FusedRelu& relu, const Tensor& y) const override {
     visit_floating(x.dtype(), [&]<class T>() {

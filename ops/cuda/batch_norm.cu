@@ -93,6 +93,10 @@ struct Statistics {
   float momentum;
 };
 
+__global__ void join_kernel(JoinedStatistics<float> statistics) {
+  for_each_item(statistics.channels, [&](int64_t c) { statistics.join(c); });
+}
+
 template <class T>
 __global__ void normalize_kernel(Columns columns, const T* x, Channels norm, const float* bias,
                                  const T* residual, bool relu, T* y, uint8_t* mask) {
@@ -217,6 +221,12 @@ struct CudaBatchNorm final : BatchNormKernels {
                                    elements<float>(running.mean), elements<float>(running.var),
                                    static_cast<float>(running.momentum)});
     });
+  }
+
+  void join_statistics(const Tensor& parts, const Normalization& norm, const RunningStatistics& running,
+                       const Tensor& share) const override {
+    launch("batch_norm_join", parts.device(), norm.mean.numel(), join_kernel,
+           JoinedStatistics<float>(parts, norm, running, share));
   }
 
   void normalize(const Tensor& x, const Normalization& norm, const Tensor& bias, const Tensor& residual,

@@ -101,6 +101,11 @@ struct CudnnBatchNorm final : BatchNormKernels {
     cuda().statistics(x, mean, var, running);
   }
 
+  void join_statistics(const Tensor& parts, const Normalization& norm, const RunningStatistics& running,
+                       const Tensor& share) const override {
+    cuda().join_statistics(parts, norm, running, share);
+  }
+
   void gradient_sums(const Tensor& grad, const Tensor& mask, const Tensor& x, const Normalization& norm,
                      const Tensor& means, const GradOut& weight_grad,
                      const GradOut& bias_grad) const override {

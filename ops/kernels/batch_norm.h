@@ -3,6 +3,7 @@
 #pragma once
 
 #include "wick/ops/kernels/relu.h"
+#include "wick/tensor/element_types.h"
 #include "wick/tensor/layout.h"
 
 namespace wick {
@@ -31,6 +32,55 @@ struct BatchNormGradients {
   Tensor residual{};
 };
 
+/// The statistics of a batch from those of its parts. Distances between means are squared, and never the
+/// means themselves, so that a large mean cannot cancel a small variance.
+template <class T>
+struct JoinedStatistics {
+  JoinedStatistics(const Tensor& parts, const Normalization& norm, const RunningStatistics& running,
+                   const Tensor& share)
+      : parts(elements<T>(parts)),
+        part_count(parts.size(0)),
+        channels(norm.mean.numel()),
+        mean(elements<T>(norm.mean)),
+        var(elements<T>(norm.var)),
+        running_mean(elements<T>(running.mean)),
+        running_var(elements<T>(running.var)),
+        momentum(static_cast<T>(running.momentum)),
+        share(elements<T>(share)) {}
+
+  WICK_HOST_DEVICE void join(int64_t c) const {
+    T total = 0;
+    T centre = 0;
+    T squares = 0;
+    for (int64_t index = 0; index < part_count; ++index) {
+      const T* part = parts + index * (2 * channels + 1);
+      const T count = part[2 * channels];
+      if (count == 0) continue;
+      const T distance = part[c] - centre;
+      const T step = distance * (count / (total + count));
+      squares += part[channels + c] * count + distance * total * step;
+      centre += step;
+      total += count;
+    }
+    mean[c] = centre;
+    var[c] = total == 0 ? 0 : squares / total;
+    if (c == 0 && total > 0) *share /= total;
+    if (running_mean == nullptr || total < 2) return;
+    running_mean[c] = (1 - momentum) * running_mean[c] + momentum * centre;
+    running_var[c] = (1 - momentum) * running_var[c] + momentum * squares / (total - 1);
+  }
+
+  const T* parts;
+  int64_t part_count;
+  int64_t channels;
+  T* mean;
+  T* var;
+  T* running_mean;
+  T* running_var;
+  T momentum;
+  T* share;
+};
+
 /// Inputs, results and their gradients are dense, channels-last [N, C, ...], and never empty. The other
 /// tensors are dense and in the compute type. `mask` is a fused ReLU's, or undefined.
 struct BatchNormKernels : KernelFamily {
@@ -42,6 +92,10 @@ struct BatchNormKernels : KernelFamily {
   /// Finds `mean` and the biased `var`, and moves `running` towards the mean and the unbiased variance.
   virtual void statistics(const Tensor& x, const Tensor& mean, const Tensor& var,
                           const RunningStatistics& running) const = 0;
+  /// The same for a batch in `parts` [P, 2 C + 1], each a mean, a biased variance and a count of values.
+  /// Divides the one element of `share` by the total count.
+  virtual void join_statistics(const Tensor& parts, const Normalization& norm,
+                               const RunningStatistics& running, const Tensor& share) const = 0;
   /// y = relu((x - mean) / sqrt(var + eps) * weight + bias + residual). `bias` and `residual` may be
   /// undefined.
   virtual void normalize(const Tensor& x, const Normalization& norm, const Tensor& bias,

@@ -1,0 +1,65 @@
+#include "wick/dist/data_parallel.h"
+
+#include <optional>
+
+#include "wick/dist/agreement.h"
+#include "wick/dist/bucketer.h"
+#include "wick/dist/parcel.h"
+#include "wick/tensor/grad_mode.h"
+#include "wick/tensor/modes.h"
+#include "wick/tensor/trace.h"
+
+namespace wick::dist {
+namespace {
+
+constexpr std::string_view op = "DataParallel";
+
+void set_no_sync(bool enabled) {
+  if (std::exchange(no_sync_mode(), enabled) != enabled) note_flip(&no_sync_mode());
+}
+
+}  // namespace
+
+NoSync::NoSync(bool enabled) : before_(no_sync_mode()) { set_no_sync(enabled); }
+
+NoSync::~NoSync() { set_no_sync(before_); }
+
+namespace detail {
+
+struct Replica::State {
+  void pack_buffers() { buffers.emplace(module.named_buffers()).take_in(); }
+
+  nn::Module& module;
+  World world;
+  std::shared_ptr<Bucketer> bucketer;
+  /// Empty if buffers are not broadcast.
+  std::optional<Parcel> buffers{};
+  bool is_accumulating = false;
+};
+
+Replica::Replica(nn::Module& module, World world, const DataParallelOptions& options) {
+  const BucketerOptions reduction{.caps = {options.first_bucket_cap_mb, options.bucket_cap_mb}};
+  reduction.check(op);
+  if (world.size() == 1) return;
+
+  const auto bucketer = std::make_shared<Bucketer>(op, world, reduction);
+  bucketer->add(module.named_parameters());
+  Parcel(module.named_parameters()).broadcast(world, 0);
+  state_ = std::make_shared<State>(State{module, std::move(world), bucketer});
+  if (!options.broadcast_buffers) return;
+  check_same_tensors(op, state_->world, module.named_buffers());
+  state_->pack_buffers();
+  state_->buffers->broadcast(state_->world, 0);
+}
+
+void Replica::before_forward() {
+  if (!state_ || !state_->buffers || !is_grad_enabled() || !state_->module.is_training()) return;
+  // As in PyTorch, only the first pass of an accumulation has one. A replay cannot know which it is.
+  if (std::exchange(state_->is_accumulating, no_sync_mode()) && !StorageLog::is_active()) return;
+  const trace::Span span("broadcast buffers");
+  if (!state_->buffers->fits()) state_->pack_buffers();
+  state_->buffers->broadcast(state_->world, 0);
+}
+
+}  // namespace detail
+}  // namespace wick::dist

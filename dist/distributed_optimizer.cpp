@@ -1,0 +1,113 @@
+#include "wick/dist/distributed_optimizer.h"
+
+#include <sstream>
+
+#include "wick/dist/agreement.h"
+#include "wick/dist/bucketer.h"
+#include "wick/dist/parcel.h"
+#include "wick/tensor/check.h"
+#include "wick/tensor/impl.h"
+#include "wick/tensor/layout.h"
+
+namespace wick::dist {
+namespace {
+
+constexpr std::string_view name = "DistributedOptimizer";
+
+void check_root(std::string_view op, const World& world, int64_t root_rank) {
+  if (root_rank < 0 || root_rank >= world.size())
+    fail(op, "root_rank is {}, but the ranks are 0 to {}", root_rank, world.size() - 1);
+}
+
+/// A line for each tensor, from which blank_state() makes its like.
+std::string outline(const StateDict& state) {
+  std::string text;
+  for (const auto& [key, tensor] : state) {
+    text += fmt::format("{} {}", static_cast<int>(tensor.dtype()), tensor.dim());
+    for (const int64_t size : tensor.shape()) text += fmt::format(" {}", size);
+    text += ' ' + key + '\n';
+  }
+  return text;
+}
+
+/// On the CPU, and not initialised.
+StateDict blank_state(const std::string& outline) {
+  StateDict state;
+  std::istringstream lines(outline);
+  for (int dtype = 0, rank = 0; lines >> dtype >> rank;) {
+    Shape shape;
+    for (int64_t size = 0; shape.size() < rank && lines >> size;) shape.push_back(size);
+    std::string key;
+    std::getline(lines.ignore(), key);
+    state.set(key, empty(shape, {.dtype = static_cast<DType>(dtype)}));
+  }
+  return state;
+}
+
+}  // namespace
+
+void broadcast_parameters(const StateDict& tensors, const World& world, int64_t root_rank) {
+  constexpr std::string_view op = "broadcast_parameters";
+  check_root(op, world, root_rank);
+  for (const auto& [key, tensor] : tensors) check_defined(op, {key, tensor});
+  if (world.size() == 1) return;
+  check_same_tensors(op, world, tensors);
+  Parcel(tensors).broadcast(world, root_rank);
+  for (const auto& [key, tensor] : tensors) mark_changed(tensor);
+}
+
+void broadcast_optimizer_state(optim::Optimizer& optimizer, const World& world, int64_t root_rank) {
+  check_root("broadcast_optimizer_state", world, root_rank);
+  if (world.size() == 1) return;
+  const StateDict own = optimizer.state_dict();
+  const StateDict state = blank_state(broadcast_text(world, outline(own), root_rank));
+  if (world.rank() == root_rank) {
+    for (const auto& [key, tensor] : own) copy_into(state.at(key), tensor);
+  }
+  Parcel(state).broadcast(world, root_rank);
+  // The root loads too, so that all ranks record their captured steps anew together.
+  optimizer.load_state_dict(state);
+}
+
+DistributedOptimizer::DistributedOptimizer(optim::Optimizer& optimizer, const World& world,
+                                           const DistributedOptimizerOptions& options)
+    : inner_(&optimizer) {
+  const BucketerOptions reduction{
+      {options.first_bucket_cap_mb, options.bucket_cap_mb}, options.op, options.gradient_predivide_factor};
+  reduction.check(name);
+  if (world.size() > 1) bucketer_ = std::make_shared<Bucketer>(name, world, reduction);
+  adopt_new_groups();
+}
+
+void DistributedOptimizer::adopt_new_groups() {
+  if (!bucketer_) return;
+  StateDict added;
+  for (int64_t group = adopted_groups_; group < inner_->group_count(); ++group) {
+    for (size_t i = 0; const Tensor& param : inner_->params(group))
+      added.set(fmt::format("parameter {} of group {}", i++, group), param);
+  }
+  bucketer_->add(added);
+  adopted_groups_ = inner_->group_count();
+}
+
+void DistributedOptimizer::add_param_group(const optim::ParamGroup& group) {
+  inner_->add_param_group(group);
+  adopt_new_groups();
+}
+
+void DistributedOptimizer::synchronize() {
+  if (!bucketer_) return;
+  if (adopted_groups_ != inner_->group_count()) {
+    fail(name, "group {} was added to the optimiser inside, but must be added to this one to be reduced",
+         adopted_groups_);
+  }
+  bucketer_->synchronize();
+}
+
+void DistributedOptimizer::step() {
+  synchronize();
+  inner_->step();
+  if (bucketer_) bucketer_->note_step();
+}
+
+}  // namespace wick::dist

@@ -1,0 +1,37 @@
+// Tensors of any types, broadcast as one block of bytes.
+#pragma once
+
+#include <vector>
+
+#include "wick/dist/world.h"
+#include "wick/tensor/state_dict.h"
+
+namespace wick::dist {
+
+/// The size of a tensor's place in a flat buffer. cuDNN and cuBLASLt are slower or wrong on less alignment.
+int64_t padded_bytes(const Tensor& tensor);
+
+class Parcel {
+ public:
+  /// There is a block for each device that the tensors are on.
+  explicit Parcel(const StateDict& tensors);
+
+  /// Moves into the blocks each tensor whose memory nothing else sees, so that broadcast() need not copy it.
+  void take_in();
+  /// False once a tensor has changed its type, device or shape.
+  bool fits() const;
+  /// Gives every rank the values of `root`. It counts as no change in place, so saved tensors stay usable.
+  void broadcast(const World& world, int64_t root) const;
+
+ private:
+  struct Item {
+    Tensor tensor;
+    /// Row-major, with a version of its own.
+    Tensor place;
+  };
+
+  std::vector<Tensor> blocks_;
+  std::vector<Item> items_;
+};
+
+}  // namespace wick::dist

@@ -1,0 +1,30 @@
+// Batch norm over a batch of which other processes hold parts.
+#pragma once
+
+#include <memory>
+
+#include "wick/ops/batch_norm.h"
+
+namespace wick {
+
+/// The processes that share one layer's batches, this one included.
+struct BatchPeers {
+  BatchPeers() = default;
+  virtual ~BatchPeers() = default;
+  BatchPeers(const BatchPeers&) = delete;
+  BatchPeers& operator=(const BatchPeers&) = delete;
+
+  /// Everyone's `row` [n], as [processes, n].
+  virtual Tensor gather(const Tensor& row) const = 0;
+  /// Sums everyone's `tensor` in place.
+  virtual void add_up(const Tensor& tensor) const = 0;
+};
+
+/// batch_norm() with the statistics of the joined batch, in which this process's part may be of any size. The
+/// weight and bias get the gradients of that part. `peers` is null for a batch that is whole, and always is
+/// unless `options.training`.
+Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Tensor& x,
+                       const Tensor& running_mean, const Tensor& running_var, const BatchNormOptions& options,
+                       Activation activation);
+
+}  // namespace wick
