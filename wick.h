@@ -3,8 +3,10 @@
 
 #include "wick/autograd/function.h"
 #include "wick/autograd/grad.h"
+#include "wick/data/image_folder.h"
 #include "wick/data/loader.h"
 #include "wick/data/mnist.h"
+#include "wick/data/read_image.h"
 #include "wick/nn/activation.h"
 #include "wick/nn/basic.h"
 #include "wick/nn/batch_norm.h"

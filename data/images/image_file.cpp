@@ -1,7 +1,5 @@
 #include "wick/data/images/image_file.h"
 
-#include <cstring>
-
 namespace wick::data {
 namespace {
 
@@ -41,9 +39,8 @@ void ImageFile::refuse_as_cut() const { refuse("it is cut short, after {} bytes"
 void ImageFile::load(int64_t offset, int64_t count) {
   if (offset + count > size()) refuse_as_cut();
   const int64_t length = std::min(std::max(count, least_window), size() - offset);
-  auto window = std::make_unique_for_overwrite<char[]>(length + padding);
+  auto window = std::make_unique_for_overwrite<char[]>(length);
   read(offset, window.get(), length);
-  std::memset(window.get() + length, 0, padding);
   window_ = std::move(window);
   start_ = offset;
   end_ = offset + length;

@@ -11,9 +11,6 @@ namespace wick::data {
 
 class ImageFile : public io::InputFile {
  public:
-  /// So many zeros follow what whole() returns.
-  static constexpr int64_t padding = 8192;
-
   using InputFile::InputFile;
 
   /// Good until the next call. Throws if the file ends before them.

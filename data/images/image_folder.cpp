@@ -79,7 +79,7 @@ Survey survey_files(FolderIndex& index, bool skips) {
   if (std::ssize(reasons) == count)
     fail(op, "{}: {}. No image in the folder can be read", index.paths[first], first_reason);
   if (!skips) {
-    fail(op, "{}: {}. The first check found {} of {} images bad. {}", index.paths[first], first_reason,
+    fail(op, "{}: {}. Found bad so far: {} of {} images. {}", index.paths[first], first_reason,
          reasons.size(), count, way_out);
   }
   std::vector<int64_t> bad;

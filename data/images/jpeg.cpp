@@ -114,11 +114,7 @@ class Decoder {
 
   void start(const ImageHeader& header) {
     jpeg_create_decompress(&info_);
-    // The fast Huffman decoder gives way to a slow one some kilobytes before the end of its input, which is
-    // half of a small photo. It never passes a marker, so after the last one the padding can count as input.
-    const std::string_view bytes = file_.whole();
-    const size_t padding = bytes.ends_with(end_of_image) ? ImageFile::padding : 0;
-    jpeg_mem_src(&info_, unsigned_data(bytes), bytes.size() + padding);
+    jpeg_mem_src(&info_, unsigned_data(file_.whole()), file_.size());
     while (jpeg_read_header(&info_, FALSE) == JPEG_HEADER_TABLES_ONLY) {
     }
     if (info_.image_height != header.height || info_.image_width != header.width)
@@ -130,18 +126,17 @@ class Decoder {
 
   void read_rows(uint8_t* rgb) {
     const int64_t width = info_.output_width;
-    if (info_.out_color_space == JCS_CMYK) {
-      inks_.resize(width * 4);
-      for (uint8_t* row = inks_.data(); info_.output_scanline < info_.output_height; rgb += width * 3) {
-        jpeg_read_scanlines(&info_, &row, 1);
+    // To an aligned row, libjpeg's vector code writes past the cache and waits for memory. That costs more
+    // than a copy from an odd address.
+    row_.resize(1 + width * info_.output_components);
+    for (uint8_t* row = row_.data() + 1; info_.output_scanline < info_.output_height; rgb += width * 3) {
+      jpeg_read_scanlines(&info_, &row, 1);
+      if (info_.out_color_space == JCS_CMYK) {
         inks_to_rgb(row, width, rgb);
+      } else {
+        std::memcpy(rgb, row, width * 3);
       }
-      return;
     }
-    rows_.resize(info_.output_height);
-    for (size_t y = 0; y < rows_.size(); ++y) rows_[y] = rgb + y * width * 3;
-    for (JDIMENSION y = 0; y < info_.output_height;)
-      y += jpeg_read_scanlines(&info_, &rows_[y], info_.output_height - y);
   }
 
   ImageFile& file_;
@@ -149,8 +144,7 @@ class Decoder {
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};
   std::jmp_buf escape_{};
-  std::vector<uint8_t*> rows_;
-  std::vector<uint8_t> inks_;
+  std::vector<uint8_t> row_;
 };
 
 void decode(ImageFile& file, const ImageHeader& header, uint8_t* rgb) { Decoder(file).run(header, rgb); }

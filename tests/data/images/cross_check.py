@@ -13,11 +13,11 @@ import numpy as np
 from torchvision.datasets import ImageFolder
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "fixtures"))
-from image_kinds import Kinds, pillow_pixels
+from image_kinds import Kinds, pillow_pixels  # type: ignore[import-not-found]
 
 SIZES = [(1, 1), (1, 37), (37, 1), (2, 3), (8, 8), (15, 17), (16, 32), (33, 31), (64, 100), (181, 179)]
-# Beside their order as bytes, Python's order of names depends on whether they are UTF-8.
-NAME_PARTS = [*map(os.fsencode, "a A b 1 10 2 - _ . é É 火 \uff21 🙂".split()), b" ", b"\n", b"\xe9", b"\xf0", b"\x80"]
+# Python sorts names by character, which is not the order of their bytes where some are not UTF-8.
+NAME_PARTS = [*map(os.fsencode, "aAb012-_. \néÉ火\uff21🙂"), b"\xe9", b"\xf0", b"\x80"]
 ENDINGS = [b".jpg", b".JPEG", b".Png", b".ppm", b".pgm", b".bmp", b".tif", b".tiff", b".webp", b".gif", b".txt", b""]
 
 
