@@ -3,3 +3,13 @@ target_sources(wick PRIVATE
   archive.cpp atomic_file.cpp cursor.cpp file.cpp input_file.cpp npy.cpp pickle.cpp pickle_objects.cpp safetensors.cpp
   safetensors_header.cpp selection.cpp stored_type.cpp)
 target_link_libraries(wick PRIVATE LibArchive::LibArchive ZLIB::ZLIB nlohmann_json::nlohmann_json)
+
+target_sources(wick PRIVATE download.cpp file_lock.cpp hub.cpp progress.cpp)
+target_link_libraries(wick PRIVATE OpenSSL::Crypto)
+if(WICK_HAS_CURL)
+  target_sources(wick PRIVATE http.cpp)
+  set_property(SOURCE http.cpp TARGET_DIRECTORY wick PROPERTY INCLUDE_DIRECTORIES ${WICK_CURL_INCLUDE})
+  target_link_libraries(wick PRIVATE ${WICK_CURL_LIBRARY})
+else()
+  target_sources(wick PRIVATE no_curl.cpp)
+endif()

@@ -1,6 +1,7 @@
 // Fetching a file over HTTP, so that it is either whole or absent.
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -13,9 +14,23 @@ struct Download {
   std::filesystem::path path{};
   /// "md5:HEX" or "sha256:HEX".
   std::string checksum{};
+  /// What the progress and the errors call it, if not the file's name.
+  std::string name{};
+  /// The lock file, if it is not to be beside `path`.
+  std::filesystem::path lock{};
+  /// A bearer token, for the servers in `urls` and not for those that they redirect to.
+  std::string token{};
+  /// How long a server may stay silent.
+  std::chrono::seconds patience{30};
+  /// Before the second try. It doubles before the third.
+  std::chrono::milliseconds pause{1000};
 };
 
-/// Of several processes that ask for one path, one fetches it and the others wait. `op` opens the errors.
+/// Does nothing if `path` has the checksum already. Of several processes that ask for one path, one fetches
+/// it and the others wait. `op` opens the errors.
 void download(const std::string& op, const Download& request);
+
+/// `url` as a message may show it.
+std::string without_password(std::string url);
 
 }  // namespace wick::io
