@@ -3,6 +3,7 @@
 
 #include "wick/autograd/function.h"
 #include "wick/autograd/grad.h"
+#include "wick/data/cifar.h"
 #include "wick/data/image_folder.h"
 #include "wick/data/loader.h"
 #include "wick/data/mnist.h"

@@ -1,31 +1,23 @@
-// MNIST, and sets in the same files such as Fashion-MNIST.
+// MNIST and Fashion-MNIST: grey images [1, 28, 28] in ten classes, held in memory as bytes.
 #pragma once
 
 #include <filesystem>
 
-#include "wick/data/dataset.h"
+#include "wick/data/image_dataset.h"
 
 namespace wick::data {
 
-enum class Split : uint8_t { train, test };
-
-/// A sample is a float32 image [1, 28, 28] of pixels / 255, and an int64 label from 0 to 9.
-class Mnist : public Dataset {
+class Mnist : public ImageDataset {
  public:
-  /// Reads the split's two IDX files, plain or gzipped, from `folder` or from where torchvision and Kaggle
-  /// put them under it.
-  Mnist(const std::filesystem::path& folder, Split split);
+  /// `path` is a folder with IDX files, Keras's mnist.npz or Kaggle's CSV files, a parent of it such as
+  /// torchvision's root, or the .npz or CSV file itself. Where there is only Fashion-MNIST, it reads that.
+  Mnist(const std::filesystem::path& path, Split split, const StandardSetOptions& options = {});
+};
 
-  int64_t size() const override;
-  Sample get(int64_t index) const override;
-  Batch get_batch(std::span<const int64_t> indices) const override;
-  std::string describe() const override;
-
- private:
-  std::filesystem::path images_path_;
-  // Bytes, as in the files.
-  Tensor images_;
-  Tensor labels_;
+class FashionMnist : public ImageDataset {
+ public:
+  /// It takes the same forms as Mnist.
+  FashionMnist(const std::filesystem::path& path, Split split, const StandardSetOptions& options = {});
 };
 
 }  // namespace wick::data

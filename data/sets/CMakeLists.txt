@@ -1,0 +1,2 @@
+target_sources(wick PRIVATE
+  catalogue.cpp cifar.cpp cifar_batch.cpp find.cpp idx.cpp mnist.cpp mnist_csv.cpp mnist_files.cpp open.cpp unpacker.cpp)

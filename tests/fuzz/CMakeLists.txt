@@ -12,3 +12,6 @@ function(wick_add_fuzzer name)
 endfunction()
 
 wick_add_fuzzer(image)
+wick_add_fuzzer(cifar)
+wick_add_fuzzer(idx)
+wick_add_fuzzer(mnist_csv)

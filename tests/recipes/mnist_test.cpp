@@ -137,7 +137,7 @@ TEST_F(WickMnist, ChecksEverythingBeforeTheFirstStep) {
   EXPECT_FALSE(std::filesystem::exists(dir / "out/sequential/metrics.jsonl"));
   EXPECT_EQ(read_file(dir / "out/module/metrics.jsonl"), "another run");
 
-  expect_failure({"--data", "absent"}, "found no train-images");
+  expect_failure({"--data", "absent"}, "found nothing in absent");
   expect_failure({"--model", "module", "--init", "absent"}, "absent");
   write_file(dir / "data/t10k-images-idx3-ubyte", "<html>");
   expect_failure({}, "HTML page");

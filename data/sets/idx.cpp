@@ -1,47 +1,16 @@
-#include "wick/data/idx.h"
-
-#include <zlib.h>
+#include "wick/data/sets/idx.h"
 
 #include <algorithm>
 #include <array>
-#include <memory>
 
+#include "wick/data/sets/unpacker.h"
 #include "wick/tensor/creation.h"
-#include "wick/tensor/io/input_file.h"
+#include "wick/tensor/io/archive.h"
 
 namespace wick::data {
 namespace {
 
-constexpr int64_t max_unpacked_bytes = int64_t{8} << 30;
-/// No deflate stream unpacks to more times its size.
-constexpr int64_t max_gzip_ratio = 1032;
 constexpr uint8_t unsigned_byte_code = 8;
-
-/// A file's bytes, unpacked if they are gzip's.
-class Unpacker {
- public:
-  Unpacker(const io::InputFile& file, const std::filesystem::path& path)
-      : file_(file), stream_(gzopen(path.c_str(), "rbe"), gzclose) {
-    if (!stream_) file_.refuse("{}", io::system_reason());
-  }
-
-  int64_t most_bytes() const { return file_.size() * (gzdirect(stream_.get()) != 0 ? 1 : max_gzip_ratio); }
-
-  /// Returns fewer than `bytes` only at the end.
-  int64_t read(void* destination, int64_t bytes) {
-    const size_t got = gzfread(destination, 1, bytes, stream_.get());
-    int status = Z_OK;
-    gzerror(stream_.get(), &status);
-    if (status == Z_ERRNO) file_.refuse("{}", io::system_reason());
-    if (status == Z_BUF_ERROR) file_.refuse("its gzip stream is cut short; fetch it again");
-    if (status != Z_OK) file_.refuse("its gzip stream is damaged; fetch it again");
-    return static_cast<int64_t>(got);
-  }
-
- private:
-  const io::InputFile& file_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> stream_;
-};
 
 Shape read_shape(const io::InputFile& file, Unpacker& bytes) {
   std::array<uint8_t, 4> word{};
@@ -58,7 +27,7 @@ Shape read_shape(const io::InputFile& file, Unpacker& bytes) {
     if (bytes.read(word.data(), 4) != 4) file.refuse("it is cut short inside its header; fetch it again");
     int64_t size = 0;
     for (const uint8_t byte : word) size = size * 256 + byte;
-    if (size > max_unpacked_bytes / extent) file.refuse("its header claims more than the limit of 8 GiB");
+    if (size > io::max_unpacked_bytes / extent) file.refuse("its header claims more than the limit of 8 GiB");
     extent *= std::max<int64_t>(size, 1);
     shape.push_back(size);
   }
@@ -69,7 +38,7 @@ Shape read_shape(const io::InputFile& file, Unpacker& bytes) {
 
 Tensor read_idx(const std::string& op, const std::filesystem::path& path) {
   const io::InputFile file(op, path);
-  Unpacker bytes(file, path);
+  Unpacker bytes(file);
   const Shape shape = read_shape(file, bytes);
 
   const auto refuse_cut = [&] {

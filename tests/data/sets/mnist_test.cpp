@@ -1,16 +1,17 @@
 #include "wick/data/mnist.h"
 
 #include <gmock/gmock.h>
-#include <zlib.h>
 
 #include "tests/data/idx_bytes.h"
+#include "tests/data/sets/set_files.h"
+#include "tests/fuzz/seed.h"
 #include "tests/support/expect.h"
-#include "tests/support/files.h"
 #include "wick/tensor/creation.h"
 
 namespace wick::test {
 namespace {
 
+using data::FashionMnist;
 using data::Mnist;
 using data::Split;
 using testing::ElementsAre;
@@ -29,22 +30,31 @@ std::string images() {
 
 std::string labels() { return idx_bytes({3}, {7, 0, 9}); }
 
-std::string gzip(const std::string& content) {
-  const TempDir dir;
-  gzFile file = gzopen((dir / "packed").c_str(), "wb");
-  gzfwrite(content.data(), 1, content.size(), file);
-  gzclose(file);
-  return read_file(dir / "packed");
+std::vector<int64_t> all_labels(const data::ImageDataset& set) { return set.targets().to_vector<int64_t>(); }
+
+/// A training split of black images.
+Files with_labels(const std::string& values) {
+  const auto count = static_cast<uint32_t>(values.size());
+  return {{images_name, idx_bytes({count, 28, 28}, std::string(values.size() * pixels, 0))},
+          {labels_name, idx_bytes({count}, values)}};
 }
 
-std::vector<int64_t> all_labels(const Mnist& set) {
-  return set.get_batch(std::vector<int64_t>{0, 1, 2})[1].to_vector<int64_t>();
+std::string npy(const std::string& type, const std::string& shape, const std::string& values) {
+  std::string header = "{'descr': '" + type + "', 'fortran_order': False, 'shape': " + shape + ", }";
+  header.resize(117, ' ');
+  return std::string("\x93NUMPY\x01\0\x76\0", 10) + header + "\n" + values;
+}
+
+Files keras_arrays() {
+  return {{"x_train.npy", npy("|u1", "(3, 28, 28)", images().substr(16))},
+          {"y_train.npy", npy("|u1", "(3,)", {7, 0, 9})},
+          {"x_test.npy", npy("|u1", "(1, 28, 28)", std::string(pixels, 0))},
+          {"y_test.npy", npy("<i2", "(1,)", {4, 0})}};
 }
 
 struct MnistFolder : testing::Test {
   void write(const std::string& image_bytes, const std::string& label_bytes) const {
-    write_file(dir / images_name, image_bytes);
-    write_file(dir / labels_name, label_bytes);
+    write_files(dir.path(), {{images_name, image_bytes}, {labels_name, label_bytes}});
   }
 
   void expect_refused(const std::string& text) const {
@@ -120,6 +130,57 @@ TEST(MnistNames, EverySpellingAndFolderIsFoundPlainOrGzipped) {
   }
 }
 
+TEST_F(MnistFolder, GivesEachSetOfOneRootItsOwn) {
+  write_files(dir / "MNIST/raw", with_labels({1}));
+  expect_error([&] { FashionMnist(dir.path(), Split::train); }, "under FashionMNIST/raw");
+  write_files(dir / "FashionMNIST/raw", with_labels({2}));
+  write_files(dir.path(), with_labels({3}));
+  const Mnist digits(dir.path(), Split::train);
+  const FashionMnist clothes(dir.path(), Split::train);
+  EXPECT_THAT(all_labels(digits), ElementsAre(1));
+  EXPECT_THAT(all_labels(clothes), ElementsAre(2));
+  EXPECT_EQ(digits.classes().at(9), "9 - nine");
+  EXPECT_EQ(clothes.classes().at(9), "Ankle boot");
+}
+
+TEST_F(MnistFolder, KnowsTheRealSetsByTheirFirstLabels) {
+  write_files(dir.path(), with_labels({9, 0, 0, 3, 0, 2, 7, 2, 5, 5, 0, 9, 5}));
+  EXPECT_EQ(Mnist(dir.path(), Split::train).classes().at(1), "Trouser");
+  write_files(dir.path(), with_labels({5, 0, 4, 1, 9, 2, 1, 3, 1, 4, 3, 5, 3}));
+  expect_error([&] { FashionMnist(dir.path(), Split::train); }, "it holds MNIST's digits");
+}
+
+TEST_F(MnistFolder, ReadsKerassFolder) {
+  write_file(dir / "mnist.npz", zip(keras_arrays()));
+  write_files(dir / "fashion-mnist", with_labels({2}));
+  for (const std::filesystem::path& path : {dir.path(), dir / "mnist.npz"}) {
+    EXPECT_THAT(all_labels(Mnist(path, Split::train)), ElementsAre(7, 0, 9));
+    EXPECT_THAT(all_labels(Mnist(path, Split::test)), ElementsAre(4));
+    EXPECT_EQ(Mnist(path, Split::train, {.transform = {}}).get(1)[0].to_vector<uint8_t>()[1],
+              (pixels + 1) % 256);
+  }
+  EXPECT_THAT(all_labels(FashionMnist(dir.path(), Split::train)), ElementsAre(2));
+}
+
+TEST_F(MnistFolder, SaysWhatIsWrongWithAnNpz) {
+  const auto expect_array_refused = [&](const char* name, const std::string& bytes,
+                                        const std::string& cause) {
+    Files arrays = keras_arrays();
+    arrays[name] = bytes;
+    write_file(dir / "mnist.npz", zip(arrays));
+    expect_refused(cause);
+  };
+  expect_array_refused("x_train.npy", npy("<f4", "(1, 28, 28)", std::string(4 * pixels, 0)),
+                       "mnist.npz (x_train): its pixels are float32");
+  expect_array_refused("y_train.npy", npy("<f4", "(3,)", std::string(12, 0)), "its labels are float32");
+  expect_array_refused("y_train.npy", npy("|i1", "(3,)", "\1\xff\1"), "sample 1 has the label -1");
+  expect_array_refused("y_train.npy", npy("|u1", "(1,)", "\1"), "mnist.npz (y_train) has 1 labels");
+  write_file(dir / "mnist.npz", zip({{"train.csv", ""}}));
+  expect_refused("it lacks the arrays x_train and y_train");
+  write_file(dir / "mnist.npz", zip(keras_arrays()).substr(0, 300));
+  expect_refused("cut short");
+}
+
 TEST_F(MnistFolder, NeverTakesTheSplitsFromDifferentSets) {
   write_file(dir / "MNIST/raw" / images_name, images());
   write_file(dir / "FashionMNIST/raw/t10k-images-idx3-ubyte", images());
@@ -132,8 +193,9 @@ TEST_F(MnistFolder, ListsWhatWasSoughtAndWhatIsThere) {
   expect_error([&] { Mnist(dir / "absent", Split::train); }, "No such file or directory");
   expect_refused("it is empty");
   for (char name = 'a'; name <= 'l'; ++name) write_file(dir / std::string(1, name), "");
-  expect_refused("found no train-images-idx3-ubyte[.gz] and train-labels-idx1-ubyte[.gz] in " +
-                 dir.path().string());
+  expect_refused("found nothing in " + dir.path().string());
+  expect_refused(
+      "train-images-idx3-ubyte[.gz] and train-labels-idx1-ubyte[.gz], or mnist.npz, or [mnist_]train.csv");
   expect_refused("it holds a, b, c, d, e, f, g, h, i, j, and 2 more");
   write_file(dir / images_name, images());
   expect_refused("train-labels-idx1-ubyte[.gz] is missing");
@@ -177,6 +239,18 @@ TEST_F(MnistFolder, RefusesLabelsThatDoNotFit) {
   expect_refused("has 3 images, but " + (dir / labels_name).string() + " has 2 labels");
   write(images(), idx_bytes({3}, {1, 10, 2}));
   expect_refused("sample 1 has the label 10");
+}
+
+TEST_F(MnistFolder, ChangedBytesGiveASetOrAnError) {
+  const auto read = [&](const std::string& bytes) {
+    write(bytes, labels());
+    EXPECT_EQ(Mnist(dir.path(), Split::train).size(), 3);
+  };
+  for (const std::string& bytes : {images(), gzip(images())}) {
+    EXPECT_GE(count_refused_mutations(bytes, read), 100);
+    offer_seed("idx", bytes);
+  }
+  offer_seed("idx", labels());
 }
 
 }  // namespace

@@ -1,0 +1,62 @@
+#include "wick/data/sets/open.h"
+
+#include "wick/data/sets/find.h"
+#include "wick/tensor/check.h"
+#include "wick/tensor/io/download.h"
+#include "wick/tensor/io/file_lock.h"
+#include "wick/tensor/io/text.h"
+
+namespace wick::data {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<std::string> urls_of(const StandardSet& set, const RemoteFile& file) {
+  // A mirror is laid out as a root is, since MNIST's and Fashion-MNIST's files have the same names.
+  const std::string chosen(io::trimmed(io::environment("WICK_DATA_MIRROR"), "/ "));
+  if (!chosen.empty()) return {chosen + "/" + file.path.string()};
+  std::vector<std::string> urls = set.mirrors;
+  for (std::string& url : urls) url += file.path.filename().string();
+  return urls;
+}
+
+/// Null if a download is called for: there is nothing, or only a cut or damaged download. What the user has
+/// put elsewhere is never passed over in silence.
+std::shared_ptr<const ImageSource> read_if_whole(const StandardSet& set, const SetReader& reader,
+                                                 const fs::path& root) {
+  const std::optional<fs::path> place = reader.find(root);
+  if (!place) return nullptr;
+  try {
+    return reader.read(*place);
+  } catch (const Error&) {
+    if (*place != root / set.folder && *place != root / set.files.front().path) throw;
+    return nullptr;
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const ImageSource> open_set(const StandardSet& set, const SetReader& reader,
+                                            const fs::path& path, bool download) {
+  if (path.empty()) fail(set.name, "the path is empty; the current folder is \".\"");
+  if (is_file(path)) return reader.read(path);
+  if (!download) {
+    if (const std::optional<fs::path> place = reader.find(path)) return reader.read(*place);
+    fail(set.name, "found nothing in {}: it {}. It should hold {}. The option `download` fetches the set",
+         path.string(), describe_contents(path), reader.sought());
+  }
+
+  // Before the lock too, which a folder that is read-only would refuse.
+  if (auto source = read_if_whole(set, reader, path)) return source;
+  const io::FileLock lock(set.name, path / ("." + set.name + ".lock"));
+  if (auto source = read_if_whole(set, reader, path)) return source;
+  for (const RemoteFile& file : set.files) {
+    io::download(set.name,
+                 {.urls = urls_of(set, file), .path = path / file.path, .checksum = "md5:" + file.md5});
+    io::make_folders(set.name, path / set.folder);
+    reader.unpack(path / file.path, path / set.folder);
+  }
+  return reader.read(path / set.folder);
+}
+
+}  // namespace wick::data
