@@ -64,9 +64,10 @@ TEST_P(Nccl, ACapturedStepReplaysItsCollectives) {
     });
     const auto size = static_cast<double>(world.size());
     for (int i = 0; i < 5; ++i) {
-      // A plain call that is still in flight keeps its place before the replay.
+      // A plain call that is still in flight keeps its place before the replay, waited for or not.
       const Tensor plain = filled(world, i);
       const dist::Work work = world.all_reduce(plain, {.async_op = true});
+      if (world.rank() == 0) work.wait();
       const Tensor result = step(filled(world, static_cast<double>(i + world.rank())));
       expect_all(result, 2 * i * size + size * (size - 1) + i + size);
       work.wait();
