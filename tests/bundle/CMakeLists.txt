@@ -24,7 +24,13 @@ endif()
 
 get_property(recipes DIRECTORY ${PROJECT_SOURCE_DIR}/recipes PROPERTY BUILDSYSTEM_TARGETS)
 # They share one copy of the library, which is most of the size of each.
-set(programs tensor_tests ops_tests nn_tests optim_tests cuda_tests wick-device wick-bench ${recipes})
+set(programs tensor_tests ops_tests nn_tests optim_tests cuda_tests transforms_tests wick-device wick-bench ${recipes})
+# These need NCCL or Gloo.
+foreach(program nccl_tests parallel_tests)
+  if(TARGET ${program})
+    list(APPEND programs ${program})
+  endif()
+endforeach()
 set_target_properties(wick ${programs} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
 # The old kind of search path also serves the libraries' own needs, and comes before LD_LIBRARY_PATH.
 set_property(TARGET wick ${programs} APPEND PROPERTY LINK_OPTIONS LINKER:--disable-new-dtags)
@@ -33,7 +39,7 @@ set(in_bundle COMPONENT bundle EXCLUDE_FROM_ALL)
 install(TARGETS wick ${programs} RUNTIME_DEPENDENCY_SET libraries
         RUNTIME DESTINATION bin ${in_bundle} LIBRARY DESTINATION lib ${in_bundle})
 install(RUNTIME_DEPENDENCY_SET libraries DESTINATION lib ${in_bundle}
-        PRE_EXCLUDE_REGEXES "^lib(c|m|mvec|dl|rt|pthread)\\.so" "^ld-linux" "^libcu(dnn|blas)")
+        PRE_EXCLUDE_REGEXES "^lib(c|m|mvec|dl|rt|pthread)\\.so" "^ld-linux" "^libcu(dnn|blas)" "^libnccl")
 install(FILES host.py jobs.py programs.py run.py session.py suites.py DESTINATION . ${in_bundle})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/bench DESTINATION . ${in_bundle}
         FILES_MATCHING PATTERN *.py PATTERN kernels EXCLUDE PATTERN __pycache__ EXCLUDE)

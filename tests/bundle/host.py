@@ -13,7 +13,8 @@ from jobs import Job
 from session import Finding, Session, Verdict, fenced, table
 
 # All that a program may load from outside the bundle: glibc and NVIDIA's libraries.
-HOST_LIBRARIES = re.compile(r"lib(c|m|mvec|dl|rt|pthread|cudnn\w*|cublas\w*)\.so|ld-linux")
+HOST_LIBRARIES = re.compile(r"lib(c|m|mvec|dl|rt|pthread|cudnn\w*|cublas\w*|nccl)\.so|ld-linux")
+PIP_FOLDERS = ("cudnn", "nccl", "cu13")
 TORCH_VERSIONS = (
     "import torch; print(torch.__version__, 'CUDA', torch.version.cuda, 'cuDNN', torch.backends.cudnn.version())"
 )
@@ -27,7 +28,7 @@ def library_path() -> str:
     """PyTorch's libraries come first if they are for CUDA 13, so that both sides of a comparison use the same."""
     package = importlib.util.find_spec("nvidia")
     roots = map(Path, package.submodule_search_locations or []) if package else []
-    folders = [root / name / "lib" for root in roots if (root / "cu13").is_dir() for name in ("cudnn", "cu13")]
+    folders = [root / name / "lib" for root in roots if (root / "cu13").is_dir() for name in PIP_FOLDERS]
     folders += [Path(folder) for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if folder]
     folders += [toolkit / name for toolkit in toolkits() for name in ("lib64", "lib")]
     return ":".join(str(folder) for folder in folders if folder.is_dir())
@@ -64,9 +65,9 @@ def check_libraries(session: Session) -> Finding:
     faults = {f"{trace.job.name} {trace.problem}" for trace in traces if trace.problem}
     faults.update(stray for trace in traces for stray in stray_libraries(trace.output, session.bundle))
     if faults:
-        advice = "cuDNN 9 and cuBLASLt 13 are sought beside PyTorch, on LD_LIBRARY_PATH and in CUDA_HOME."
+        advice = "cuDNN 9, cuBLASLt 13 and NCCL 2 are sought beside PyTorch, on LD_LIBRARY_PATH and in CUDA_HOME."
         return Finding(Verdict.FAILED, "; ".join(sorted(faults)), advice)
-    nvidia = {line for trace in traces for line in re.findall(r"libcu\S+ => \S+", trace.output)}
+    nvidia = {line for trace in traces for line in re.findall(r"lib(?:cu|nccl)\S+ => \S+", trace.output)}
     summary = f"{len(programs)} programs load only the bundle's libraries, glibc and NVIDIA's"
     return Finding(Verdict.PASSED, summary, fenced("\n".join(sorted(nvidia))))
 

@@ -28,6 +28,8 @@ ON_GPU = [
     Stage("Device description", 15, host.describe_device),
     Stage("Tests", 120, suites.run_on_gpu),
     Stage("Graph replay against eager", 40, suites.replay_graphs),
+    Stage("Collectives", 90, partial(suites.run_on_ranks, suite=suites.COLLECTIVES)),
+    Stage("Data-parallel training", 60, partial(suites.run_on_ranks, suite=suites.DATA_PARALLEL)),
     Stage("Kernel benchmarks", 80, programs.benchmark_gpu),
     Stage("Parity with the twins", 110, partial(programs.compare, check="parity", device="cuda")),
     Stage("Speed beside the twins", 100, partial(programs.compare, check="speed", device="cuda")),

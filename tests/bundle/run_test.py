@@ -100,10 +100,19 @@ class Stages(InBundle):
 \tlibfmt.so.9 => /usr/lib/libfmt.so.9 (0x3)
 \tlibcudnn.so.9 => not found
 \tlibcublasLt.so.13 => /opt/libcublasLt.so.13 (0x4)
+\tlibnccl.so.2 => /opt/libnccl.so.2 (0x6)
 \tlibc.so.6 => /lib/libc.so.6 (0x5)
 """
         strays = ["libfmt.so.9 => /usr/lib/libfmt.so.9", "libcudnn.so.9 => not found"]
         self.assertEqual(host.stray_libraries(trace, self.folder), strays)
+
+    def test_the_tests_on_ranks_run_if_the_bundle_has_them(self):
+        self.assertEqual(suites.run_on_ranks(self.session(), suites.COLLECTIVES).verdict, Verdict.SKIPPED)
+        program = self.folder / "bin" / "nccl_tests"
+        program.write_text("#!/bin/sh\necho '[ RUN      ] Nccl.A/2'; echo '[       OK ] Nccl.A/2'\n")
+        program.chmod(0o755)
+        self.assertEqual(suites.run_on_ranks(self.session(), suites.COLLECTIVES).verdict, Verdict.PASSED)
+        self.assertEqual(suites.run_on_ranks(self.session(), suites.DATA_PARALLEL).verdict, Verdict.SKIPPED)
 
     def test_the_rows_before_a_benchmark_was_stopped_are_kept(self):
         rows = [{"name": f"cuda/op/{name}/manual_time", "real_time": 2, "bytes": 3e9} for name in ("fp32", "bf16")]

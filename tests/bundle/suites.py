@@ -16,22 +16,28 @@ class Suite:
     shards: int = 1
 
 
-# Every test of this program needs a GPU. Elsewhere, those that do have a target such as cuda_float32 in their names.
-GPU_PROGRAM = "cuda_tests"
+# Every test of these programs needs a GPU. Elsewhere, those that do have a target such as cuda_float32 in their names.
+GPU_PROGRAMS = ("cuda_tests", "nccl_tests")
 
 SUITES = [
     Suite("ops_tests", shards=7),
     Suite("nn_tests", shards=3),
     Suite("optim_tests"),
     Suite("tensor_tests"),
-    Suite(GPU_PROGRAM, "*-Graph.*", shards=4),
+    Suite("transforms_tests"),
+    Suite("cuda_tests", "*-Graph.*", shards=4),
 ]
-GRAPHS = [Suite(GPU_PROGRAM, "Graph.*", shards=4)]
+GRAPHS = [Suite("cuda_tests", "Graph.*", shards=4)]
+# Each of these tests starts its own ranks, which take turns on one card if there are too few.
+COLLECTIVES = Suite("nccl_tests", shards=3)
+DATA_PARALLEL = Suite("parallel_tests", "*/cuda_*", shards=4)
+DATA_PARALLEL_ON_CPU = Suite("parallel_tests", "JoinedBatch.*/cpu_2")
 # Each of Wick's own kernels, and cuDNN's and cuBLASLt's calls, on small tensors.
 MEMCHECK = [
     Suite("ops_tests", "*/cuda_float32:*/cuda_bfloat16", shards=12),
     Suite("optim_tests", "*/cuda_float32", shards=2),
     Suite("tensor_tests", "*/cuda_float32", shards=2),
+    Suite("transforms_tests", "*/cuda_float32", shards=2),
 ]
 # The kernels that use shared memory.
 RACECHECK = [
@@ -60,7 +66,7 @@ def judge(runs: Mapping[str, Sequence[Outcome]], gpu: bool) -> Finding:
     for program, shards in runs.items():
         tests = [test for shard in shards for test in read_tests(shard.output)]
         passed = [name for name, ending, _ in tests if ending == "OK"]
-        on_gpu = [name for name in passed if gpu and (program == GPU_PROGRAM or "/cuda_" in name)]
+        on_gpu = [name for name in passed if gpu and (program in GPU_PROGRAMS or "/cuda_" in name)]
         failed = [test for test in tests if test[1] in ("FAILED", "UNFINISHED")]
         rows.append((program, len(passed), len(on_gpu), len(failed), len(tests) - len(passed) - len(failed)))
         failures += [(f"{name}: {ending.lower()}", printed) for name, ending, printed in failed]
@@ -101,8 +107,9 @@ def run_suites(
 
 
 def run_on_cpu(session: Session) -> Finding:
-    in_float32 = [replace(suite, filter="*/cpu_float32") for suite in SUITES if suite.program != GPU_PROGRAM]
-    return judge(run_suites(session, in_float32), gpu=False)
+    in_float32 = [replace(suite, filter="*/cpu_float32") for suite in SUITES if suite.program not in GPU_PROGRAMS]
+    on_ranks = [DATA_PARALLEL_ON_CPU] if session.program(DATA_PARALLEL_ON_CPU.program).exists() else []
+    return judge(run_suites(session, in_float32 + on_ranks), gpu=False)
 
 
 def run_on_gpu(session: Session) -> Finding:
@@ -111,6 +118,12 @@ def run_on_gpu(session: Session) -> Finding:
 
 def replay_graphs(session: Session) -> Finding:
     return judge(run_suites(session, GRAPHS), gpu=True)
+
+
+def run_on_ranks(session: Session, suite: Suite) -> Finding:
+    if not all(session.program(needed.program).exists() for needed in (COLLECTIVES, suite)):
+        return Finding(Verdict.SKIPPED, "The bundle was built without NCCL or Gloo")
+    return judge(run_suites(session, [suite], NCCL_DEBUG="WARN"), gpu=True)
 
 
 def sanitize(session: Session, suites: Sequence[Suite], options: Sequence[str], **variables: str) -> Finding:

@@ -32,7 +32,7 @@ std::vector<Job> jobs(const std::vector<int64_t>& cpu_sizes, const std::vector<i
   std::vector<Job> all;
   for (const int64_t ranks : cpu_sizes) all.push_back({ranks});
   for (const int64_t ranks : gpu_sizes) {
-    if (WICK_HAS_NCCL && ranks <= cuda::device_count()) all.push_back({ranks, true});
+    if (WICK_HAS_NCCL && cuda::device_count() > 0) all.push_back({ranks, true});
   }
   return all;
 }
