@@ -62,7 +62,7 @@ Process::Process(const Command& command) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) fail("launch", "cannot make a pipe: {}", io::system_reason());
   const io::Descriptor low_end(ends[0]);
-  lifeline_ = io::Descriptor(ends[1]);
+  tether_ = io::Descriptor(ends[1]);
   // Above the numbers that scripts take for their own redirections.
   const io::Descriptor far_end(fcntl(low_end.get(), F_DUPFD_CLOEXEC, 100));
   // When the pipe's last writer goes, the kernel signals the owner of its reading end. Unlike
@@ -92,7 +92,7 @@ std::optional<Ending> Process::ending() const {
 }
 
 bool Process::is_gone() const {
-  pollfd no_readers{lifeline_.get(), 0, 0};
+  pollfd no_readers{tether_.get(), 0, 0};
   return ending() && poll(&no_readers, 1, 0) > 0;
 }
 

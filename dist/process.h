@@ -51,7 +51,7 @@ class Process {
  private:
   pid_t id_ = 0;
   /// The writing end of a pipe, whose other end all those programs inherit. Nothing is ever written.
-  io::Descriptor lifeline_{-1};
+  io::Descriptor tether_{-1};
 };
 
 }  // namespace wick::dist

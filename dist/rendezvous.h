@@ -24,6 +24,8 @@ struct Rendezvous {
   std::string prefix;
   /// Keeps the store running, if this process is the one that serves it.
   std::shared_ptr<void> server;
+  /// A connection that is only held open, since a server stays while it has clients.
+  std::shared_ptr<void> presence{};
 };
 
 /// Empty for a lone process, or a job of one rank. Otherwise it returns once every rank has called it, each

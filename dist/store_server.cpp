@@ -84,14 +84,16 @@ class StoreServer::Loop {
       const ssize_t count = recv(socket.get(), buffer, sizeof(buffer), 0);
       if (count <= 0) return count < 0 && would_block();
       conversation.received.append(buffer, count);
-    } else {
-      const std::string& bytes = conversation.to_send;
-      const ssize_t count = send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-      if (count < 0) return would_block();
-      conversation.to_send.erase(0, count);
     }
     try {
-      table_.serve(conversation);
+      do {
+        table_.serve(conversation);
+        const std::string& bytes = conversation.to_send;
+        if (bytes.empty()) break;
+        const ssize_t count = send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+        if (count < 0) return would_block();
+        conversation.to_send.erase(0, count);
+      } while (conversation.to_send.empty());
       return true;
     } catch (const std::exception&) {
       // The protocol has no way to report an error.

@@ -180,7 +180,7 @@ TEST(Launch, RankZeroServesWhereNobodyElseDoes) {
     const Line one("env " + variables + R"(1 "$PROBE" meet one)");
     const Line zero("env " + variables + R"(0 "$PROBE" meet zero)");
     EXPECT_THAT(zero.out(), ElementsAre(met(0, 2, "zero")));
-    EXPECT_THAT(one.out(), ElementsAre(met(1, 2, "zero")));
+    EXPECT_THAT(one.out(), ElementsAre(met(1, 2, "zero"))) << one.errors();
   }
 }
 

@@ -154,7 +154,9 @@ class Launchers(unittest.TestCase):
         for host, own, other in ((first, 1, 2), (second, 2, 1)):
             names = self.folder / f"hosts{own}"
             names.write_text(f"127.0.0.1 localhost\n127.0.1.1 node{own}\n10.0.0.{other} node{other}\n")
-            script = 'mount --bind "$0" /etc/hosts; ip address add "$1" dev wire; ip link set wire up; ip link set lo up'
+            script = (
+                'mount --bind "$0" /etc/hosts; ip address add "$1" dev wire; ip link set wire up; ip link set lo up'
+            )
             subprocess.run(words([*host, "sh", "-ec", script, names, f"10.0.0.{own}/24"]), check=True)
         return first, second
 

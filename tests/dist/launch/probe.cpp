@@ -29,6 +29,8 @@ void meet(const std::string& word) {
   const auto job = dist::find_job(timeout);
   if (!job) return say("alone " + word);
   const dist::Placement& place = job->placement;
+  // Rank 0 has finished by then, so the store must outlive its need of it.
+  if (place.rank != 0) std::this_thread::sleep_for(50ms);
   dist::Store store(job->store, job->prefix, timeout);
   if (place.rank == 0) store.set("word", word);
   say(fmt::format("rank {}/{} local {}/{} at {} heard {}", place.rank, place.size, place.local_rank,

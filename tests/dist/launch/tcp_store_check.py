@@ -3,7 +3,7 @@
 import socket
 import subprocess
 import sys
-import time
+import threading
 from datetime import timedelta
 
 from torch.distributed import DistStoreError, TCPStore
@@ -22,15 +22,16 @@ def pytorch_server(use_libuv):
     """Left to itself, it would listen on every interface."""
     listener = socket.create_server((HOST, 0))
     port = listener.getsockname()[1]
-    return TCPStore(HOST, port, is_master=True, timeout=TIMEOUT, master_listen_fd=listener.detach(), use_libuv=use_libuv)
+    return TCPStore(
+        HOST, port, is_master=True, timeout=TIMEOUT, master_listen_fd=listener.detach(), use_libuv=use_libuv
+    )
 
 
 def check_wicks_client(server):
     with probe("call", str(server.port)) as client:
 
-        def call(line, meanwhile=lambda: None):
+        def call(line):
             client.stdin.write(line + "\n")
-            meanwhile()
             return client.stdout.readline().strip()
 
         long_value = "x" * 3_000_000
@@ -39,7 +40,8 @@ def check_wicks_client(server):
         assert call("get long 0") == long_value
         assert call("get late 0") == "nothing"
         assert call("get late 0.05") == "nothing"
-        assert call("get late 60", lambda: (time.sleep(0.1), server.set("probe/late", "here"))) == "here"
+        threading.Timer(0.1, server.set, ["probe/late", "here"]).start()
+        assert call("get late 60") == "here"
         assert [call("set_once cause first"), call("set_once cause second")] == ["first", "first"]
         assert server.add("probe/count", 2**40) == 2**40
         assert call("add count -1") == str(2**40 - 1)
