@@ -1,17 +1,87 @@
 #include "wick/tensor/io/file.h"
 
+#include <bit>
+
+#include "wick/tensor/io/npy.h"
 #include "wick/tensor/io/safetensors.h"
+#include "wick/tensor/io/text.h"
+#include "wick/tensor/io/torch_file.h"
 
 namespace wick {
+namespace {
+
+bool is_utf8(std::string_view text) {
+  for (size_t i = 0; i < text.size();) {
+    const auto lead = static_cast<uint8_t>(text[i++]);
+    const int length = std::countl_one(lead);
+    if (length == 0) continue;
+    if (length == 1 || length > 4) return false;
+    uint32_t code = lead & (0x7fU >> length);
+    for (int more = length - 1; more > 0; --more) {
+      if (i == text.size() || (text[i] & 0xc0) != 0x80) return false;
+      code = (code << 6U) | (text[i++] & 0x3fU);
+    }
+    const uint32_t least = length == 2 ? 0x80 : 1U << (5 * length - 4);
+    if (code < least || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return false;
+  }
+  return true;
+}
+
+StateDict read_any_format(const io::InputFile& file, const LoadFileOptions& options) {
+  io::Selection selection(options.key);
+  // It goes first because its header's length may look like another format's mark.
+  if (io::is_safetensors(file)) return io::read_safetensors(file, selection);
+  if (io::is_npz(file)) return io::read_npz(file, selection);
+  if (io::is_torch(file)) return io::read_torch(file, selection);
+  if (file.head(2) == "\x1f\x8b") file.refuse("it is compressed with gzip; unpack it first");
+  if (!io::is_npy(file)) file.refuse_format("a safetensors, PyTorch or NumPy file");
+  selection.offer(io::lone_name, [&] { return io::read_npy(io::Cursor(file)); });
+  return selection.finish(file);
+}
+
+}  // namespace
 
 void save(const StateDict& tensors, const std::filesystem::path& path) {
   io::AtomicFile file("save", path);
-  io::write_safetensors(tensors, file);
+  for (const auto& [name, tensor] : tensors) {
+    if (!is_utf8(name)) file.refuse(fmt::format("the name {} is not UTF-8", io::quote(name)));
+  }
+  const std::string extension = io::lower_case(path.extension().string());
+  if (extension == ".pt" || extension == ".pth") {
+    io::write_torch(tensors, file);
+  } else if (extension == ".npz") {
+    io::write_npz(tensors, file);
+  } else if (extension == ".npy") {
+    if (tensors.size() != 1)
+      file.refuse(fmt::format("an .npy file holds one tensor, not {}; use .npz", tensors.size()));
+    io::write_npy(tensors.begin()->second, file);
+  } else {
+    io::write_safetensors(tensors, file);
+  }
   file.commit();
 }
 
-StateDict load(const std::filesystem::path& path) {
-  return io::read_safetensors(io::InputFile("load", path));
+void save(const Tensor& tensor, const std::filesystem::path& path) {
+  check_defined("save", {"tensor", tensor});
+  const std::string extension = io::lower_case(path.extension().string());
+  if (extension != ".pt" && extension != ".pth") return save(StateDict{{io::lone_name, tensor}}, path);
+  io::AtomicFile file("save", path);
+  io::write_torch(tensor, file);
+  file.commit();
+}
+
+StateDict load(const std::filesystem::path& path, const LoadFileOptions& options) {
+  return read_any_format(io::InputFile("load", path), options);
+}
+
+Tensor load_tensor(const std::filesystem::path& path, const LoadFileOptions& options) {
+  const StateDict tensors = load(path, options);
+  if (tensors.empty()) fail("load_tensor", "{}: it holds no tensor", path.string());
+  if (tensors.size() > 1) {
+    fail("load_tensor", "{}: it holds {} tensors, from {} on, not one; choose with a key, or use load",
+         path.string(), tensors.size(), io::quote(tensors.begin()->first));
+  }
+  return tensors.begin()->second;
 }
 
 }  // namespace wick

@@ -51,6 +51,7 @@ void InputFile::refuse_format(std::string_view wanted) const {
   }
   if (start.starts_with("PK\x03\x04"))
     refuse("it is a zip archive (as from torch.save or NumPy), not {}", wanted);
+  if (start.starts_with("\x89HDF")) refuse("it is an HDF5 file (as from Keras), not {}", wanted);
   refuse("it is not {}", wanted);
 }
 

@@ -1,11 +1,15 @@
 #include "wick/tensor/io/npy.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 #include <vector>
 
 #include "wick/tensor/io/archive.h"
 #include "wick/tensor/io/stored_type.h"
+#include "wick/tensor/io/zip_writer.h"
+#include "wick/tensor/layout.h"
 
 namespace wick::io {
 namespace {
@@ -90,6 +94,22 @@ class Header {
   std::string_view rest_;
 };
 
+Tensor in_numpy_type(const Tensor& tensor) {
+  return tensor.dtype() == DType::bfloat16 ? in_dtype(tensor, DType::float32) : tensor;
+}
+
+/// All that comes before the elements, in version 1.0.
+std::string header_of(const Tensor& tensor) {
+  const StoredType& type = stored_type(tensor.dtype());
+  std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                 type.bytes == 1 ? '|' : '<', type.numpy,
+                                 fmt::join(tensor.shape().begin(), tensor.shape().end(), ", "),
+                                 tensor.dim() == 1 ? "," : "");
+  const std::string start = std::string(magic) + packed(uint8_t{1}, uint8_t{0});
+  text.append(-(start.size() + sizeof(uint16_t) + text.size() + 1) % 64, ' ');
+  return start + packed(static_cast<uint16_t>(text.size() + 1)) + text + '\n';
+}
+
 }  // namespace
 
 bool is_npy(const InputFile& file) { return file.head(magic.size()) == magic; }
@@ -124,6 +144,23 @@ StateDict read_npz(const InputFile& file, Selection selection) {
     selection.offer(name, [&] { return read_npy(archive.content(), name); });
   }
   return selection.finish(file);
+}
+
+void write_npy(const Tensor& tensor, AtomicFile& file) {
+  const Tensor array = in_numpy_type(tensor);
+  const std::string header = header_of(array);
+  const RowMajor elements(array);
+  file.write(header.data(), std::ssize(header));
+  file.write(elements.bytes().data(), std::ssize(elements.bytes()));
+}
+
+void write_npz(const StateDict& tensors, AtomicFile& file) {
+  ZipWriter zip(file);
+  for (const auto& [name, tensor] : tensors) {
+    const Tensor array = in_numpy_type(tensor);
+    zip.add(name + std::string(extension), {header_of(array), RowMajor(array).bytes()});
+  }
+  zip.finish();
 }
 
 }  // namespace wick::io

@@ -1,6 +1,7 @@
 // NumPy's formats: .npy is a header and one array, and .npz is a zip archive of those.
 #pragma once
 
+#include "wick/tensor/io/atomic_file.h"
 #include "wick/tensor/io/cursor.h"
 #include "wick/tensor/io/selection.h"
 
@@ -14,5 +15,9 @@ bool is_npz(const InputFile& file);
 /// `name` is what errors call the array.
 Tensor read_npy(Cursor source, const std::string& name = lone_name);
 StateDict read_npz(const InputFile& file, Selection selection = {});
+
+// NumPy has no bfloat16, so both write that as float32.
+void write_npy(const Tensor& tensor, AtomicFile& file);
+void write_npz(const StateDict& tensors, AtomicFile& file);
 
 }  // namespace wick::io

@@ -44,8 +44,12 @@ class Pickle {
  public:
   /// Reads one pickle of any protocol, and leaves `source` after it. The file must outlive this.
   explicit Pickle(Cursor& source);
+  Pickle(const Pickle&) = delete;
+  Pickle& operator=(const Pickle&) = delete;
 
   const Object& root() const { return *root_; }
+  /// All that it made, whether the root holds them or not.
+  const std::deque<Object>& objects() const { return objects_; }
   /// How many bytes it took.
   int64_t size() const { return size_; }
 

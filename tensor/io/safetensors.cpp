@@ -3,9 +3,13 @@
 #include <vector>
 
 #include "wick/tensor/io/safetensors_header.h"
-#include "wick/tensor/layout.h"
 
 namespace wick::io {
+
+bool is_safetensors(const InputFile& file) {
+  // A length below 2^32, and then a JSON object.
+  return file.head(9).find(std::string_view("\0\0\0\0{", 5), 4) == 4;
+}
 
 StateDict read_safetensors(const InputFile& file, Selection selection) {
   const SafetensorsHeader header = read_header(file);
@@ -23,7 +27,6 @@ StateDict read_safetensors(const InputFile& file, Selection selection) {
 void write_safetensors(const StateDict& tensors, AtomicFile& file) {
   std::vector<StoredTensor> entries;
   for (const auto& [name, tensor] : tensors) {
-    if (!tensor.defined()) file.refuse(fmt::format("tensor \"{}\" is undefined", name));
     entries.push_back({.name = name, .type = &stored_type(tensor.dtype()), .shape = tensor.shape()});
   }
 
@@ -40,11 +43,8 @@ void write_safetensors(const StateDict& tensors, AtomicFile& file) {
   }
 
   write_header(entries, file);
-  for (const StoredTensor* entry : placed) {
-    Tensor host = in_format(tensors.at(entry->name), MemoryFormat::contiguous);
-    if (!host.device().is_cpu()) host = copy_as(host, host.dtype(), Device::cpu());
-    file.write(host.data_ptr(), entry->bytes());
-  }
+  for (const StoredTensor* entry : placed)
+    file.write(RowMajor(tensors.at(entry->name)).bytes().data(), entry->bytes());
 }
 
 }  // namespace wick::io

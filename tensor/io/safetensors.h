@@ -6,7 +6,10 @@
 
 namespace wick::io {
 
+bool is_safetensors(const InputFile& file);
+/// The file is one for which is_safetensors() holds.
 StateDict read_safetensors(const InputFile& file, Selection selection = {});
+/// The names are UTF-8.
 void write_safetensors(const StateDict& tensors, AtomicFile& file);
 
 }  // namespace wick::io

@@ -106,8 +106,6 @@ void check_coverage(const InputFile& file, const SafetensorsHeader& header) {
 }  // namespace
 
 SafetensorsHeader read_header(const InputFile& file) {
-  const std::string start = file.head(length_bytes + 1);
-  if (std::ssize(start) <= length_bytes || start.back() != '{') file.refuse_format("a safetensors file");
   uint64_t length = 0;
   file.read(0, &length, length_bytes);
   if (length > max_header_bytes)
@@ -132,11 +130,7 @@ void write_header(const std::vector<StoredTensor>& tensors, AtomicFile& file) {
     const Json entry = {{"dtype", std::string(tensor.type->safetensors)},
                         {"shape", std::vector(tensor.shape.begin(), tensor.shape.end())},
                         {"data_offsets", {tensor.begin, tensor.begin + tensor.bytes()}}};
-    try {
-      text += ',' + Json(tensor.name).dump() + ':' + entry.dump();
-    } catch (const Json::type_error&) {
-      file.refuse(fmt::format("the name {} is not UTF-8", quote(tensor.name)));
-    }
+    text += ',' + Json(tensor.name).dump() + ':' + entry.dump();
   }
   text += '}';
   text.append(-text.size() % 8, ' ');  // Aligns the data, for readers that map the file.

@@ -104,4 +104,13 @@ Tensor read_array(Cursor& source, std::string_view name, std::string_view type, 
   return in_format(view::strided(tensor, shape, dense_strides(shape, reversed)), MemoryFormat::contiguous);
 }
 
+RowMajor::RowMajor(const Tensor& tensor) : host_(in_format(tensor, MemoryFormat::contiguous)) {
+  if (!host_.device().is_cpu()) host_ = copy_as(host_, host_.dtype(), Device::cpu());
+}
+
+std::string_view RowMajor::bytes() const {
+  return {static_cast<const char*>(host_.data_ptr()),
+          static_cast<size_t>(host_.numel() * element_size(host_.dtype()))};
+}
+
 }  // namespace wick::io

@@ -1,4 +1,4 @@
-// The element types that files have, and reading dense arrays of them.
+// The element types that files have, and dense arrays of them.
 #pragma once
 
 #include <span>
@@ -41,5 +41,15 @@ Tensor read_elements(Cursor& source, std::string_view name, const StoredType& ty
 /// The same for NumPy's description of an array, with a type such as "<f4".
 Tensor read_array(Cursor& source, std::string_view name, std::string_view type, const Shape& shape,
                   bool is_fortran);
+
+/// A tensor's elements as files have them: on the host, and in row-major order.
+class RowMajor {
+ public:
+  explicit RowMajor(const Tensor& tensor);
+  std::string_view bytes() const;
+
+ private:
+  Tensor host_;
+};
 
 }  // namespace wick::io

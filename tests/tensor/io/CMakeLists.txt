@@ -1,6 +1,6 @@
-wick_add_tests(io file_test.cpp)
+wick_add_tests(io archive_test.cpp file_test.cpp formats_test.cpp pickle_test.cpp)
 
 # cross_check.py drives it.
-add_executable(safetensors_probe safetensors_probe.cpp)
-target_link_libraries(safetensors_probe PRIVATE wick)
-set_target_properties(safetensors_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_executable(file_probe file_probe.cpp)
+target_link_libraries(file_probe PRIVATE wick)
+set_target_properties(file_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

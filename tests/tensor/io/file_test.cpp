@@ -6,8 +6,8 @@
 #include <cmath>
 #include <random>
 
-#include "tests/support/expect.h"
-#include "tests/support/files.h"
+#include "tests/fuzz/seed.h"
+#include "tests/tensor/io/recorded.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/error.h"
 
@@ -35,12 +35,6 @@ std::string entry(const std::string& name, const std::string& dtype, const std::
 
 std::string one_tensor(const std::string& dtype, const std::string& shape, const std::string& data) {
   return safetensors("{" + entry("t", dtype, shape, "[0," + std::to_string(data.size()) + "]") + "}", data);
-}
-
-std::vector<std::string> keys(const StateDict& tensors) {
-  std::vector<std::string> names;
-  for (const auto& [name, tensor] : tensors) names.push_back(name);
-  return names;
 }
 
 struct TensorFile : testing::Test {
@@ -74,7 +68,7 @@ TEST_F(TensorFile, KeepsOrderTypesShapesAndValues) {
   }
   EXPECT_THAT(names_in(dir.path()), ElementsAre("weights.safetensors"));
 
-  save({}, path);
+  save(StateDict(), path);
   EXPECT_TRUE(load(path).empty());
 }
 
@@ -99,7 +93,9 @@ TEST_F(TensorFile, AlignsEveryTensor) {
 
 TEST_F(TensorFile, WidensHalvesAndNarrowIntegers) {
   const auto expect_loaded = [&](const std::string& dtype, const std::string& data, const Tensor& expected) {
-    const Tensor loaded = load_bytes(one_tensor(dtype, to_string(expected.shape()), data)).at("t");
+    const std::string content = one_tensor(dtype, to_string(expected.shape()), data);
+    offer_seed("safetensors", content);
+    const Tensor loaded = load_bytes(content).at("t");
     EXPECT_EQ(loaded.dtype(), expected.dtype());
     expect_same(loaded, expected);
   };
@@ -127,14 +123,15 @@ TEST_F(TensorFile, SaysWhatAWrongFileIs) {
   expect_refused("version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n",
                  "Git LFS pointer");
   expect_refused("\n<!DOCTYPE html><html>Not found</html>", "HTML page");
-  expect_refused("PK\x03\x04 and the rest of an archive", "zip archive");
-  expect_refused("some text of another kind", "not a safetensors file");
+  expect_refused("PK\x03\x04 and the rest of an archive", "the archive is cut short or damaged");
+  expect_refused("\x89HDF\r\n", "HDF5");
+  expect_refused("some text of another kind", "not a safetensors, PyTorch or NumPy file");
   expect_error([&] { load(dir / "absent"); }, "absent: No such file");
   expect_error([&] { load(dir.path()); }, "it is a folder");
 }
 
 TEST_F(TensorFile, RefusesBadHeaders) {
-  expect_refused(bytes_of<uint64_t>({UINT64_MAX}) + "{}", "the limit is 100000000");
+  expect_refused(bytes_of<uint64_t>({100'000'001}) + "{}", "the limit is 100000000");
   expect_refused(bytes_of<uint64_t>({1000}) + "{}", "cut short");
   expect_refused(safetensors(R"({"t":)"), "not valid JSON");
   expect_refused(safetensors(R"({"t":3})"), R"(has no "dtype")");
@@ -171,6 +168,7 @@ TEST_F(TensorFile, RefusesTensorsThatDoNotCoverTheDataExactly) {
 TEST_F(TensorFile, RefusesEveryCutAndSurvivesChangedBytes) {
   save({{"a", ones({2, 3})}, {"b", ones({5}, {.dtype = DType::boolean})}}, path);
   const std::string whole = read_file(path);
+  offer_seed("safetensors", whole);
   for (size_t length = 0; length < whole.size(); ++length)
     EXPECT_THROW(load_bytes(whole.substr(0, length)), Error);
 
@@ -207,17 +205,17 @@ TEST_F(TensorFile, AFailedSaveLeavesTheOldFileAlone) {
 }
 
 TEST_F(TensorFile, ReplacesOnlyFilesAndKeepsTheirPermissions) {
-  expect_error([&] { save({}, dir / "absent" / "file"); }, "No such file");
+  expect_error([&] { save(StateDict(), dir / "absent" / "file"); }, "No such file");
   EXPECT_THAT(names_in(dir.path()), IsEmpty());
 
   ASSERT_EQ(mkfifo((dir / "pipe").c_str(), 0600), 0);
-  expect_error([&] { save({}, dir / "pipe"); }, "not a regular file");
+  expect_error([&] { save(StateDict(), dir / "pipe"); }, "not a regular file");
   expect_error([&] { load(dir / "pipe"); }, "not a file");
 
   const auto owner_only = std::filesystem::perms::owner_read | std::filesystem::perms::owner_write;
-  save({}, path);
+  save(StateDict(), path);
   std::filesystem::permissions(path, owner_only);
-  save({}, path);
+  save(StateDict(), path);
   EXPECT_EQ(std::filesystem::status(path).permissions(), owner_only);
 }
 

@@ -1,0 +1,10 @@
+#include "wick/tensor/io/npy.h"
+
+#include "tests/fuzz/tensors.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace wick;
+  return fuzz::reads_tensors(data, size, [](const io::InputFile& file) {
+    return io::is_npz(file) ? io::read_npz(file) : StateDict{{"", io::read_npy(io::Cursor(file))}};
+  });
+}
