@@ -63,6 +63,7 @@ struct TailSettings {
     WICK_HOST_DEVICE float operator()(float value, int64_t channel) const {
       return normalized(value, mean[channel], std[channel]);
     }
+    bool operator==(const Normalization&) const = default;
 
     float mean[most_channels] = {};
     float std[most_channels] = {1, 1, 1, 1};

@@ -1,5 +1,6 @@
 // Moving pixels without changing them: crop, pad and flip.
 #include <algorithm>
+#include <cstring>
 
 #include "wick/data/transforms/cpu/image_ops.h"
 #include "wick/data/transforms/cpu/rows.h"
@@ -58,7 +59,7 @@ Tensor mirrored(const Rows<T> from) {
       T* target = to[y] + to.length();
       for (int64_t left = to.width; left > 0; --left, source += channels) {
         target -= channels;
-        for (int64_t c = 0; c < channels; ++c) target[c] = source[c];
+        std::memcpy(target, source, channels * sizeof(T));
       }
     }
   });

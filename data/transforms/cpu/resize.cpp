@@ -17,6 +17,8 @@ namespace {
 /// The rows in a strip, and the elements that are summed at once.
 constexpr int64_t lanes = 32;
 
+/// Elements are read and written in words of four bytes, whose `parts` are summed separately. Shifting a byte
+/// out of a word is cheaper than widening a vector of them.
 template <class T>
 struct Arithmetic;
 
@@ -24,14 +26,24 @@ template <>
 struct Arithmetic<uint8_t> {
   using Real = double;
   using Sum = int32_t;
+  static constexpr int parts = 4;
+  using Sums = Sum[parts][lanes / parts];
   static constexpr int fraction_bits = 22;
   static constexpr Sum start = 1 << (fraction_bits - 1);
 
   static Sum weight(double share) {
     return static_cast<Sum>(share * (1 << fraction_bits) + std::copysign(0.5, share));
   }
-  static uint8_t finish(Sum sum) {
-    return static_cast<uint8_t>(std::min(std::max(sum >> fraction_bits, 0), 255));
+  static Sum get(const uint8_t* place, int part) {
+    uint32_t word = 0;
+    std::memcpy(&word, place, sizeof word);
+    return static_cast<Sum>(word >> (8 * part) & 0xFFU);
+  }
+  static void put(uint8_t* place, const Sums& sums, int i) {
+    uint32_t word = 0;
+    for (int part = 0; part < parts; ++part)
+      word |= static_cast<uint32_t>(std::min(std::max(sums[part][i] >> fraction_bits, 0), 255)) << (8 * part);
+    std::memcpy(place, &word, sizeof word);
   }
 };
 
@@ -39,10 +51,13 @@ template <>
 struct Arithmetic<float> {
   using Real = float;
   using Sum = float;
+  static constexpr int parts = 1;
+  using Sums = Sum[parts][lanes / parts];
   static constexpr Sum start = 0;
 
   static Sum weight(float share) { return share; }
-  static float finish(Sum sum) { return sum; }
+  static Sum get(const float* place, int /*part*/) { return *place; }
+  static void put(float* place, const Sums& sums, int i) { *place = sums[0][i]; }
 };
 
 /// For each output along an axis, its inputs and their weights.
@@ -88,34 +103,42 @@ struct Taps {
   std::vector<typename Arithmetic<T>::Sum> weights;
 };
 
+/// The weighted sum of `count` runs of `lanes` elements, which are `stride` apart.
+template <class T>
+void sum_runs(const typename Arithmetic<T>::Sum* weights, int64_t count, const T* from, int64_t stride,
+              T* to) {
+  using A = Arithmetic<T>;
+  constexpr int words = lanes / A::parts;
+  typename A::Sums sums;
+  for (auto& row : sums) std::fill_n(row, words, A::start);
+  for (int64_t tap = 0; tap < count; ++tap, from += stride) {
+    const auto weight = weights[tap];
+#pragma omp simd
+    for (int i = 0; i < words; ++i) {
+      for (int part = 0; part < A::parts; ++part) sums[part][i] += weight * A::get(from + i * A::parts, part);
+    }
+  }
+#pragma omp simd
+  for (int i = 0; i < words; ++i) A::put(to + i * A::parts, sums, i);
+}
+
 /// Makes each line of `to` a weighted sum of lines of `from`, whose lines are `length` rounded up to `lanes`.
 template <class T>
 void sum_lines(const Taps<T>& taps, const T* from, T* to, int64_t length) {
-  using Sum = typename Arithmetic<T>::Sum;
   const int64_t stride = cpu::ceil_div(length, lanes) * lanes;
   cpu::vectorized([=, spans = std::span(taps.spans), all_weights = taps.weights.data()] {
-    const Sum* weights = all_weights;
+    const auto* weights = all_weights;
     T* line = to;
     for (const Span span : spans) {
       const int64_t count = span.end - span.begin;
-      for (int64_t first = 0; first < length; first += lanes) {
-        const T* source = from + span.begin * stride + first;
-        Sum sums[lanes];
-#pragma omp simd
-        for (int lane = 0; lane < lanes; ++lane) sums[lane] = Arithmetic<T>::start;
-        for (int64_t tap = 0; tap < count; ++tap, source += stride) {
-          const Sum weight = weights[tap];
-#pragma omp simd
-          for (int lane = 0; lane < lanes; ++lane) sums[lane] += weight * source[lane];
-        }
-        T values[lanes];
-#pragma omp simd
-        for (int lane = 0; lane < lanes; ++lane) values[lane] = Arithmetic<T>::finish(sums[lane]);
-        if (first + lanes <= length) {
-          std::memcpy(line + first, values, sizeof values);
-        } else {
-          std::memcpy(line + first, values, (length - first) * sizeof(T));
-        }
+      const T* source = from + span.begin * stride;
+      int64_t done = 0;
+      for (; done + lanes <= length; done += lanes)
+        sum_runs(weights, count, source + done, stride, line + done);
+      if (done < length) {
+        T last[lanes];
+        sum_runs(weights, count, source + done, stride, last);
+        std::copy_n(last, length - done, line + done);
       }
       weights += count;
       line += length;

@@ -13,7 +13,9 @@ namespace {
 template <class T>
 class Placer {
  public:
-  Placer(const TailSettings& settings, const ByteImages& images) : images_(images) {
+  Placer(const TailSettings& settings, const ByteImages& images)
+      : images_(images),
+        only_divides_(settings.is_float && settings.before_resize == TailSettings::Normalization{}) {
     for (int64_t c = 0; c < images.channels; ++c) {
       fill_[c] = convert<T>(settings.fill[c]);
       for (int byte = 0; byte < 256; ++byte) table_[c][byte] = convert<T>(settings.value(byte, c));
@@ -21,10 +23,26 @@ class Placer {
   }
 
   void place(const Choice& choice, Size2d size, T* out) const {
+    if (only_divides_ && is_one_run(choice.before_resize, size)) {
+      // A plain ToTensor is four times as fast in vectors.
+      return cpu::vectorized(
+          [out, bytes = images_.pixel(choice, 0, 0), count = size.height * images_.row_stride] {
+#pragma omp simd
+            for (int64_t i = 0; i < count; ++i) out[i] = convert<T>(unit_value(bytes[i]));
+          });
+    }
     visit_channels(images_.channels, [&](auto channels) { place(choice, size, channels, out); });
   }
 
  private:
+  bool is_one_run(const Placement& placement, Size2d size) const {
+    const auto is_plain = [](const AxisMap& axis, int64_t length) {
+      return axis.step == 1 && axis.end - axis.begin == length;
+    };
+    return is_plain(placement.rows, size.height) && is_plain(placement.columns, size.width) &&
+           images_.row_stride == size.width * images_.channels;
+  }
+
   template <class Channels>
   void place(const Choice& choice, Size2d size, Channels channels, T* __restrict out) const {
     const auto [rows, columns] = choice.before_resize;
@@ -49,6 +67,7 @@ class Placer {
   }
 
   ByteImages images_;
+  bool only_divides_;
   std::array<std::array<T, 256>, TailSettings::most_channels> table_;
   std::array<T, TailSettings::most_channels> fill_;
 };

@@ -61,6 +61,7 @@ TEST_P(ImageBatches, PipelinesThatAreAllTail) {
            Compose({flip, ToTensor(), imagenet_normalize, RandomCrop(8, {.padding = 3, .fill = -1.5})}),
            Compose({Pad(9, {.fill = 77}), RandomCrop(2), ToTensor()}),
            Compose({Pad(1), flip, ToTensor(), CenterCrop({15, 4}), centre}),
+           Compose({RandomCrop({4, 9}, {.padding = {1, 0}}), flip, ToTensor()}),
            Compose({ToTensor(), Resize({20, 23})}),
            Compose({ToTensor(), Resize(7), Resize({7, 12})}),
            Compose({RandomCrop(8, {.padding = 2, .fill = 30}), flip, ToTensor(), centre, Resize(19),
