@@ -8,6 +8,7 @@
 #include "wick/data/loader.h"
 #include "wick/data/mnist.h"
 #include "wick/data/read_image.h"
+#include "wick/data/transforms.h"
 #include "wick/nn/activation.h"
 #include "wick/nn/basic.h"
 #include "wick/nn/batch_norm.h"

@@ -18,8 +18,9 @@ const Compose augment({Pad(4), RandomCrop(32), RandomHorizontalFlip(), ToTensor(
 
 // They need the allocator's cache, without which every free waits, so they have a run of their own.
 using Traffic = testing::TestWithParam<DType>;
-INSTANTIATE_TEST_SUITE_P(, Traffic, testing::Values(DType::float32, DType::bfloat16),
-                         [](const auto& info) { return "cuda_cached_" + std::string(to_string(info.param)); });
+INSTANTIATE_TEST_SUITE_P(, Traffic, testing::Values(DType::float32, DType::bfloat16), [](const auto& info) {
+  return "cuda_cached_" + std::string(to_string(info.param));
+});
 
 /// A batch after the first must be one launch, with no waiting. It returns the bytes sent.
 int64_t bytes_for_a_batch(const BatchMaker& maker) {
