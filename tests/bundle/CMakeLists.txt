@@ -22,6 +22,17 @@ elseif(NOT WICK_HAS_CUDA OR WICK_HAS_ONEDNN OR NOT BUILD_SHARED_LIBS OR NOT WICK
   return()
 endif()
 
+# The shared libarchive would bring libxml2 and 31 MB of ICU. From the static one the linker takes only the zip and tar
+# readers. The libraries that they need are also sought by soname, as libarchive-dev does not install their links.
+get_target_property(needed wick LINK_LIBRARIES)
+list(REMOVE_ITEM needed LibArchive::LibArchive)
+foreach(name IN ITEMS libarchive.a libbz2.so.1 liblzma.so.5 libnettle.so.8 libz.so.1 libzstd.so.1)
+  find_library(WICK_${name} ${name} REQUIRED)
+  list(APPEND needed ${WICK_${name}})
+endforeach()
+set_target_properties(wick PROPERTIES LINK_LIBRARIES "${needed}")
+target_link_options(wick PRIVATE LINKER:--exclude-libs=libarchive.a)
+
 get_property(recipes DIRECTORY ${PROJECT_SOURCE_DIR}/recipes PROPERTY BUILDSYSTEM_TARGETS)
 # They share one copy of the library, which is most of the size of each.
 set(programs tensor_tests ops_tests nn_tests optim_tests cuda_tests transforms_tests wick-device wick-bench ${recipes})

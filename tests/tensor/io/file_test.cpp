@@ -39,7 +39,7 @@ std::string one_tensor(const std::string& dtype, const std::string& shape, const
 
 struct TensorFile : testing::Test {
   StateDict load_bytes(const std::string& content) const {
-    write_file(path, content);
+    replace_file(path, content);
     return load(path);
   }
 

@@ -19,7 +19,7 @@ std::string npy(const std::string& header, const std::string& data = "") {
 
 struct Formats : ReaderTest {
   StateDict load_bytes(const std::string& content, const LoadFileOptions& options = {}) const {
-    write_file(path, content);
+    replace_file(path, content);
     return load(path, options);
   }
 

@@ -45,6 +45,12 @@ inline void expect_same_tensors(const StateDict& actual, const StateDict& expect
   }
 }
 
+/// Much quicker than write_file() in a loop: ext4 flushes a file that is truncated and written again.
+inline void replace_file(const std::filesystem::path& path, std::string_view content) {
+  std::filesystem::remove(path);
+  write_file(path, content);
+}
+
 /// A test of a reader of the file at `path`.
 struct ReaderTest : testing::Test {
   /// Copies of `whole` that are cut or have a byte changed must give a value, or an Error that names the
@@ -59,7 +65,7 @@ struct ReaderTest : testing::Test {
       } else {
         damaged[random() % whole.size()] = static_cast<char>(random());
       }
-      write_file(path, damaged);
+      replace_file(path, damaged);
       try {
         read();
       } catch (const Error& error) {
