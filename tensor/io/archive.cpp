@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <zlib.h>
 
+#include <algorithm>
 #include <array>
 #include <clocale>
 #include <cstring>
@@ -112,9 +113,14 @@ bool Archive::next() {
   name_ = archive_entry_pathname(entry);
   size_ = archive_entry_size(entry);
   if (archive_entry_is_encrypted(entry) != 0) file_.refuse("{} is encrypted; unpack it first", quote(name_));
-  is_stored_ = archive_format(handle) == ARCHIVE_FORMAT_ZIP
-                   ? std::string_view(archive_format_name(handle)).ends_with("(uncompressed)")
-                   : !reader_->gzip && archive_entry_sparse_count(entry) == 0;
+  is_stored_ = !reader_->gzip && archive_entry_sparse_count(entry) == 0;
+  if (archive_format(handle) == ARCHIVE_FORMAT_ZIP) {
+    const std::string_view method = archive_format_name(handle);
+    is_stored_ = method.ends_with("(uncompressed)");
+    // The other methods allocate whatever their headers ask for.
+    if (!is_stored_ && !method.ends_with("(deflation)"))
+      file_.refuse("{} is packed as {}, not with deflate; unpack it first", quote(name_), method);
+  }
 
   // Totals, because the members of a zip can overlap.
   int64_t& total = is_stored_ ? stored_bytes_ : unpacked_bytes_;

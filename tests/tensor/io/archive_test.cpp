@@ -54,6 +54,7 @@ TEST_F(Archive, RefusesWhatItCannotHoldBeforeAllocating) {
   expect_refused(recorded_file("weight_files/bad/past_the_limit"), "more than the limit of 8 GiB");
   expect_refused(recorded_file("weight_files/bad/past_its_size"), "cut short of the 1073741824 bytes");
   expect_refused(recorded_file("weight_files/archives/tar").substr(0, 5000), "cut short of the 5000 bytes");
+  expect_refused(recorded_file("weight_files/bad/lzma"), "not with deflate");
   expect_refused("<html>", "HTML page, not a zip or tar archive");
 }
 

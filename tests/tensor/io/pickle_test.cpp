@@ -122,19 +122,25 @@ TEST_F(Pickle, LimitsGrowthThroughSharedParts) {
   expect_refused(repeated("(", io::max_pickle_objects + 1), "the limit of 10000000 objects");
 }
 
-/// A stream with one tensor on a storage of the floats 0 to 3, in the records of PyTorch 0.3.
-std::string early_stream(const std::string& part, const std::string& offset_sizes_strides) {
+/// A stream of early PyTorch with the floats 0 to 3 in its storage. `tensor` has % where it refers to that.
+std::string early_stream(std::string tensor, const std::string& part = "N") {
+  tensor.replace(tensor.find('%'), 1,
+                 "(S'storage'\nctorch.cuda\nFloatStorage\nS'7'\nS'cuda:0'\nI4\n" + part + "tQ");
   const float values[] = {0, 1, 2, 3};
-  return "L119547037146038801333356L\n.I1001\n.}.ctorch._utils\n_rebuild_tensor\n((S'storage'\n"
-         "ctorch.cuda\nFloatStorage\nS'7'\nS'cuda:0'\nI4\n" +
-         part + "tQ" + offset_sizes_strides + "tR.(S'7'\nl.\x04\0\0\0\0\0\0\0"s +
-         std::string(reinterpret_cast<const char*>(values), sizeof values);
+  std::string stream = "L119547037146038801333356L\n.I1001\n.}." + tensor + ".(S'7'\nl.\x04\0\0\0\0\0\0\0"s +
+                       std::string(reinterpret_cast<const char*>(values), sizeof values);
+  offer_seed("torch_file", stream);
+  return stream;
+}
+
+TEST_F(Pickle, ReadsTensorsThatWereMadeEmptyAndThenFilled) {
+  write_file(path, early_stream("ctorch.cuda\nFloatTensor\n)R(%I1\n(I2\nt(I2\nttb"));
+  expect_same(load_tensor(path), tensor({1.0, 3.0}));
 }
 
 TEST_F(Pickle, KeepsEachTensorWithinItsStorage) {
   const auto load_view = [&](const std::string& view, const std::string& part = "N") {
-    offer_seed("torch_file", early_stream(part, view));
-    write_file(path, early_stream(part, view));
+    write_file(path, early_stream("ctorch._utils\n_rebuild_tensor\n(%" + view + "tR", part));
     return load_tensor(path);
   };
   const std::string from_second = "(S'8'\nI1\nI3\nt";
