@@ -9,6 +9,7 @@
 #include "wick/data/mnist.h"
 #include "wick/data/read_image.h"
 #include "wick/data/transforms.h"
+#include "wick/data/subset.h"
 #include "wick/nn/activation.h"
 #include "wick/nn/basic.h"
 #include "wick/nn/batch_norm.h"

@@ -1,18 +1,45 @@
 #include "wick/data/loader.h"
 
 #include <algorithm>
+#include <numeric>
 
-#include "wick/data/sampler.h"
+#include "wick/data/epoch.h"
+#include "wick/data/subset.h"
 #include "wick/tensor/backend.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/generator.h"
 
 namespace wick::data {
+namespace {
 
-Loader::Loader(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options)
-    : dataset_(std::move(dataset)), options_(options) {
-  constexpr std::string_view op = "Loader";
-  if (!dataset_) fail(op, "the data set is null");
-  if (dataset_->size() < 0) fail(op, "the data set's size is {}, but must not be negative", dataset_->size());
+constexpr std::string_view op = "Loader";
+constexpr int64_t most_workers = 1024;
+constexpr int most_default_workers = 16;
+
+/// For any set but Wick's images. The whole batch draws from the sequence of its first sample.
+class PlainBatchMaker final : public BatchMaker {
+ public:
+  PlainBatchMaker(const Dataset& dataset, const LoaderOptions& options)
+      : dataset_(dataset), options_(options) {}
+
+  std::vector<Tensor> prepare(const Order& order, const Staging& /*staging*/) const override {
+    const OwnSequence sequence(order.keys.front());
+    std::vector<Tensor> tensors;
+    for (Tensor tensor : dataset_.get_batch(order.indices)) {
+      check_defined(op, {"a tensor of the batch", tensor});
+      if (options_.device.is_cpu()) tensor = tensor.to(options_.device);
+      if (options_.dtype && is_floating(tensor.dtype())) tensor = tensor.to(*options_.dtype);
+      tensors.push_back(std::move(tensor));
+    }
+    return tensors;
+  }
+
+ private:
+  const Dataset& dataset_;
+  LoaderOptions options_;
+};
+
+void check(const LoaderOptions& options) {
   if (options.batch_size < 1) fail(op, "batch_size is {}, but must be at least 1", options.batch_size);
   if (options.shard.rank < 0 || options.shard.rank >= options.shard.world_size) {
     fail(op, "the shard has rank {} and world_size {}, but needs 0 <= rank < world_size", options.shard.rank,
@@ -20,48 +47,80 @@ Loader::Loader(std::shared_ptr<const Dataset> dataset, const LoaderOptions& opti
   }
   if (options.dtype && !is_floating(*options.dtype))
     fail(op, "dtype is {}, but must be a floating type", *options.dtype);
+  if (const int64_t workers = options.num_workers.value_or(0); workers < 0 || workers > most_workers)
+    fail(op, "num_workers is {}, but must be from 0 to {}", workers, most_workers);
+  if (options.prefetch_factor < 1 || options.prefetch_factor > most_workers)
+    fail(op, "prefetch_factor is {}, but must be from 1 to {}", options.prefetch_factor, most_workers);
   require_available(options.device);
 }
 
-int64_t Loader::size() const {
-  const int64_t samples = shard_size(dataset_->size(), options_.shard);
-  const bool has_short_batch = !options_.drop_last && samples % options_.batch_size != 0;
-  return samples / options_.batch_size + (has_short_batch ? 1 : 0);
+std::shared_ptr<const BatchPlan> make_plan(std::shared_ptr<const Dataset> dataset,
+                                           const LoaderOptions& options) {
+  if (!dataset) fail(op, "the data set is null");
+  if (dataset->size() < 0) fail(op, "the data set's size is {}, but must not be negative", dataset->size());
+  check(options);
+
+  std::vector<int64_t> indices(dataset->size());
+  std::iota(indices.begin(), indices.end(), 0);
+  const Dataset* whole = dataset.get();
+  while (const auto* subset = dynamic_cast<const Subset*>(whole)) {
+    for (int64_t& index : indices) index = subset->indices()[index];
+    whole = &subset->dataset();
+  }
+
+  BatchPlan plan{.dataset = std::move(dataset), .options = options};
+  if (const auto* images = dynamic_cast<const ImageDataset*>(whole)) {
+    plan.maker = image_batch_maker(*images, indices, options.device, options.dtype);
+  } else {
+    plan.maker = std::make_shared<PlainBatchMaker>(*whole, options);
+  }
+  plan.indices = std::make_shared<const std::vector<int64_t>>(std::move(indices));
+  if (!options.num_workers)
+    plan.options.num_workers =
+        plan.maker->wants_workers() ? std::min(get_num_threads(), most_default_workers) : 0;
+  if (options.device.is_cuda()) plan.copy_stream.emplace(options.device);
+  return std::make_shared<const BatchPlan>(std::move(plan));
 }
 
-void Loader::set_epoch(int64_t epoch) {
-  if (epoch < 0) fail("Loader", "epoch is {}, but must not be negative", epoch);
+}  // namespace
+
+Loader::Loader(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options)
+    : plan_(make_plan(std::move(dataset), options)) {}
+
+const Dataset& Loader::dataset() const { return *plan_->dataset; }
+
+const LoaderOptions& Loader::options() const { return plan_->options; }
+
+int64_t Loader::size() const { return plan_->batches(); }
+
+void Loader::set_epoch(int64_t epoch, int64_t first_batch) {
+  if (epoch < 0) fail(op, "epoch is {}, but must not be negative", epoch);
+  if (first_batch < 0 || first_batch > size())
+    fail(op, "first_batch is {}, but must be from 0 to the epoch's {} batches", first_batch, size());
   epoch_ = epoch;
+  first_batch_ = first_batch;
+}
+
+Loader Loader::for_evaluation() const {
+  BatchPlan plan = *plan_;
+  plan.options.shuffle = plan.options.drop_last = plan.pads_shards = false;
+  Loader loader = *this;
+  loader.plan_ = std::make_shared<const BatchPlan>(std::move(plan));
+  loader.set_epoch(0);
+  return loader;
 }
 
 Loader::Iterator Loader::begin() {
-  const auto seed = options_.shuffle ? std::optional(options_.seed + epoch_) : std::nullopt;
-  ++epoch_;
-  std::vector<int64_t> order = shard_order(dataset_->size(), options_.shard, seed);
-  if (options_.drop_last) order.resize(size() * options_.batch_size);
-  return {*this, std::move(order)};
+  return Iterator(std::make_shared<Epoch>(plan_, epoch_++, std::exchange(first_batch_, 0)));
 }
 
-Batch Loader::Iterator::operator*() const {
-  if (*this == end()) fail("Loader", "the epoch has no batch left");
-  const LoaderOptions& options = loader_->options_;
-  const size_t count = std::min<size_t>(options.batch_size, order_.size() - position_);
-  std::vector<Tensor> tensors;
-  for (const Tensor& loaded : loader_->dataset_->get_batch({&order_[position_], count})) {
-    // Converted first, since float64 can only be on the CPU.
-    const bool convert = options.dtype && is_floating(loaded.dtype());
-    tensors.push_back(loaded.to(convert ? *options.dtype : loaded.dtype()).to(options.device));
-  }
-  return Batch(std::move(tensors));
-}
+Batch Loader::Iterator::operator*() const { return epoch_->current(); }
 
 Loader::Iterator& Loader::Iterator::operator++() {
-  position_ += loader_->options_.batch_size;
+  epoch_->advance();
   return *this;
 }
 
-bool Loader::Iterator::operator==(std::default_sentinel_t /*end*/) const {
-  return position_ >= order_.size();
-}
+bool Loader::Iterator::operator==(std::default_sentinel_t /*end*/) const { return epoch_->done(); }
 
 }  // namespace wick::data

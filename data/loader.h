@@ -6,7 +6,6 @@
 #include <memory>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "wick/data/dataset.h"
 #include "wick/data/shard.h"
@@ -18,15 +17,23 @@ struct LoaderOptions {
   bool shuffle = false;
   /// Leaves out a last batch that is short.
   bool drop_last = false;
-  /// An epoch is shuffled by this plus its number.
+  /// With the epoch's number, it decides the order and every random choice in making a sample.
   uint64_t seed = 0;
   Shard shard{};
   Device device{};
   /// What floating tensors are converted to. Others, such as labels, keep their type.
   std::optional<DType> dtype{};
+  /// Threads that make batches ahead of the loop; with 0 the loop's thread makes them. By default image files
+  /// get one for each CPU thread, up to 16, and whatever is in memory or runs code of yours gets none.
+  std::optional<int64_t> num_workers{};
+  /// Batches that each worker may be ahead.
+  int64_t prefetch_factor = 2;
 };
 
-/// Each loop over it is one epoch: `for (auto [x, y] : loader)`.
+class Epoch;
+struct BatchPlan;
+
+/// Each loop over it is one epoch: `for (auto [x, y] : loader)`. The loop may be left at any time.
 class Loader {
  public:
   class Iterator {
@@ -34,6 +41,7 @@ class Loader {
     using value_type = Batch;
     using difference_type = int64_t;
 
+    /// Throws what making this batch threw.
     Batch operator*() const;
     Iterator& operator++();
     void operator++(int) { ++*this; }
@@ -41,11 +49,9 @@ class Loader {
 
    private:
     friend class Loader;
-    Iterator(const Loader& loader, std::vector<int64_t> order) : loader_(&loader), order_(std::move(order)) {}
+    explicit Iterator(std::shared_ptr<Epoch> epoch) : epoch_(std::move(epoch)) {}
 
-    const Loader* loader_;
-    std::vector<int64_t> order_;
-    size_t position_ = 0;
+    std::shared_ptr<Epoch> epoch_;
   };
 
   /// Keeps the data set. Wick's own sets are cheap to copy, as copies share their samples.
@@ -54,18 +60,24 @@ class Loader {
       : Loader(std::make_shared<const Set>(std::move(dataset)), options) {}
   explicit Loader(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options = {});
 
+  const Dataset& dataset() const;
+  const LoaderOptions& options() const;
   /// Batches in an epoch.
   int64_t size() const;
-  /// The number of the next epoch. It starts at 0, and goes up by itself with each loop.
-  void set_epoch(int64_t epoch);
+  /// Chooses the next loop: its epoch, and the batch at which it starts. Epochs count from 0, and go up by
+  /// themselves with each loop.
+  void set_epoch(int64_t epoch, int64_t first_batch = 0);
+  /// A loader with which the ranks together see each sample exactly once: in order, with no padding and no
+  /// batch dropped. One rank may get a batch fewer than another, or none.
+  [[nodiscard]] Loader for_evaluation() const;
 
   Iterator begin();
   static std::default_sentinel_t end() { return {}; }
 
  private:
-  std::shared_ptr<const Dataset> dataset_;
-  LoaderOptions options_;
+  std::shared_ptr<const BatchPlan> plan_;
   uint64_t epoch_ = 0;
+  int64_t first_batch_ = 0;
 };
 
 }  // namespace wick::data

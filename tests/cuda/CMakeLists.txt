@@ -1,5 +1,5 @@
 # These hold on any GPU, real or emulated.
-wick_add_tests(cuda graph_test.cpp models.cpp runtime_test.cpp training_test.cpp)
+wick_add_tests(cuda graph_test.cpp loader_test.cpp models.cpp runtime_test.cpp training_test.cpp)
 if(WICK_TEST_ON_GPU)
   return()
 endif()

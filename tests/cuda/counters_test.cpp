@@ -1,6 +1,9 @@
 // What steps ask of the runtime and of cuDNN, as the emulator counts it.
+#include <latch>
+
 #include "tests/cuda/gpu_test.h"
 #include "tests/cuda_emulator/emulator.h"
+#include "tests/data/counting.h"
 #include "tests/train/metrics.h"
 
 namespace wick::test {
@@ -66,6 +69,21 @@ TEST_F(Counted, ASteadyReplayIsOneLaunchAndItsCopies) {
   EXPECT_EQ(mnist.kernel_launches, 4 * 3);
   const Autocast autocast;
   EXPECT_EQ(steady_steps(narrow_resnet(), {3, 16, 16}, 4, true).graph_launches, 4);
+}
+
+TEST_F(Counted, ALoaderSendsTheNextBatchBeforeItIsAskedFor) {
+  std::latch second_is_made(1);
+  const auto make = [&](int64_t i) -> data::Sample {
+    if (i == 2) second_is_made.count_down();
+    return {zeros({100})};
+  };
+  data::Loader loader(Computed(make), {.device = gpu, .num_workers = 1, .prefetch_factor = 3});
+  const auto batch = loader.begin();
+  second_is_made.wait();
+  const Counters counters = count([&] { *batch; });
+  EXPECT_EQ(counters.bytes_to_device, 2 * 100 * sizeof(float));
+  EXPECT_EQ(counters.pageable_copies, 0);
+  EXPECT_EQ(counters.host_synchronisations, 0);
 }
 
 TEST_F(Counted, AnOptimiserStepIsOneLaunchForEachGroup) {

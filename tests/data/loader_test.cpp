@@ -5,6 +5,7 @@
 #include <functional>
 #include <set>
 
+#include "tests/data/counting.h"
 #include "tests/support/expect.h"
 #include "wick/tensor/creation.h"
 
@@ -14,38 +15,11 @@ namespace {
 using namespace data;
 using testing::ElementsAre;
 using testing::IsEmpty;
-using Indices = std::vector<int64_t>;
-
-/// Each sample is its own index.
-Loader counting(int64_t samples, const LoaderOptions& options) {
-  return Loader(TensorDataset({arange(samples)}), options);
-}
-
-std::vector<Indices> batches_of(Loader& loader) {
-  std::vector<Indices> batches;
-  for (const Batch& batch : loader) batches.push_back(batch[0].to_vector<int64_t>());
-  return batches;
-}
-
-Indices epoch_of(Loader& loader) {
-  Indices order;
-  for (const Indices& batch : batches_of(loader)) order.insert(order.end(), batch.begin(), batch.end());
-  return order;
-}
 
 Indices first_epoch(int64_t samples, const LoaderOptions& options) {
   Loader loader = counting(samples, options);
   return epoch_of(loader);
 }
-
-/// A user's set, which knows nothing of batches.
-struct Computed : Dataset {
-  explicit Computed(std::function<Sample(int64_t)> make) : make(std::move(make)) {}
-  int64_t size() const override { return 5; }
-  Sample get(int64_t index) const override { return make(index); }
-
-  std::function<Sample(int64_t)> make;
-};
 
 // The orders in these tests were printed by PyTorch 2.10's DistributedSampler.
 TEST(Loader, ShufflesEachEpochAsPyTorchDoes) {
@@ -101,6 +75,22 @@ TEST(Loader, RanksTakeSizeStepsAndCoverTheSet) {
           for (const Indices& batch : batches) seen.insert(batch.begin(), batch.end());
         }
         EXPECT_TRUE(drop_last || std::ssize(seen) == samples);
+      }
+    }
+  }
+}
+
+TEST(Loader, ForEvaluationGivesEachSampleOnce) {
+  for (int64_t samples = 0; samples < 13; ++samples) {
+    for (const int64_t world_size : {1, 2, 5}) {
+      for (int64_t rank = 0; rank < world_size; ++rank) {
+        const LoaderOptions options{
+            .batch_size = 2, .shuffle = true, .drop_last = true, .shard = {rank, world_size}};
+        Loader loader = counting(samples, options).for_evaluation();
+        Indices share;
+        for (int64_t index = rank; index < samples; index += world_size) share.push_back(index);
+        EXPECT_EQ(epoch_of(loader), share);
+        EXPECT_EQ(loader.size(), (share.size() + 1) / 2);
       }
     }
   }

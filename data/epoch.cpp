@@ -1,0 +1,122 @@
+#include "wick/data/epoch.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "wick/data/sampler.h"
+#include "wick/tensor/check.h"
+#include "wick/tensor/creation.h"
+#include "wick/tensor/impl.h"
+#include "wick/tensor/layout.h"
+#include "wick/tensor/view.h"
+
+namespace wick::data {
+namespace {
+
+/// `position` counts the samples of all ranks, so the number of ranks does not change what a sample draws.
+RandomKey sample_key(uint64_t seed, uint64_t epoch, int64_t position) {
+  // Far from the streams that people pass to manual_seed.
+  constexpr uint64_t loader_stream = 0xDA7A5EED;
+  const RandomWords words = random_words({.seed = seed, .stream = loader_stream, .draw = epoch}, position);
+  return {.seed = uint64_t{words.w0} << 32U | words.w1, .stream = words.w2, .draw = 0};
+}
+
+bool needs_upload(const Tensor& tensor) { return tensor.device().is_cpu() && !tensor.requires_grad(); }
+
+std::vector<Tensor> prepare_pinned(const BatchMaker& maker, const Order& order) {
+  std::vector<Tensor> staged;
+  std::vector<Tensor> tensors = maker.prepare(order, [&](const Shape& shape, DType dtype) {
+    return staged.emplace_back(cuda::empty_pinned(shape, dtype));
+  });
+  for (Tensor& tensor : tensors) {
+    const auto holds_it = [&](const Tensor& pinned) { return impl(pinned).storage == impl(tensor).storage; };
+    if (!needs_upload(tensor) || (is_dense(tensor) && std::ranges::any_of(staged, holds_it))) continue;
+    const Shape shape = tensor.shape();
+    const Tensor pinned = view::strided(cuda::empty_pinned(shape, tensor.dtype()), shape,
+                                        dense_strides(shape, dim_order(tensor)));
+    copy_into(pinned, tensor);
+    tensor = pinned;
+  }
+  return tensors;
+}
+
+}  // namespace
+
+int64_t BatchPlan::samples() const {
+  const int64_t all = std::ssize(*indices);
+  return shard_size(pads_shards ? all : std::max<int64_t>(all - options.shard.rank, 0), options.shard);
+}
+
+int64_t BatchPlan::batches() const {
+  const bool has_short_batch = !options.drop_last && samples() % options.batch_size != 0;
+  return samples() / options.batch_size + (has_short_batch ? 1 : 0);
+}
+
+Epoch::Epoch(std::shared_ptr<const BatchPlan> plan, uint64_t number, int64_t first_batch)
+    : plan_(std::move(plan)), number_(number), batches_(plan_->batches()), batch_(first_batch) {
+  const LoaderOptions& options = plan_->options;
+  const auto seed = options.shuffle ? std::optional(options.seed + number) : std::nullopt;
+  order_ = shard_order(std::ssize(*plan_->indices), options.shard, seed);
+  order_.resize(plan_->samples());
+  for (int64_t& index : order_) index = (*plan_->indices)[index];
+  if (const int64_t workers = options.num_workers.value_or(0); workers > 0) {
+    workers_.emplace(first_batch, batches_, workers, workers * options.prefetch_factor,
+                     [this](int64_t batch) { return prepare(batch); });
+  }
+}
+
+std::vector<Tensor> Epoch::prepare(int64_t batch) const {
+  const LoaderOptions& options = plan_->options;
+  const int64_t first = batch * options.batch_size;
+  std::vector<RandomKey> keys(std::min(options.batch_size, std::ssize(order_) - first));
+  for (int64_t i = 0; i < std::ssize(keys); ++i)
+    keys[i] = sample_key(options.seed, number_, options.shard.rank + (first + i) * options.shard.world_size);
+  const Order order{.indices = {&order_[first], keys.size()}, .keys = keys};
+  if (options.device.is_cuda()) return prepare_pinned(*plan_->maker, order);
+  return plan_->maker->prepare(order, [](const Shape& shape, DType dtype) { return empty(shape, {dtype}); });
+}
+
+std::vector<Tensor> Epoch::prepared() { return workers_ ? workers_->take() : prepare(batch_); }
+
+std::vector<Tensor> Epoch::start_upload(std::vector<Tensor> tensors) const {
+  const cuda::StreamGuard guard(plan_->copy_stream.value());
+  for (Tensor& tensor : tensors) {
+    if (!needs_upload(tensor)) continue;
+    const Tensor target = allocate(tensor.shape(), dim_order(tensor), tensor.dtype(), plan_->options.device);
+    cuda::copy_async(target, tensor);
+    tensor = target;
+  }
+  return tensors;
+}
+
+Batch Epoch::arrive_on_gpu() {
+  std::vector<Tensor> tensors = on_the_way_ ? std::move(*on_the_way_) : start_upload(prepared());
+  on_the_way_.reset();
+  const cuda::Stream compute = cuda::Stream::current(plan_->options.device);
+  compute.wait_stream(plan_->copy_stream.value());
+  for (Tensor& tensor : tensors) {
+    tensor = tensor.to(plan_->options.device);
+    compute.record_use(tensor);
+  }
+  // Begun now, the next copy overlaps this step even if the loop waits for the GPU in every step.
+  if (workers_ && workers_->next_is_ready()) on_the_way_ = start_upload(workers_->take());
+  return plan_->maker->finish(std::move(tensors));
+}
+
+const Batch& Epoch::current() {
+  if (done()) fail("Loader", "the epoch has no batch left");
+  if (!current_) current_ = plan_->options.device.is_cuda() ? arrive_on_gpu() : Batch(prepared());
+  return *current_;
+}
+
+void Epoch::advance() {
+  if (done()) return;
+  if (!current_) {
+    if (!on_the_way_ && workers_) workers_->skip();
+    on_the_way_.reset();
+  }
+  current_.reset();
+  ++batch_;
+}
+
+}  // namespace wick::data

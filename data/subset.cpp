@@ -1,0 +1,78 @@
+#include "wick/data/subset.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "wick/data/check_indices.h"
+#include "wick/data/sampler.h"
+
+namespace wick::data {
+namespace {
+
+constexpr std::string_view op = "Subset";
+
+std::vector<int64_t> count_parts(int64_t samples, std::span<const Scalar> lengths) {
+  constexpr std::string_view op = "random_split";
+  double total = 0;
+  bool are_whole = true;
+  for (const Scalar length : lengths) {
+    const auto value = length.to<double>();
+    if (!(value >= 0)) fail(op, "a length is {}, but none may be negative", value);
+    total += value;
+    are_whole = are_whole && value == std::floor(value);
+  }
+  const bool are_fractions = std::abs(total - 1) < 1e-9;
+  if (!are_fractions && !(are_whole && total == static_cast<double>(samples))) {
+    fail(op, "the lengths add up to {}, but must be fractions that add up to 1 or counts that add up to {}",
+         total, samples);
+  }
+  std::vector<int64_t> counts;
+  for (const Scalar length : lengths)
+    counts.push_back(
+        static_cast<int64_t>(length.to<double>() * (are_fractions ? static_cast<double>(samples) : 1)));
+  // As in PyTorch, what rounding down left over is dealt from the front.
+  const int64_t left_over = samples - std::reduce(counts.begin(), counts.end());
+  for (int64_t i = 0; i < left_over; ++i) ++counts[i % std::ssize(counts)];
+  if (left_over < 0) *std::ranges::max_element(counts) += left_over;
+  return counts;
+}
+
+}  // namespace
+
+Subset::Subset(std::shared_ptr<const Dataset> dataset, std::vector<int64_t> indices)
+    : dataset_(std::move(dataset)),
+      indices_(std::make_shared<const std::vector<int64_t>>(std::move(indices))) {
+  if (!dataset_) fail(op, "the data set is null");
+  if (!indices_->empty()) check_indices(op, *indices_, dataset_->size());
+}
+
+int64_t Subset::size() const { return std::ssize(*indices_); }
+
+Sample Subset::get(int64_t index) const {
+  check_indices(op, {&index, 1}, size());
+  return dataset_->get((*indices_)[index]);
+}
+
+Batch Subset::get_batch(std::span<const int64_t> indices) const {
+  check_indices(op, indices, size());
+  std::vector<int64_t> in_whole(indices.begin(), indices.end());
+  for (int64_t& index : in_whole) index = (*indices_)[index];
+  return dataset_->get_batch(in_whole);
+}
+
+std::string Subset::describe() const { return fmt::format("{} of {}", size(), dataset_->describe()); }
+
+std::vector<std::vector<int64_t>> detail::split_indices(int64_t samples, std::span<const Scalar> lengths,
+                                                        uint64_t seed) {
+  const std::vector<int64_t> order = shard_order(samples, {}, seed);
+  std::vector<std::vector<int64_t>> parts;
+  auto next = order.begin();
+  for (const int64_t count : count_parts(samples, lengths)) {
+    parts.emplace_back(next, next + count);
+    next += count;
+  }
+  return parts;
+}
+
+}  // namespace wick::data
