@@ -3,6 +3,10 @@ add_executable(wick-bench-step dist/step.cpp)
 target_link_libraries(wick-bench-step PRIVATE wick::wick)
 target_compile_options(wick-bench-step PRIVATE -O0)
 
+add_executable(wick-bench-loading data/loading.cpp)
+target_link_libraries(wick-bench-loading PRIVATE wick::wick)
+target_compile_options(wick-bench-loading PRIVATE -O1)
+
 find_package(benchmark 1.7 QUIET)
 if(NOT benchmark_FOUND)
   message(STATUS "Wick: wick-bench off (Google Benchmark 1.7 was not found: install libbenchmark-dev)")

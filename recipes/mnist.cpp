@@ -1,8 +1,6 @@
 // Keras's small convolutional network on MNIST: first as a bare Sequential, then inside a module of our own.
 #include <wick/wick.h>
 
-#include <iostream>
-
 using namespace wick;
 
 namespace {
@@ -27,24 +25,17 @@ struct Wrapper : nn::Layer {
   Tensor forward(const Tensor& x) override { return model(x); }
 };
 
-std::unique_ptr<nn::Layer> make_model(const std::string& name, const training::Flags& flags) {
-  std::unique_ptr<nn::Layer> model;
-  if (name == "sequential") model = std::make_unique<nn::Sequential>(make_network());
-  if (name == "module") model = std::make_unique<Wrapper>();
-  model->to(flags.dtype());
-  model->to(flags.device);
-  if (!flags.init.empty()) model->load_state_dict(load(flags.init));
-  return model;
+data::Loader load_split(const training::Flags& flags, data::Split split) {
+  const dist::RankZeroFirst one_download(flags.world);
+  return data::Loader(data::Mnist(flags.data, split, {.download = flags.download}), flags.loader_options());
 }
 
-void fit(nn::Layer& model, const data::Mnist& train_set, const std::optional<data::Mnist>& test_set,
+void fit(nn::Layer& net, const data::Loader& batches, const std::optional<data::Loader>& test_batches,
          const training::Flags& flags, const std::filesystem::path& folder) {
-  const data::LoaderOptions loading{
-      .batch_size = flags.batch_size, .device = flags.device, .dtype = flags.dtype()};
-  data::Loader batches(train_set, loading);
-  optim::Adam adam(model.parameters(), {.lr = flags.lr});
-  const Autocast autocast(flags.precision == training::Precision::bf16);
-  model.train(flags.fix_quirks);
+  flags.place(net);
+  net.train(flags.fix_quirks);
+  dist::DataParallel model(net, flags.world);
+  optim::Adam adam(net.parameters(), {.lr = flags.lr});
   auto step = capture([&](const Tensor& x, const Tensor& y) {
     Tensor loss = cross_entropy(model(x), y);
     adam.zero_grad();
@@ -53,40 +44,28 @@ void fit(nn::Layer& model, const data::Mnist& train_set, const std::optional<dat
     return loss;
   });
 
-  training::Run run(flags, folder, batches.size(), {.print_every = 10});
-  while (!run.done()) {
-    for (auto [x, y] : batches) {
-      run.record_step(step(x, y), x.size(0), adam.lr());
-      if (run.done()) break;
-    }
+  training::Run run(
+      flags, net, adam, batches,
+      {.folder = folder, .print_every = 10, .quirks = {"dropout never runs, as in the Keras script"}});
+  while (run.next_epoch()) {
+    for (auto [x, y] : run.batches()) run.record_step(step(x, y));
   }
-  if (test_set) {
-    data::Loader test_batches(*test_set, loading);
-    run.record_test(training::evaluate(model, test_batches));
-  }
-  save(model.state_dict(), folder / "model.safetensors");
+  if (test_batches) run.record_test(training::evaluate(net, *test_batches, flags.world));
+  run.finish();
 }
 
 void train_models(const std::string& choice, const training::Flags& flags) {
   const bool both = choice == "both";
   if (both && !flags.init.empty())
     throw Error("--init: the two models have different keys, so choose one with --model");
-  const data::Mnist train_set(flags.data, data::Split::train);
-  std::optional<data::Mnist> test_set;
-  if (flags.eval) test_set.emplace(flags.data, data::Split::test);
-  std::cout << training::describe(flags, train_set) << '\n';
-  if (!flags.fix_quirks)
-    std::cout << "quirk: dropout never runs, as in the Keras script; --fix-quirks turns it on\n";
+  const data::Loader batches = load_split(flags, data::Split::train);
+  const auto test_batches = flags.eval ? std::optional(load_split(flags, data::Split::test)) : std::nullopt;
 
-  const auto names = both ? std::vector<std::string>{"sequential", "module"} : std::vector{choice};
-  std::vector<std::unique_ptr<nn::Layer>> models(names.size());
-  for (size_t i = 0; i < names.size(); ++i) models[i] = make_model(names[i], flags);
-  const std::filesystem::path out = both ? training::prepare_out(flags, names) : training::prepare_out(flags);
-  for (size_t i = 0; i < names.size(); ++i) {
-    const std::filesystem::path folder = both ? out / names[i] : out;
-    std::cout << "training the " << names[i] << " model into " << folder.string() << '\n' << std::flush;
-    fit(*models[i], train_set, test_set, flags, folder);
-  }
+  nn::Sequential sequential = make_network();
+  Wrapper module;
+  const auto out = both ? training::prepare_out(flags, {"sequential", "module"}) : std::filesystem::path();
+  if (choice != "module") fit(sequential, batches, test_batches, flags, both ? out / "sequential" : out);
+  if (choice != "sequential") fit(module, batches, test_batches, flags, both ? out / "module" : out);
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-wick_public_headers(evaluate.h flags.h program.h run.h)
-target_sources(wick PRIVATE command_line.cpp evaluate.cpp flags.cpp metrics_file.cpp out_folder.cpp
-                            program.cpp progress.cpp run.cpp step_queue.cpp)
+wick_public_headers(checkpoint.h flags.h metrics.h program.h run.h trainer.h)
+target_sources(wick PRIVATE checkpoint.cpp command_line.cpp flags.cpp foresee.cpp interrupt.cpp metrics.cpp
+                            metrics_file.cpp out_folder.cpp program.cpp progress.cpp resume.cpp run.cpp run_log.cpp
+                            run_state.cpp share.cpp step_queue.cpp trainer.cpp)
 target_link_libraries(wick PRIVATE CLI11::CLI11)

@@ -44,27 +44,34 @@ class Parser {
 
   void add_switch(const std::string& name, const std::string& help, bool& target, bool given = true) {
     app_.add_flag_callback(name, [&target, given] { target = given; }, help);
+    values_.emplace_back(name, [&target, given] { return target == given ? "on" : "off"; });
   }
 
   template <class T, class Target>
   void add_number(const std::string& name, const std::string& help, Target& target,
                   T low = std::numeric_limits<T>::lowest(), T high = std::numeric_limits<T>::max()) {
-    std::string shown;
-    if constexpr (std::is_arithmetic_v<Target>) shown = fmt::to_string(target);
-    add(name, std::is_integral_v<T> ? "N" : "X", help, shown,
+    const auto show = [&target] {
+      const std::optional<T> value = target;
+      return value ? fmt::to_string(*value) : "";
+    };
+    add(name, std::is_integral_v<T> ? "N" : "X", help, show,
         [=, &target](const std::string& text) { target = parse_number(name, text, low, high); });
   }
 
   void add_path(const std::string& name, const std::string& kind, const std::string& help,
                 std::filesystem::path& target) {
-    add(name, kind, help, target.string(), [=, &target](const std::string& text) {
-      if (text.empty()) fail(name, "got nothing, but wants a path");
-      target = text;
-    });
+    add(
+        name, kind, help, [&target] { return target.string(); },
+        [=, &target](const std::string& text) {
+          if (text.empty()) fail(name, "got nothing, but wants a path");
+          target = text;
+        });
   }
 
   void add_text(const std::string& name, const std::string& help, std::string& target) {
-    add(name, "TEXT", help, target, [&target](const std::string& text) { target = text; });
+    add(
+        name, "TEXT", help, [&target] { return target; },
+        [&target](const std::string& text) { target = text; });
   }
 
   /// Narrows a flag that was added before.
@@ -88,9 +95,20 @@ class Parser {
     return {};
   }
 
+  /// Each flag with the value that its variable has now.
+  std::vector<std::pair<std::string, std::string>> settings() const {
+    std::vector<std::pair<std::string, std::string>> all;
+    for (const auto& [name, show] : values_) all.emplace_back(name, show());
+    return all;
+  }
+
  private:
-  void add(const std::string& name, const std::string& kind, const std::string& help,
-           const std::string& shown_default, const std::function<void(const std::string&)>& store) {
+  using Show = std::function<std::string()>;
+
+  void add(const std::string& name, const std::string& kind, const std::string& help, const Show& show,
+           const std::function<void(const std::string&)>& store) {
+    values_.emplace_back(name, show);
+    const std::string shown_default = show();
     const auto callback = [store](const CLI::results_t& values) {
       store(values.back());
       return true;
@@ -101,6 +119,7 @@ class Parser {
   }
 
   CLI::App app_;
+  std::vector<std::pair<std::string, Show>> values_;
 };
 
 void add_own_flag(Parser& parser, const Flag& flag) {
@@ -118,22 +137,15 @@ void add_own_flag(Parser& parser, const Flag& flag) {
   if (!flag.choices.empty()) parser.limit_to(flag.name, flag.choices);
 }
 
-Device choose_device(const std::string& name) {
-  const bool wants_gpu = name == "cuda" || (name == "auto" && is_available(Device::cuda()));
-  const Device device = wants_gpu ? Device::cuda() : Device::cpu();
-  require_available(device);
-  return device;
-}
-
-Precision choose_precision(const std::string& name, Device device) {
-  if (name.empty()) return device.is_cuda() ? Precision::tf32 : Precision::fp32;
-  const Precision precision =
-      *std::ranges::find(precisions, name, [](Precision known) { return to_string(known); });
-  if (precision == Precision::tf32 && device.is_cpu())
+dist::DeviceChoice choose_device(const std::string& name, std::optional<Precision> precision) {
+  if (precision == Precision::fp64 && name == "cuda")
+    fail("--precision", "fp64 needs the CPU, but the device is cuda; use --device cpu");
+  const bool wants_gpu =
+      name == "cuda" || (name == "auto" && precision != Precision::fp64 && is_available(Device::cuda()));
+  if (precision == Precision::tf32 && !wants_gpu)
     fail("--precision", "tf32 needs a GPU, but the device is cpu; use fp32 or bf16");
-  if (precision == Precision::fp64 && device.is_cuda())
-    fail("--precision", "fp64 needs the CPU, but the device is {}; add --device cpu", device);
-  return precision;
+  if (wants_gpu) require_available(Device::cuda());
+  return wants_gpu ? dist::DeviceChoice::cuda : dist::DeviceChoice::cpu;
 }
 
 }  // namespace
@@ -148,8 +160,12 @@ CommandLine parse_command_line(const std::string& name, int argc, const char* co
   Parser parser(options.about, name);
   for (const Flag& flag : options.flags) add_own_flag(parser, flag);
   parser.add_path("--data", "DIR", "Where the data set is", flags.data);
+  parser.add_switch("--download", "Fetch a standard data set that is not there", flags.download);
   parser.add_path("--out", "DIR", "Where the results go (default: a new folder under runs/)", flags.out);
   parser.add_switch("--overwrite", "Replace a run that is already in --out", flags.overwrite);
+  parser.add_switch("--resume", "Go on from the checkpoint in --out, if there is one", flags.resume);
+  parser.add_number<int64_t>("--checkpoint-every", "Steps between checkpoints; 0 for each epoch",
+                             flags.checkpoint_every, 0, max_count);
   parser.add_number<int64_t>("--epochs", "Passes over the training set", flags.epochs, 1, max_count);
   parser.add_number<int64_t>("--steps", "Stop after this step", flags.steps, 0, max_count);
   parser.add_number<int64_t>("--batch-size", "Samples in a step", flags.batch_size, 1, max_count);
@@ -162,19 +178,30 @@ CommandLine parse_command_line(const std::string& name, int argc, const char* co
   std::ranges::transform(precisions, std::back_inserter(precision_names),
                          [](Precision known) { return to_string(known); });
   parser.limit_to("--precision", precision_names);
-  parser.add_number<int>("--threads", "CPU threads (default: one for each core)", line.threads, 1,
-                         max_threads);
+  parser.add_number<int64_t>("--nproc", "Ranks to launch on this machine", line.nproc, 1, max_threads);
+  parser.add_number<double>("--timeout", "Seconds that a rank waits for the others", line.init.timeout, 0);
+  parser.add_number<int64_t>("--workers", "Threads that load batches (default: by the data)", flags.workers,
+                             0, max_threads);
+  parser.add_number<int>("--threads", "CPU threads of a rank (default: its share of the cores)", line.threads,
+                         1, max_threads);
   parser.add_switch("--deterministic", "Repeat bit for bit; runs on a CPU always do", flags.deterministic);
   parser.add_path("--init", "FILE", "Start from these weights", flags.init);
   parser.add_switch("--no-shuffle", "Take the samples in their order", flags.shuffle, false);
   parser.add_switch("--no-augment", "Leave out random changes to the samples", flags.augment, false);
   parser.add_switch("--no-eval", "Leave out the evaluation", flags.eval, false);
   parser.add_switch("--fix-quirks", "Do what the original script's author meant", flags.fix_quirks);
+  parser.add_path("--dump-batches", "DIR", "Save every training batch, for another program to replay",
+                  flags.dump_batches);
 
   line.help = parser.parse(argc, argv);
   if (!line.help.empty()) return line;
-  flags.device = choose_device(device);
-  flags.precision = choose_precision(precision, flags.device);
+  if (flags.resume && flags.out.empty())
+    fail("--resume", "it needs --out, the folder of the run to go on with");
+  for (const Precision known : precisions) {
+    if (to_string(known) == precision) line.precision = known;
+  }
+  line.init.device = choose_device(device, line.precision);
+  flags.settings = parser.settings();
   return line;
 }
 

@@ -9,7 +9,11 @@
 namespace wick::training {
 
 struct CommandLine {
+  /// All but the world and the precision, which are known only in a rank.
   Flags flags{};
+  dist::InitOptions init{};
+  std::optional<Precision> precision{};
+  int64_t nproc = 1;
   std::optional<int> threads{};
   /// The text to print in place of running, if --help was given.
   std::string help{};

@@ -1,8 +1,6 @@
 #include "wick/train/flags.h"
 
-#include <fmt/core.h>
-
-#include "wick/ops/describe.h"
+#include "wick/tensor/io/file.h"
 
 namespace wick::training {
 
@@ -15,9 +13,20 @@ std::string to_string(Precision precision) {
   }
 }
 
-std::string describe(const Flags& flags, const data::Dataset& dataset) {
-  return fmt::format("{}, {}, {}", wick::describe(flags.device), to_string(flags.precision),
-                     dataset.describe());
+data::LoaderOptions Flags::loader_options() const {
+  return {.batch_size = batch_size,
+          .shuffle = shuffle,
+          .seed = seed,
+          .shard = world.shard(),
+          .device = device(),
+          .dtype = dtype(),
+          .num_workers = workers};
+}
+
+void Flags::place(nn::Module& model) const {
+  model.to(dtype());
+  model.to(device());
+  if (!init.empty()) model.load_state_dict(load(init));
 }
 
 }  // namespace wick::training

@@ -4,8 +4,12 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
-#include "wick/data/dataset.h"
+#include "wick/data/loader.h"
+#include "wick/dist/world.h"
+#include "wick/nn/module.h"
 
 namespace wick::training {
 
@@ -26,28 +30,40 @@ struct Defaults {
   double lr = 1e-3;
   uint64_t seed = 0;
   bool shuffle = true;
+  /// In steps; 0 saves a checkpoint after each epoch.
+  int64_t checkpoint_every = 0;
 };
 
 struct Flags : Defaults {
   /// Empty if not given; see prepare_out().
   std::filesystem::path out{};
   bool overwrite = false;
+  bool resume = false;
   /// The weights to start from; empty if not given.
   std::filesystem::path init{};
   /// Stops the run after this step, if the epochs last that long.
   std::optional<int64_t> steps{};
-  Device device{};
+  /// The job that this process is a rank of, and its device.
+  dist::World world = dist::World();
   Precision precision = Precision::fp32;
   bool deterministic = false;
   bool augment = true;
   bool eval = true;
   bool fix_quirks = false;
+  bool download = false;
+  std::optional<int64_t> workers{};
+  /// Where a Run saves every batch that it hands out; empty if not given.
+  std::filesystem::path dump_batches{};
+  /// The name and value of every flag, the program's own among them, for the run's record.
+  std::vector<std::pair<std::string, std::string>> settings{};
 
+  Device device() const { return world.device(); }
   /// Of the weights and the inputs.
   DType dtype() const { return precision == Precision::fp64 ? DType::float64 : DType::float32; }
+  /// For this rank's share of the data, in batches of `batch_size`.
+  data::LoaderOptions loader_options() const;
+  /// Gives `model` the type and the device, and the weights of --init.
+  void place(nn::Module& model) const;
 };
-
-/// A program's first line: the device and its kernels, the precision, and the data found.
-std::string describe(const Flags& flags, const data::Dataset& dataset);
 
 }  // namespace wick::training

@@ -4,8 +4,7 @@
 #include <filesystem>
 #include <fstream>
 #include <string_view>
-
-#include "wick/train/evaluate.h"
+#include <vector>
 
 namespace wick::training {
 
@@ -16,24 +15,42 @@ struct StepRecord {
   double lr = 0;
   /// From the start of the run until the device had finished the step.
   double seconds = 0;
-  /// Of this step and all before it.
+  /// Of all ranks in this step. The file does not have it.
   int64_t samples = 0;
 };
 
-/// JSON has no NaN or infinity, so they are written as null.
+struct TestRecord {
+  int64_t step = 0;
+  double loss = 0;
+  double accuracy = 0;
+  int64_t samples = 0;
+};
+
+struct History {
+  std::vector<StepRecord> steps;
+  std::vector<TestRecord> tests;
+};
+
+/// JSON has no NaN or infinity, so they are written as null, and read back as NaN.
 class MetricsFile {
  public:
   static constexpr std::string_view name = "metrics.jsonl";
 
-  explicit MetricsFile(const std::filesystem::path& folder);
-  void add_step(const StepRecord& record);
-  void add_test(int64_t step, const Evaluation& evaluation);
+  /// Keeps at most so many whole lines of a file that is there.
+  MetricsFile(const std::filesystem::path& folder, int64_t kept_lines);
+  void add(const StepRecord& record);
+  void add(const TestRecord& record);
+  int64_t lines() const { return lines_; }
   /// Throws if anything could not be written.
   void flush();
 
  private:
   std::filesystem::path path_;
+  int64_t lines_ = 0;
   std::ofstream stream_;
 };
+
+/// Passes over lines that are not ours, such as one that a kill has cut.
+History read_history(const std::filesystem::path& folder);
 
 }  // namespace wick::training

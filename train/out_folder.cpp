@@ -1,3 +1,8 @@
+#include "wick/train/out_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <array>
 #include <ctime>
 
@@ -12,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* op = "--out";
-constexpr std::array<std::string_view, 2> run_files = {MetricsFile::name, "model.safetensors"};
+constexpr std::array<std::string_view, 3> run_files = {MetricsFile::name, weights_name, checkpoint_name};
 
 /// Returns whether the folder is new.
 bool make_folder(const fs::path& folder) {
@@ -33,16 +38,19 @@ fs::path make_fresh_folder() {
   return folder;
 }
 
-void claim(const fs::path& folder, bool overwrite) {
+void claim(const fs::path& folder, const Flags& flags) {
   make_folder(folder);
+  // A run that was killed before its first checkpoint has left no weights.
+  const bool resumes =
+      flags.resume && (fs::exists(folder / checkpoint_name) || !fs::exists(folder / weights_name));
   for (const std::string_view name : run_files) {
     std::error_code ignored;
     const fs::file_status status = fs::status(folder / name, ignored);
     if (fs::exists(status) && !fs::is_regular_file(status))
       fail(op, "{} is in the way, and is not a regular file", (folder / name).string());
-    if (fs::exists(status) && !overwrite) {
-      fail(op, "{} already holds a run's {}; choose another folder, or give --overwrite", folder.string(),
-           name);
+    if (fs::exists(status) && !flags.overwrite && !resumes) {
+      fail(op, "{} already holds a run's {}{}; choose another folder, or give {}--overwrite", folder.string(),
+           name, flags.resume ? ", but no checkpoint" : "", flags.resume ? "" : "--resume or ");
     }
   }
   // Permissions do not tell: the disk may be read-only or full. Uncommitted, this leaves nothing behind.
@@ -52,10 +60,26 @@ void claim(const fs::path& folder, bool overwrite) {
 }  // namespace
 
 fs::path prepare_out(const Flags& flags, const std::vector<std::string>& subfolders) {
+  if (flags.world.rank() != 0) return flags.out.empty() ? "runs" : flags.out;
   fs::path out = flags.out.empty() ? make_fresh_folder() : flags.out;
-  if (subfolders.empty()) claim(out, flags.overwrite);
-  for (const std::string& subfolder : subfolders) claim(out / subfolder, flags.overwrite);
+  if (subfolders.empty()) claim(out, flags);
+  for (const std::string& subfolder : subfolders) claim(out / subfolder, flags);
   return out;
+}
+
+FolderLock::FolderLock(const fs::path& folder)
+    : folder_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+  if (!folder_.is_open()) fail(op, "cannot write into {}: {}", folder.string(), io::system_reason());
+  if (flock(folder_.get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno == EWOULDBLOCK)
+      fail(op, "another run is going on in {}; choose another folder", folder.string());
+    // Some network file systems have no such locks.
+    return;
+  }
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    std::error_code ignored;
+    if (io::AtomicFile::is_aside(entry.path())) fs::remove(entry.path(), ignored);
+  }
 }
 
 }  // namespace wick::training

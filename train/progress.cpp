@@ -23,9 +23,9 @@ std::string clock_time(double seconds) {
   return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
-std::string summary(const Position& at, int64_t steps) {
+std::string summary(const Position& at, int64_t steps_before, int64_t steps) {
   const double seconds_left =
-      at.seconds * static_cast<double>(steps - at.step) / static_cast<double>(at.step);
+      at.seconds * static_cast<double>(steps - at.step) / static_cast<double>(at.step - steps_before);
   return fmt::format(
       "step {}/{}  loss {:.4f}  {:.0f} images/s  {}", at.step, steps, at.loss,
       static_cast<double>(at.samples) / at.seconds,
@@ -42,8 +42,8 @@ std::optional<int> terminal_columns() {
   return size.ws_col > 0 ? size.ws_col : 80;
 }
 
-Progress::Progress(std::ostream& stream, std::optional<int> columns, int64_t steps)
-    : stream_(stream), columns_(columns), steps_(steps) {}
+Progress::Progress(std::ostream& stream, std::optional<int> columns, int64_t steps_before, int64_t steps)
+    : stream_(stream), columns_(columns), steps_before_(steps_before), steps_(steps) {}
 
 Progress::~Progress() {
   if (!bar_.empty()) stream_ << '\n' << std::flush;
@@ -51,7 +51,7 @@ Progress::~Progress() {
 
 void Progress::update(const Position& position) {
   const bool is_last = position.step == steps_;
-  const std::string text = summary(position, steps_);
+  const std::string text = summary(position, steps_before_, steps_);
   if (!columns_) {
     if (!is_last && position.seconds < last_line_seconds_ + seconds_between_lines) return;
     last_line_seconds_ = position.seconds;

@@ -10,7 +10,7 @@ namespace wick::training {
 
 struct Position {
   int64_t step = 0;
-  /// Of all the steps so far.
+  /// Since the first step of this process, as is the time.
   int64_t samples = 0;
   double seconds = 0;
   double loss = 0;
@@ -21,7 +21,7 @@ std::optional<int> terminal_columns();
 
 class Progress {
  public:
-  Progress(std::ostream& stream, std::optional<int> columns, int64_t steps);
+  Progress(std::ostream& stream, std::optional<int> columns, int64_t steps_before, int64_t steps);
   /// Ends an unfinished bar's line, so that an error message starts on its own.
   ~Progress();
   Progress(const Progress&) = delete;
@@ -34,6 +34,7 @@ class Progress {
  private:
   std::ostream& stream_;
   std::optional<int> columns_;
+  int64_t steps_before_;
   int64_t steps_;
   /// What the terminal's last line shows, while the run lasts.
   std::string bar_;

@@ -3,122 +3,322 @@
 #include <algorithm>
 #include <cmath>
 #include <iostream>
+#include <numeric>
 
+#include "wick/data/image_dataset.h"
+#include "wick/data/subset.h"
+#include "wick/ops/describe.h"
 #include "wick/tensor/check.h"
-#include "wick/train/metrics_file.h"
-#include "wick/train/progress.h"
+#include "wick/tensor/cpu/parallel.h"
+#include "wick/tensor/io/file.h"
+#include "wick/tensor/random.h"
+#include "wick/train/checkpoint_file.h"
+#include "wick/train/foresee.h"
+#include "wick/train/interrupt.h"
+#include "wick/train/out_folder.h"
+#include "wick/train/resume.h"
+#include "wick/train/run_log.h"
+#include "wick/train/share.h"
 #include "wick/train/step_queue.h"
 
 namespace wick::training {
 namespace {
 
 constexpr std::string_view op = "Run";
-constexpr double seconds_between_reads = 0.2;
-
-int64_t count_steps(const Flags& flags, int64_t steps_per_epoch) {
-  if (steps_per_epoch < 1)
-    fail(op, "an epoch has {} steps, but needs at least 1; is the batch larger than the data set?",
-         steps_per_epoch);
-  const int64_t steps = flags.epochs * steps_per_epoch;
-  return std::min(steps, flags.steps.value_or(steps));
-}
 
 /// The sign of a NaN means nothing, but would be printed.
 double printable(double loss) { return std::isnan(loss) ? std::abs(loss) : loss; }
 
+double mean(std::span<const double> values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+std::string first_line(const Flags& flags, const data::Dataset& dataset) {
+  const std::string ranks = flags.world.size() > 1 ? fmt::format("{} ranks, ", flags.world.size()) : "";
+  return fmt::format("{}, {}, {}{}", describe(flags.device()), to_string(flags.precision), ranks,
+                     dataset.describe());
+}
+
+RunState fresh_state(const Flags& flags, const optim::Optimizer& optimizer, const data::Dataset& dataset,
+                     const RunOptions& options) {
+  RunState state{.threads = get_num_threads(),
+                 .hyperparameters = hyperparameters_of(optimizer),
+                 .settings = flags.settings,
+                 .model_name = options.model_name};
+  const data::Dataset* whole = &dataset;
+  while (const auto* subset = dynamic_cast<const data::Subset*>(whole)) whole = &subset->dataset();
+  const auto* images = dynamic_cast<const data::ImageDataset*>(whole);
+  if (images != nullptr) state.classes = images->classes();
+  if (options.preprocessing || images != nullptr)
+    state.preprocessing = to_string(options.preprocessing ? *options.preprocessing : images->transform());
+  return state;
+}
+
 }  // namespace
 
 struct Run::State {
-  State(const Flags& flags, const std::filesystem::path& folder, int64_t steps_per_epoch, RunOptions options)
-      : steps(count_steps(flags, steps_per_epoch)),
-        steps_per_epoch(steps_per_epoch),
-        options(options),
-        metrics(folder),
-        progress(std::cout, terminal_columns(), steps) {}
+  State(const Flags& flags, nn::Module& model, optim::Optimizer& optimizer, const data::Loader& loader,
+        RunOptions given)
+      : flags(flags),
+        options(std::move(given)),
+        model(model),
+        optimizer(optimizer),
+        loader(loader),
+        run(fresh_state(flags, optimizer, loader.dataset(), options)),
+        parts{{"model", model}, {"optimizer", optimizer}} {
+    parts.insert(parts.end(), options.also_save.begin(), options.also_save.end());
+    check_part_names(all_parts());
+    if (loader.size() < 1)
+      fail(op, "an epoch has no steps, but needs at least 1; is the batch larger than the data set?");
+    check_last_batch(model, loader);
+    if (options.folder.empty()) options.folder = prepare_out(flags);
+    if (is_leader()) lock.emplace(options.folder);
 
-  /// Writes the steps that have ended, and returns them.
-  std::vector<StepRecord> write_ended(StepQueue::Wait wait) {
-    std::vector<StepRecord> records = unread.take(wait);
-    for (const StepRecord& record : records) metrics.add_step(record);
-    if (!records.empty()) metrics.flush();
-    return records;
+    std::vector<std::string> lines{first_line(flags, loader.dataset())};
+    for (const std::string& quirk : flags.fix_quirks ? std::vector<std::string>() : options.quirks)
+      lines.push_back(fmt::format("quirk: {}; --fix-quirks mends it", quirk));
+    lines.push_back("the results go to " + options.folder.string());
+    if (flags.resume) {
+      std::ranges::copy(resume(checkpoint_path(), flags.world, parts, optimizer, run),
+                        std::back_inserter(lines));
+    } else if (is_leader()) {
+      // Otherwise a later --resume could join the old run's state to this one's logs.
+      std::filesystem::remove(checkpoint_path());
+    }
+    batch = std::min(cpu::ceil_div(run.epoch_samples, global_batch_size()), loader.size());
+    last_saved_step = run.step;
+    if (is_leader()) log.emplace(options.folder, run, last_step());
+    for (const std::string& line : lines) print(line);
+    if (!flags.dump_batches.empty()) std::filesystem::create_directories(flags.dump_batches);
+    queue.emplace(flags.world, run.seconds);
   }
 
-  void report_ended(StepQueue::Wait wait) {
-    last_read = unread.seconds();
-    const std::vector<StepRecord> records = write_ended(wait);
-    if (records.empty()) return;
-    for (const StepRecord& record : records) {
+  bool is_leader() const { return flags.world.rank() == 0; }
+  std::filesystem::path checkpoint_path() const { return options.folder / checkpoint_name; }
+  int64_t global_batch_size() const {
+    return std::min(loader.options().batch_size, loader.dataset().size()) * loader.options().shard.world_size;
+  }
+
+  std::vector<CheckpointPart> all_parts() {
+    std::vector<CheckpointPart> all = parts;
+    all.emplace_back("run", run);
+    return all;
+  }
+
+  int64_t last_step() const {
+    const int64_t by_epochs = run.step + (flags.epochs - run.epochs) * loader.size() - batch;
+    return std::min(by_epochs, flags.steps.value_or(by_epochs));
+  }
+
+  bool done() const {
+    return run.is_stopped || run.epochs >= flags.epochs || (flags.steps && run.step >= *flags.steps);
+  }
+
+  void print(const std::string& line) {
+    if (log) log->print(line);
+  }
+
+  /// Records the steps that have ended, until at most `keep` are left on the device.
+  void catch_up(int64_t keep) {
+    while (const std::optional<EndedStep> ended = queue->take(keep)) {
+      const StepRecord& record = ended->record;
+      if (std::isfinite(record.loss)) add_to_mean(record);
+      if (log) log->add(record);
       if (!std::isfinite(record.loss)) {
         fail(op, "the loss at step {} is {}, so training stops; try a lower --lr", record.step,
              printable(record.loss));
       }
-      if (options.print_every > 0) add_to_mean(record);
+      must_stop = must_stop || ended->wants_stop;
+      run.seconds = record.seconds;
     }
-    const StepRecord& last = records.back();
-    progress.update({.step = last.step, .samples = last.samples, .seconds = last.seconds, .loss = last.loss});
   }
 
   void add_to_mean(const StepRecord& record) {
-    const int64_t batch = (record.step - 1) % steps_per_epoch + 1;
-    if ((batch - 1) % options.print_every == 0) loss_sum = 0;
-    loss_sum += record.loss;
-    if (batch % options.print_every != 0) return;
-    progress.print(fmt::format("epoch {}  batch {}/{}  mean loss {:.4f}", record.epoch, batch,
-                               steps_per_epoch, loss_sum / static_cast<double>(options.print_every)));
+    run.epoch_losses.push_back(record.loss);
+    const int64_t steps = std::ssize(run.epoch_losses);
+    if (options.print_every <= 0 || steps % options.print_every != 0) return;
+    print(fmt::format("epoch {}  batch {}/{}  mean loss {:.4f}", record.epoch, steps, loader.size(),
+                      mean(std::span(run.epoch_losses).last(options.print_every))));
   }
 
-  int64_t steps;
-  int64_t steps_per_epoch;
-  RunOptions options;
-  MetricsFile metrics;
-  Progress progress;
-  StepQueue unread;
+  /// A step's loss can be finite though its update is not.
+  void check_weights() const {
+    for (const auto& [name, tensor] : model.named_parameters()) {
+      if (!std::isfinite(tensor.detach().sum().item()))
+        fail(op, "{} is not finite after step {}, so training stops; try a lower --lr", name, run.step);
+    }
+  }
 
-  int64_t step = 0;
-  int64_t samples = 0;
-  double loss_sum = 0;
-  double last_read = 0;
+  void save() {
+    catch_up(0);
+    check_weights();
+    run.epoch_samples = batch * global_batch_size();
+    run.rng_states = gather(flags.world, get_rng_state());
+    last_saved_step = run.step;
+    if (!log) return;
+    log->flush();
+    run.metrics_lines = log->metrics_lines();
+    save_checkpoint(all_parts(), checkpoint_path());
+  }
+
+  /// Between two steps, when the loop's body has done all that belongs to the first.
+  void between_steps(bool is_between_epochs) {
+    const int64_t every = flags.checkpoint_every;
+    const bool is_due = every > 0 ? run.step / every > last_saved_step / every : is_between_epochs;
+    // Several ranks must agree, and hear of each other's signals with the losses.
+    if (flags.world.size() == 1 && InterruptWatch::caught() != 0) must_stop = true;
+    if (is_due || must_stop || done()) save();
+    if (!must_stop || done()) return;
+    // A rank that left sooner would have the launcher end the one that is saving.
+    flags.world.barrier();
+    const std::string way_on =
+        log ? fmt::format("; go on with --out {} --resume", options.folder.string()) : "";
+    throw Interrupted(fmt::format("stopped after step {}, with a checkpoint{}", run.step, way_on),
+                      InterruptWatch::caught() != 0 ? InterruptWatch::caught() : SIGTERM);
+  }
+
+  bool next_epoch() {
+    position.reset();
+    if (phase == Phase::in_epoch) {
+      catch_up(0);
+      ++run.epochs;
+      run.epoch_losses.clear();
+      batch = 0;
+      between_steps(true);
+    }
+    phase = done() ? Phase::outside : Phase::in_epoch;
+    if (done()) watch.reset();
+    if (!done() && !watch) watch.emplace();
+    return !done();
+  }
+
+  std::optional<data::Batch> next_batch() {
+    if (phase != Phase::in_epoch)
+      fail(op, "batches() needs an epoch; call it inside `while (run.next_epoch())`");
+    // The last batch's checkpoint waits for what the program does at the end of the epoch.
+    if (batch == loader.size()) return std::nullopt;
+    if (position) {
+      between_steps(false);
+      if (done()) {
+        phase = Phase::cut_short;
+        return std::nullopt;
+      }
+      ++*position;
+    } else {
+      loader.set_epoch(run.epochs, batch);
+      position = loader.begin();
+    }
+    data::Batch next = **position;
+    ++batch;
+    const int64_t samples = next.size() > 0 && next[0].dim() > 0 ? next[0].size(0) : 0;
+    under_way = {.step = run.step + 1,
+                 .epoch = run.epochs + 1,
+                 .lr = optimizer.lr(),
+                 .samples = samples * flags.world.size()};
+    if (!flags.dump_batches.empty()) dump(next);
+    return next;
+  }
+
+  void dump(const data::Batch& tensors) const {
+    StateDict numbered;
+    for (const Tensor& tensor : tensors) numbered.set(std::to_string(numbered.size()), tensor);
+    wick::save(numbered, flags.dump_batches /
+                             fmt::format("step{}-rank{}.safetensors", run.step + 1, flags.world.rank()));
+  }
+
+  enum class Phase : uint8_t { outside, in_epoch, cut_short };
+
+  Flags flags;
+  RunOptions options;
+  nn::Module& model;
+  optim::Optimizer& optimizer;
+  data::Loader loader;
+  RunState run;
+  std::vector<CheckpointPart> parts;
+  std::optional<FolderLock> lock;
+  std::optional<RunLog> log;
+  std::optional<StepQueue> queue;
+  std::optional<InterruptWatch> watch;
+
+  Phase phase = Phase::outside;
+  /// Batches of this epoch that have been handed out.
+  int64_t batch = 0;
+  std::optional<data::Loader::Iterator> position;
+  std::optional<StepRecord> under_way;
+  int64_t last_saved_step = 0;
+  bool must_stop = false;
 };
 
-Run::Run(const Flags& flags, const std::filesystem::path& folder, int64_t steps_per_epoch, RunOptions options)
-    : state_(std::make_unique<State>(flags, folder, steps_per_epoch, options)) {}
+void Run::Batches::operator++() {
+  // Freed first, so that the next batch can have its memory.
+  batch_.reset();
+  batch_ = run_->state_->next_batch();
+}
+
+Run::Run(const Flags& flags, nn::Module& model, optim::Optimizer& optimizer, const data::Loader& batches,
+         RunOptions options)
+    : state_(std::make_unique<State>(flags, model, optimizer, batches, std::move(options))) {}
 
 Run::~Run() {
+  if (!state_->log) return;
   // A loop that was left early, or by an exception, still gets its steps written.
   try {
-    state_->write_ended(StepQueue::Wait::for_all);
+    while (const std::optional<EndedStep> ended = state_->queue->take(0)) state_->log->add(ended->record);
+    state_->log->flush();
   } catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
+    if (std::uncaught_exceptions() == 0) std::cerr << error.what() << '\n';
   }
 }
 
-bool Run::done() const { return state_->step >= state_->steps; }
+bool Run::next_epoch() { return state_->next_epoch(); }
 
-void Run::record_step(const Tensor& loss, int64_t samples, double lr) {
-  State& run = *state_;
-  if (done()) fail(op, "got step {}, but the run has {}; stop when done() is true", run.step + 1, run.steps);
+void Run::record_step(const Tensor& loss) {
+  State& state = *state_;
+  if (!state.under_way) fail(op, "got a loss without a batch; call record_step once for each of batches()");
   check_floating(op, {"loss", loss});
   if (loss.numel() != 1) fail(op, "loss {} has {} elements, but must have 1", loss.shape(), loss.numel());
-
-  const int64_t epoch = run.step / run.steps_per_epoch + 1;
-  run.unread.add({.step = run.step + 1, .epoch = epoch, .lr = lr, .samples = run.samples + samples}, loss);
-  ++run.step;
-  run.samples += samples;
-  if (done()) return run.report_ended(StepQueue::Wait::for_all);
-  if (run.unread.is_full() || run.unread.seconds() >= run.last_read + seconds_between_reads)
-    run.report_ended(StepQueue::Wait::for_room);
+  state.queue->add(*std::exchange(state.under_way, std::nullopt), loss, InterruptWatch::caught() != 0);
+  ++state.run.step;
+  state.catch_up(StepQueue::lag);
 }
 
 void Run::record_test(const Evaluation& evaluation) {
-  State& run = *state_;
-  run.report_ended(StepQueue::Wait::for_all);
-  run.metrics.add_test(run.step, evaluation);
-  run.metrics.flush();
+  State& state = *state_;
+  state.catch_up(0);
+  if (state.log) state.log->add(TestRecord{step(), evaluation.loss, evaluation.accuracy, evaluation.samples});
   if (!std::isfinite(evaluation.loss))
-    fail(op, "the test loss after step {} is {}; try a lower --lr", run.step, printable(evaluation.loss));
-  run.progress.print(fmt::format("test  loss {:.4f}  accuracy {:.2f}%  on {} samples", evaluation.loss,
-                                 100 * evaluation.accuracy, evaluation.samples));
+    fail(op, "the test loss after step {} is {}; try a lower --lr", step(), printable(evaluation.loss));
+  state.run.confusion = evaluation.confusion;
+  print(fmt::format("test  loss {:.4f}  accuracy {:.2f}%  on {} samples", evaluation.loss,
+                    100 * evaluation.accuracy, evaluation.samples));
 }
+
+void Run::stop() { state_->run.is_stopped = true; }
+
+void Run::finish() {
+  State& state = *state_;
+  state.catch_up(0);
+  state.check_weights();
+  if (state.log) {
+    state.log->flush();
+    save(state.model.state_dict(), folder() / weights_name);
+  }
+  state.flags.world.barrier();
+}
+
+int64_t Run::step() const { return state_->run.step; }
+
+int64_t Run::epoch() const { return state_->run.epochs + 1; }
+
+bool Run::epoch_is_complete() const { return state_->batch == state_->loader.size(); }
+
+double Run::epoch_loss() {
+  state_->catch_up(0);
+  return mean(state_->run.epoch_losses);
+}
+
+const std::filesystem::path& Run::folder() const { return state_->options.folder; }
+
+void Run::print(const std::string& line) { state_->print(line); }
 
 }  // namespace wick::training

@@ -1,43 +1,115 @@
-// The record of one training run: its folder, its metrics.jsonl and its progress bar.
+// One training run: its place in the data, its checkpoints, and its logs.
+//
+//   training::Run run(flags, model, optimizer, loader);
+//   while (run.next_epoch()) {
+//     for (auto [x, y] : run.batches()) run.record_step(step(x, y));
+//   }
+//   run.finish();
 #pragma once
 
 #include <filesystem>
+#include <iterator>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "wick/train/evaluate.h"
+#include "wick/data/transforms.h"
+#include "wick/optim/optimizer.h"
+#include "wick/tensor/error.h"
+#include "wick/train/checkpoint.h"
 #include "wick/train/flags.h"
+#include "wick/train/metrics.h"
 
 namespace wick::training {
 
 /// Makes the folder for the results, and returns it: --out, or else a new one under runs/. Throws if it
-/// cannot be written, or if it holds a run and --overwrite was not given. A program that trains several
-/// models names a subfolder for each, and those are made and checked instead.
+/// cannot be written, or if it holds a run and neither --resume nor --overwrite was given. A program that
+/// trains several models names a subfolder for each, and those are made and checked instead. Only rank 0 uses
+/// the disk.
 std::filesystem::path prepare_out(const Flags& flags, const std::vector<std::string>& subfolders = {});
 
 struct RunOptions {
+  /// What a checkpoint holds beside the model and the optimiser, such as `{{"schedule", schedule}}`.
+  std::vector<CheckpointPart> also_save{};
+  /// From prepare_out(), which is called if this is empty.
+  std::filesystem::path folder{};
   /// Prints the mean loss of every so many steps of an epoch; 0 prints none.
   int64_t print_every = 0;
+  /// Where the program follows its original script to a fault. Each is printed unless --fix-quirks was given.
+  std::vector<std::string> quirks{};
+  /// For the checkpoint: the model's name in nn::models, if it has one.
+  std::string model_name{};
+  /// For the checkpoint: what prepares an image for the trained model. By default, the training set's
+  /// transform.
+  std::optional<data::Transform> preprocessing{};
 };
 
-/// Its clock starts when it is made.
+/// Ctrl-C or SIGTERM has stopped a run, after it saved a checkpoint.
+class Interrupted : public Error {
+ public:
+  Interrupted(const std::string& message, int signal) : Error(message), signal_(signal) {}
+  int signal() const { return signal_; }
+
+ private:
+  int signal_;
+};
+
+/// Every rank makes the same calls; rank 0 writes and prints. Checkpoints are saved when the loop comes
+/// round, so they hold all that its body has done.
 class Run {
  public:
-  /// `folder` comes from prepare_out(). The flags' epochs and steps set the length of the run.
-  Run(const Flags& flags, const std::filesystem::path& folder, int64_t steps_per_epoch,
+  /// The rest of an epoch, for a range-based `for`.
+  class Batches {
+   public:
+    Batches begin() const { return {run_, true}; }
+    static std::default_sentinel_t end() { return {}; }
+    data::Batch operator*() const { return batch_.value(); }
+    void operator++();
+    bool operator==(std::default_sentinel_t /*end*/) const { return !batch_; }
+
+   private:
+    friend class Run;
+    Batches(Run* run, bool is_started) : run_(run) {
+      if (is_started) ++*this;
+    }
+
+    Run* run_;
+    std::optional<data::Batch> batch_;
+  };
+
+  /// With --resume, it loads the checkpoint. The model, the optimiser and `also_save` must outlive it.
+  Run(const Flags& flags, nn::Module& model, optim::Optimizer& optimizer, const data::Loader& batches,
       RunOptions options = {});
   ~Run();
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
 
-  /// Whether the last step has been recorded.
-  bool done() const;
-  /// Waits for the device only at the first and the last step, or when it is 256 steps behind. Steps that
-  /// have ended are written a few times a second; it throws then if a loss is not finite or a label was bad.
-  void record_step(const Tensor& loss, int64_t samples, double lr);
+  /// Ends the epoch under way, and begins the next, if the run has one.
+  bool next_epoch();
+  [[nodiscard]] Batches batches() { return {this, false}; }
+  /// The loss of the batch that was handed out last. On a GPU it does not wait for that step. It throws, on
+  /// all ranks together, once a loss turns out not to be finite.
+  void record_step(const Tensor& loss);
   /// Throws, after recording it, if the loss is not finite.
   void record_test(const Evaluation& evaluation);
+  /// Ends the run after this step.
+  void stop();
+  /// Writes model.safetensors and report.html.
+  void finish();
+
+  /// Steps so far, those before a resume included.
+  int64_t step() const;
+  /// The epoch under way, counted from 1.
+  int64_t epoch() const;
+  /// Whether this epoch's last batch has been handed out. --steps and stop() can end an epoch before that.
+  bool epoch_is_complete() const;
+  /// The mean over the ranks and this epoch's steps so far. It waits for the device.
+  double epoch_loss();
+  /// On rank 0, where it is the only one that means anything.
+  const std::filesystem::path& folder() const;
+  /// Prints a line on rank 0, above the progress bar.
+  void print(const std::string& line);
 
  private:
   struct State;

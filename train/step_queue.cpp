@@ -2,63 +2,67 @@
 
 #include <utility>
 
+#include "wick/tensor/creation.h"
+
 namespace wick::training {
-namespace {
 
-constexpr int64_t capacity = 256;
+StepQueue::StepQueue(dist::World world, double seconds) : world_(std::move(world)), start_seconds_(seconds) {}
 
-}  // namespace
-
-double StepQueue::seconds() const {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+Tensor StepQueue::summed(const Tensor& loss, bool wants_stop) const {
+  const Tensor value = loss.detach().reshape({1});
+  const Device device = world_.size() == 1 ? loss.device() : world_.device();
+  const DType dtype = device.is_cpu() ? DType::float64 : DType::float32;
+  if (world_.size() == 1) return value.to(dtype);
+  Tensor sums = full({2}, wants_stop, {dtype, device});
+  sums.slice(0, 0, 1).copy_(value);
+  world_.all_reduce(sums);
+  return sums;
 }
 
-bool StepQueue::is_full() const { return std::ssize(entries_) >= capacity; }
+void StepQueue::read(EndedStep& step, const Tensor& sums) const {
+  const std::vector<double> values = sums.to_vector<double>();
+  step.record.loss = values[0] / static_cast<double>(world_.size());
+  if (world_.size() > 1) step.wants_stop = values[1] > 0;
+}
 
 Tensor StepQueue::place_of(const StepRecord& record) const {
-  return losses_.select(0, record.step % capacity);
+  return arrivals_.select(0, record.step % arrivals_.size(0));
 }
 
-void StepQueue::add(const StepRecord& record, const Tensor& loss) {
-  Entry entry{record};
-  if (loss.device().is_cpu()) {
-    entry.record.loss = loss.item();
+void StepQueue::add(const StepRecord& record, const Tensor& loss, bool wants_stop) {
+  Entry entry{{record, wants_stop}};
+  const Tensor sums = summed(loss, wants_stop);
+  if (sums.device().is_cpu()) {
+    read(entry.step, sums);
   } else {
-    if (!losses_.defined()) losses_ = cuda::empty_pinned({capacity});
-    cuda::copy_async(place_of(record), loss.detach().reshape({}).to(DType::float32));
-    const cuda::Event end(cuda::Stream::current(loss.device()));
+    if (!arrivals_.defined()) arrivals_ = cuda::empty_pinned({lag + 1, sums.numel()});
+    cuda::copy_async(place_of(record), sums);
+    const cuda::Event end(cuda::Stream::current(sums.device()));
     entry.end = end;
-    if (loss.device() == last_device_) entry.start = last_end_;
+    if (sums.device() == last_device_) entry.start = last_end_;
     // A device's first step ties its clock to the host's.
     if (!entry.start) end.synchronize();
   }
-  entry.record.seconds = seconds();
-  last_device_ = loss.device();
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
+  entry.step.record.seconds = start_seconds_ + elapsed.count();
+  last_device_ = sums.device();
   last_end_ = entry.end;
   entries_.push_back(std::move(entry));
 }
 
-std::vector<StepRecord> StepQueue::take(Wait wait) {
-  // Nothing is removed until the end, so that no step is lost to an error.
-  std::vector<StepRecord> ended;
-  double last_seconds = last_taken_seconds_;
-  for (const auto& [given, end, start] : entries_) {
-    StepRecord record = given;
-    if (end) {
-      if (!end->query()) {
-        if (wait == Wait::for_room && !(is_full() && ended.empty())) break;
-        end->synchronize();
-      }
-      // From step to step, since a float of milliseconds is too coarse for a whole run.
-      if (start) record.seconds = last_seconds + start->elapsed_time(*end) / 1000;
-      record.loss = place_of(record).item();
-    }
-    last_seconds = record.seconds;
-    ended.push_back(record);
+std::optional<EndedStep> StepQueue::take(int64_t keep) {
+  if (entries_.empty() || (entries_.front().end && std::ssize(entries_) <= keep)) return std::nullopt;
+  auto [step, end, start] = entries_.front();
+  if (end) {
+    if (!end->query()) end->synchronize();
+    // From step to step, since a float of milliseconds is too coarse for a whole run.
+    if (start) step.record.seconds = last_taken_seconds_ + start->elapsed_time(*end) / 1000;
+    read(step, place_of(step.record));
   }
-  entries_.erase(entries_.begin(), entries_.begin() + std::ssize(ended));
-  last_taken_seconds_ = last_seconds;
-  return ended;
+  last_taken_seconds_ = step.record.seconds;
+  // Only now, so that no step is lost to an error.
+  entries_.pop_front();
+  return step;
 }
 
 }  // namespace wick::training

@@ -23,6 +23,10 @@ AtomicFile::AtomicFile(std::string op, fs::path path)
 
 AtomicFile::~AtomicFile() { unlink(aside_.c_str()); }
 
+bool AtomicFile::is_aside(const fs::path& path) {
+  return path.filename().string().starts_with(".wick-") && path.extension() == ".part";
+}
+
 void AtomicFile::write(const void* data, int64_t bytes) {
   const auto* next = static_cast<const char*>(data);
   while (bytes > 0) {

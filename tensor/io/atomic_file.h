@@ -18,6 +18,9 @@ class AtomicFile {
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
 
+  /// Whether `path` has the kind of name under which a file is written before commit().
+  static bool is_aside(const std::filesystem::path& path);
+
   void write(const void* data, int64_t bytes);
   /// Syncs what was written, and renames it to `path`.
   void commit();

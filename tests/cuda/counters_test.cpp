@@ -29,12 +29,13 @@ struct Counted : GpuTest {
     Step step = [&](const Tensor& x, const Tensor& y) { return train_step(model, adam, x, y); };
     if (is_captured) step = capture(step);
 
-    training::Run run({}, dir.path(), batches.size());
-    auto batch = batches.begin();
+    training::Run run(flags(), model, adam, batches);
+    run.next_epoch();
+    auto batch = run.batches().begin();
     const auto four_steps = [&] {
       for (int i = 0; i < 4; ++i, ++batch) {
         const auto [x, y] = *batch;
-        run.record_step(step(x, y), 2, adam.lr());
+        run.record_step(step(x, y));
         schedule.step();
       }
     };
@@ -46,6 +47,23 @@ struct Counted : GpuTest {
     EXPECT_EQ(counters.pageable_copies, 0);
     EXPECT_EQ(counters.bytes_to_host, 4 * sizeof(float));
     return counters;
+  }
+
+  training::Flags flags() const {
+    training::Flags flags;
+    flags.out = dir.path();
+    flags.overwrite = true;
+    return flags;
+  }
+
+  /// A run of one epoch, in which `loss_at` makes each step's loss.
+  void run_steps(int64_t steps, const std::function<Tensor(int64_t step)>& loss_at) const {
+    nn::Linear model(1, 1);
+    optim::SGD sgd(model.parameters(), {.lr = 0.1});
+    training::Run run(flags(), model, sgd, data::Loader(data::TensorDataset({arange(steps)})));
+    while (run.next_epoch()) {
+      for (const data::Batch& batch : run.batches()) run.record_step(loss_at(batch[0].item<int64_t>() + 1));
+    }
   }
 
   TempDir dir;
@@ -107,22 +125,17 @@ TEST_F(Counted, AnOptimiserStepIsOneLaunchForEachGroup) {
 
 TEST_F(Counted, ARunLogsWithoutWaitingAndByTheDevicesClock) {
   emulator::configure({.streams = emulator::StreamOrder::early});
-  training::Run run({}, dir.path(), 601);
   const Tensor loss = zeros({}, {.device = gpu});
   const Tensor ballast = empty({100'000}, {.device = gpu});
   std::vector<cuda::Event> ends;
-  const auto step = [&] {
-    if (ends.size() % 100 == 1) ballast.zero_();
-    run.record_step(loss.add_(1), 1, 0.1);
-    ends.emplace_back(cuda::Stream::current(gpu));
-  };
-  step();
-  const Counters counters = count([&] {
-    while (ends.size() < 600) step();
+  run_steps(601, [&](int64_t step) {
+    if (step > 1) ends.emplace_back(cuda::Stream::current(gpu));
+    if (step == 2) emulator::reset_counters();
+    if (step % 100 == 2) ballast.zero_();
+    return loss.add_(1);
   });
-  EXPECT_EQ(counters.host_synchronisations, 0);
-  EXPECT_GT(read_metrics(dir.path()).size(), 600 - 256);
-  step();
+  ends.emplace_back(cuda::Stream::current(gpu));
+  EXPECT_EQ(emulator::counters().host_synchronisations, 0);
 
   const std::vector<nlohmann::json> records = read_metrics(dir.path());
   ASSERT_EQ(records.size(), 601);
@@ -135,9 +148,8 @@ TEST_F(Counted, ARunLogsWithoutWaitingAndByTheDevicesClock) {
 
 TEST_F(Counted, ARunThatIsFarAheadOfTheDeviceLosesNoLoss) {
   emulator::configure({.streams = emulator::StreamOrder::late});
-  training::Run run({}, dir.path(), 600);
   const Tensor loss = zeros({}, {.device = gpu});
-  while (!run.done()) run.record_step(loss.add_(1), 1, 0.1);
+  run_steps(600, [&](int64_t) { return loss.add_(1); });
   const std::vector<nlohmann::json> records = read_metrics(dir.path());
   ASSERT_EQ(records.size(), 600);
   for (size_t i = 0; i < records.size(); ++i) EXPECT_EQ(records[i].at("loss"), i + 1);
@@ -146,23 +158,19 @@ TEST_F(Counted, ARunThatIsFarAheadOfTheDeviceLosesNoLoss) {
 TEST_F(Counted, ABadLabelStopsARunThatNeverWaits) {
   emulator::configure({.streams = emulator::StreamOrder::early});
   const Tensor logits = zeros({1, 4}, {.device = gpu});
-  int64_t label = 2;
-  {
-    training::Run run({}, dir.path(), 1000);
-    const auto step = [&] {
-      run.record_step(cross_entropy(logits, tensor({label}, {.device = gpu})), 1, 0.1);
-    };
-    step();
-    const auto go_on = [&] {
-      for (label = 7; !run.done(); label = 2) step();
-    };
-    EXPECT_EQ(count([&] { expect_error(go_on, "the label 7"); }).host_synchronisations, 0);
-    EXPECT_FALSE(run.done());
-  }
+  int64_t last_step = 0;
+  const auto loss_at = [&](int64_t step) {
+    last_step = step;
+    if (step == 2) emulator::reset_counters();
+    return cross_entropy(logits, tensor({step == 2 ? 7 : 2}, {.device = gpu}));
+  };
+  expect_error([&] { run_steps(1000, loss_at); }, "the label 7");
+  EXPECT_EQ(emulator::counters().host_synchronisations, 0);
+  EXPECT_LT(last_step, 20);
   EXPECT_GE(read_metrics(dir.path()).size(), 2);
 }
 
-TEST_F(Counted, AnEvaluationReadsOnce) {
+TEST_F(Counted, AnEvaluationReadsOnlyAtItsEnd) {
   const auto [images, labels] = tiny_batch(0, {}, 10);
   nn::Sequential model = tiny_net(true);
   data::Loader on_cpu(data::TensorDataset({images, labels}), {.batch_size = 4});
@@ -173,9 +181,10 @@ TEST_F(Counted, AnEvaluationReadsOnce) {
   data::Loader batches(data::TensorDataset({images, labels}), {.batch_size = 4, .device = gpu});
   training::Evaluation result = training::evaluate(model, batches);
   const Counters counters = count([&] { result = training::evaluate(model, batches); });
-  EXPECT_EQ(counters.pageable_copies, 1);
-  // The copy to pageable memory, and the wait for it.
-  EXPECT_EQ(counters.host_synchronisations, 2);
+  // The losses, and the classes.
+  EXPECT_EQ(counters.pageable_copies, 2);
+  // Each copy to pageable memory, and the wait for it.
+  EXPECT_EQ(counters.host_synchronisations, 4);
   EXPECT_NEAR(result.loss, expected.loss, 1e-5);
   EXPECT_EQ(result.accuracy, expected.accuracy);
 }

@@ -61,7 +61,8 @@ TEST_F(WickMnist, TrainsBothModelsIntoAFreshFolder) {
   const std::filesystem::path out = dir / "runs" / names_in(dir / "runs")[0];
   ASSERT_THAT(names_in(out), ElementsAre("module", "sequential"));
   for (const auto& [model, prefix] : {std::pair{"sequential", ""}, {"module", "model."}}) {
-    EXPECT_THAT(names_in(out / model), ElementsAre("metrics.jsonl", "model.safetensors"));
+    EXPECT_THAT(names_in(out / model),
+                ElementsAre("checkpoint.safetensors", "metrics.jsonl", "model.safetensors"));
     const std::vector<json> records = read_metrics(out / model);
     ASSERT_EQ(records.size(), 25);
     EXPECT_NEAR(records.front().at("loss").get<double>(), std::log(10), 0.2);
@@ -133,7 +134,7 @@ TEST_F(WickMnist, PrecisionsAgreeRoughlyButNotExactly) {
 
 TEST_F(WickMnist, ChecksEverythingBeforeTheFirstStep) {
   write_file(dir / "out/module/metrics.jsonl", "another run");
-  expect_failure({"--out", "out"}, "give --overwrite");
+  expect_failure({"--out", "out"}, "--overwrite");
   EXPECT_FALSE(std::filesystem::exists(dir / "out/sequential/metrics.jsonl"));
   EXPECT_EQ(read_file(dir / "out/module/metrics.jsonl"), "another run");
 

@@ -1,2 +1,20 @@
-wick_add_tests(train program_test.cpp progress_test.cpp run_test.cpp)
+wick_add_tests(train checkpoint_test.cpp kill_test.cpp metrics_test.cpp program_test.cpp progress_test.cpp
+               resume_test.cpp run_test.cpp trainer_test.cpp ../recipes/process.cpp)
 target_link_libraries(train_tests PRIVATE nlohmann_json::nlohmann_json)
+
+add_executable(toy toy.cpp)
+target_include_directories(toy PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(toy PRIVATE wick_under_test)
+target_compile_options(toy PRIVATE -O0)
+set_target_properties(toy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+set_property(SOURCE kill_test.cpp PROPERTY COMPILE_DEFINITIONS TOY_PROGRAM="$<TARGET_FILE:toy>")
+add_dependencies(train_tests toy)
+
+if(WICK_HAS_GLOO)
+  target_sources(train_tests PRIVATE ranks_test.cpp)
+  target_link_libraries(train_tests PRIVATE test_ranks)
+  set_property(SOURCE ranks_test.cpp PROPERTY COMPILE_DEFINITIONS WICK_HAS_NCCL=$<BOOL:${WICK_HAS_NCCL}>)
+  if(WICK_HAS_NCCL)
+    wick_add_gpu_run(train seeded */cuda_* CUDA_EMULATOR_DEVICES=3 CUDA_EMULATOR_STREAMS=seeded)
+  endif()
+endif()

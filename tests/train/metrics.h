@@ -14,4 +14,11 @@ inline std::vector<nlohmann::json> read_metrics(const std::filesystem::path& fol
   return records;
 }
 
+/// Without the one field that differs between two runs that are the same.
+inline std::vector<nlohmann::json> timeless_metrics(const std::filesystem::path& folder) {
+  std::vector<nlohmann::json> records = read_metrics(folder);
+  for (nlohmann::json& record : records) record.erase("seconds");
+  return records;
+}
+
 }  // namespace wick::test

@@ -65,7 +65,7 @@ TEST_F(Program, UsesTheProgramsDefaults) {
   EXPECT_EQ(out + errors, "");
 
   ASSERT_EQ(run({}), 0);
-  EXPECT_EQ(flags->device.is_cuda(), is_available(Device::cuda()));
+  EXPECT_EQ(flags->device().is_cuda(), is_available(Device::cuda()));
 }
 
 TEST_F(Program, ReadsEveryFlag) {
@@ -88,6 +88,14 @@ TEST_F(Program, ReadsEveryFlag) {
   EXPECT_FALSE(flags->shuffle || flags->augment || flags->eval);
   EXPECT_EQ(flags->dtype(), DType::float64);
 
+  ASSERT_EQ(run({"--out", "o", "--resume", "--checkpoint-every", "4", "--workers", "3", "--download"}), 0);
+  EXPECT_TRUE(flags->resume && flags->download);
+  EXPECT_EQ(flags->checkpoint_every, 4);
+  EXPECT_EQ(flags->loader_options().num_workers, 3);
+  using Setting = std::pair<std::string, std::string>;
+  EXPECT_THAT(flags->settings,
+              testing::IsSupersetOf({Setting{"--resume", "on"}, {"--depth", "3"}, {"--steps", ""}}));
+
   ASSERT_EQ(run({"--wide", "--depth", "1", "--depth", "-4", "--decay", "-0.125", "--model", "large"}), 0);
   EXPECT_TRUE(wide);
   EXPECT_EQ(depth, -4);
@@ -100,7 +108,7 @@ TEST_F(Program, AppliesTheGpusSettings) {
   EXPECT_TRUE(cuda::settings().deterministic);
   EXPECT_FALSE(cuda::settings().conv_tf32);
   ASSERT_EQ(run({}), 0);
-  EXPECT_EQ(cuda::settings().conv_tf32, flags->device.is_cuda());
+  EXPECT_EQ(cuda::settings().conv_tf32, flags->device().is_cuda());
   EXPECT_FALSE(cuda::settings().deterministic || cuda::settings().matmul_tf32);
 }
 
@@ -130,6 +138,8 @@ TEST_F(Program, RefusesBadValuesInOneLine) {
   expect_refused({"--steps", "-1"}, "--steps");
   expect_refused({"--seed", "-1"}, "--seed");
   expect_refused({"--threads", "0"}, "--threads");
+  expect_refused({"--nproc", "0"}, "--nproc");
+  expect_refused({"--resume"}, "needs --out");
   expect_refused({"--out", ""}, "--out");
   expect_refused({"--device", "tpu"}, "auto|cpu|cuda");
   expect_refused({"--precision", "fp16"}, "fp32|tf32|bf16|fp64");

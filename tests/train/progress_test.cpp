@@ -9,7 +9,7 @@ namespace {
 
 TEST(Progress, IsAnOccasionalPlainLineOffATerminal) {
   std::ostringstream out;
-  Progress progress(out, std::nullopt, 10000);
+  Progress progress(out, std::nullopt, 0, 10000);
   progress.update({.step = 1, .samples = 100, .seconds = 1, .loss = 3});
   progress.update({.step = 10, .samples = 1000, .seconds = 5, .loss = 2.5});
   progress.update({.step = 11, .samples = 1100, .seconds = 6, .loss = 2});
@@ -26,7 +26,7 @@ TEST(Progress, RedrawsBelowPrintedLinesOnATerminal) {
   const std::string half = "[=====     ] step 2/4  loss 1.0000  1 images/s  1:01 left";
   std::ostringstream out;
   {
-    Progress progress(out, static_cast<int>(half.size()) + 1, 4);
+    Progress progress(out, static_cast<int>(half.size()) + 1, 0, 4);
     progress.update({.step = 2, .samples = 61, .seconds = 61, .loss = 1});
     progress.print("note");
     progress.update({.step = 4, .samples = 62, .seconds = 62, .loss = 0.5});
@@ -38,7 +38,7 @@ TEST(Progress, RedrawsBelowPrintedLinesOnATerminal) {
 
 TEST(Progress, FitsANarrowTerminalAndEndsItsLineWhenLeftEarly) {
   std::ostringstream out;
-  Progress(out, 9, 4).update({.step = 1, .samples = 1, .seconds = 1, .loss = 1});
+  Progress(out, 9, 0, 4).update({.step = 1, .samples = 1, .seconds = 1, .loss = 1});
   EXPECT_EQ(out.str(), "\r\x1b[Kstep 1/4\n");
 }
 

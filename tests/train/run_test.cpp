@@ -6,8 +6,7 @@
 
 #include "tests/support/expect.h"
 #include "tests/train/metrics.h"
-#include "wick/nn/basic.h"
-#include "wick/tensor/creation.h"
+#include "wick/wick.h"
 
 namespace wick::test {
 namespace {
@@ -21,16 +20,35 @@ using training::prepare_out;
 struct TrainingRun : testing::Test {
   TrainingRun() { flags.out = dir.path(); }
 
+  training::Run start(int64_t steps_per_epoch, training::RunOptions options = {}) {
+    return {flags, model, sgd, data::Loader(data::TensorDataset({arange(steps_per_epoch)})),
+            std::move(options)};
+  }
+
+  /// Takes `run` to its end, with the loss that `loss_at` gives for each step's number.
+  static void drive(training::Run& run, const std::function<Tensor(double)>& loss_at) {
+    while (run.next_epoch()) {
+      for ([[maybe_unused]] const data::Batch& batch : run.batches())
+        run.record_step(loss_at(static_cast<double>(run.step() + 1)));
+    }
+  }
+
   TempDir dir;
   training::Flags flags;
+  nn::Linear model{1, 1};
+  optim::SGD sgd{model.parameters(), {.lr = 1}};
 };
 
 TEST_F(TrainingRun, WritesEveryStepAndEvaluation) {
   flags.epochs = 2;
-  training::Run run(flags, dir.path(), 300);
+  training::Run run = start(300);
   // One tensor holds every loss in turn, as under a CUDA graph.
   const Tensor loss = zeros({});
-  for (int step = 1; !run.done(); ++step) run.record_step(loss.fill_(step + 0.5), 8, 1.0 / step);
+  drive(run, [&](double step) {
+    // As a schedule does, before the step is recorded.
+    sgd.set_lr(1 / (step + 1));
+    return loss.fill_(step + 0.5);
+  });
   run.record_test({.loss = 1.5, .accuracy = 0.25, .samples = 40});
 
   std::vector<json> records = read_metrics(dir.path());
@@ -49,30 +67,28 @@ TEST_F(TrainingRun, WritesEveryStepAndEvaluation) {
   }
   EXPECT_EQ(lines_of(read_file(dir / "metrics.jsonl")).back(),
             R"({"step": 600, "split": "test", "loss": 1.5, "accuracy": 0.25, "samples": 40})");
-  expect_error([&] { run.record_step(loss, 8, 1); }, "got step 601, but the run has 600");
+  expect_error([&] { run.record_step(loss); }, "a loss without a batch");
 }
 
 TEST_F(TrainingRun, PrintsMeansWithinEachEpochAndStopsAtSteps) {
   flags.epochs = 9;
   flags.steps = 7;
   testing::internal::CaptureStdout();
-  training::Run run(flags, dir.path(), 5, {.print_every = 2});
-  for (double step = 1; !run.done(); ++step) run.record_step(full({1}, step, {.requires_grad = true}), 8, 1);
+  training::Run run = start(5, {.print_every = 2});
+  drive(run, [](double step) { return full({1}, step, {.requires_grad = true}); });
+  EXPECT_EQ(run.epoch_loss(), 6.5);
   std::vector<std::string> lines = lines_of(testing::internal::GetCapturedStdout());
   EXPECT_THAT(lines.back(), HasSubstr("step 7/7  loss 7.0000"));
-  std::erase_if(lines, [](const std::string& line) { return line.starts_with("step"); });
+  std::erase_if(lines, [](const std::string& line) { return !line.starts_with("epoch"); });
   EXPECT_THAT(lines,
               ElementsAre("epoch 1  batch 2/5  mean loss 1.5000", "epoch 1  batch 4/5  mean loss 3.5000",
                           "epoch 2  batch 2/5  mean loss 6.5000"));
 }
 
 TEST_F(TrainingRun, StopsAtALossThatIsNotFiniteAndStillWritesJson) {
-  training::Run run(flags, dir.path(), 3);
-  expect_error(
-      [&] {
-        for (const float loss : {1.0F, INFINITY, NAN}) run.record_step(full({}, loss), 8, 1);
-      },
-      "the loss at step 2 is inf");
+  training::Run run = start(3);
+  expect_error([&] { drive(run, [](double step) { return full({}, 1 / (2 - step)); }); },
+               "the loss at step 2 is inf");
   expect_error([&] { run.record_test({.loss = -NAN}); }, "is nan; try a lower --lr");
   const std::vector<json> records = read_metrics(dir.path());
   EXPECT_EQ(records.at(0).at("loss"), 1);
@@ -81,21 +97,53 @@ TEST_F(TrainingRun, StopsAtALossThatIsNotFiniteAndStillWritesJson) {
 }
 
 TEST_F(TrainingRun, KeepsTheStepsOfALoopThatWasLeft) {
-  training::Run(flags, dir.path(), 100).record_step(ones({}), 8, 1);
-  EXPECT_EQ(read_metrics(dir.path()).size(), 1);
+  {
+    training::Run run = start(100);
+    run.next_epoch();
+    for (const data::Batch& batch : run.batches()) {
+      run.record_step(ones({}));
+      if (batch[0].item() == 2) break;
+    }
+  }
+  EXPECT_EQ(read_metrics(dir.path()).size(), 3);
 }
 
 TEST_F(TrainingRun, RefusesWhatItCannotRecord) {
-  expect_error([&] { training::Run(flags, dir.path(), 0); }, "an epoch has 0 steps");
-  expect_error([&] { training::Run(flags, dir / "absent", 1); }, "cannot write");
-  training::Run run(flags, dir.path(), 1);
-  expect_error([&] { run.record_step(ones({2}), 8, 1); }, "must have 1");
-  expect_error(
-      [&] {
-        const FullDisk full(0);
-        run.record_step(ones({}), 8, 1);
-      },
-      "cannot write");
+  expect_error([&] { start(0); }, "an epoch has no steps");
+  expect_error([&] { start(1, {.folder = dir / "absent"}); }, "cannot write");
+  expect_error([&] { start(1, {.also_save = {{"model", model}}}); }, "two parts are called");
+  training::Run run = start(3);
+  expect_error([&] { run.batches().begin(); }, "needs an epoch");
+  expect_error([&] { drive(run, [](double) { return ones({2}); }); }, "must have 1");
+
+  flags.out = dir / "full";
+  training::Run on_a_full_disk = start(3);
+  const FullDisk full(0);
+  expect_error([&] { drive(on_a_full_disk, [](double) { return ones({}); }); }, "cannot write");
+}
+
+TEST_F(TrainingRun, ForeseesALastBatchOfOneThatBatchNormWouldRefuse) {
+  const auto start_on = [&](nn::Module& net, int64_t side, bool drop_last) {
+    flags.overwrite = true;
+    const data::Loader batches(data::TensorDataset({ones({9, 2, side, side})}),
+                               {.batch_size = 4, .drop_last = drop_last});
+    const training::Run run(flags, net, sgd, batches);
+  };
+  nn::Sequential net(nn::Dropout(0.5), nn::BatchNorm2d(2));
+  expect_error([&] { start_on(net, 1, false); }, "9 samples in batches of 4 leave a last batch of one");
+  const Tensor rng_state = get_rng_state();
+  start_on(net, 1, true);
+  start_on(net, 2, false);
+  expect_same(get_rng_state(), rng_state);
+  expect_same(net.state_dict().at("1.running_mean"), zeros({2}));
+  EXPECT_EQ(net.state_dict().at("1.num_batches_tracked").item(), 0);
+}
+
+TEST_F(TrainingRun, DumpsItsBatches) {
+  flags.dump_batches = dir / "batches";
+  training::Run run = start(2);
+  drive(run, [](double) { return ones({}); });
+  expect_same(load(dir / "batches/step2-rank0.safetensors").at("0"), tensor({1}));
 }
 
 TEST_F(TrainingRun, OutIsMadeAndNeverHoldsAnotherRunUnasked) {
@@ -107,7 +155,7 @@ TEST_F(TrainingRun, OutIsMadeAndNeverHoldsAnotherRunUnasked) {
   EXPECT_THAT(names_in(flags.out), ElementsAre("a", "b", "notes.txt"));
 
   write_file(flags.out / "b" / "model.safetensors", "weights");
-  expect_error([&] { prepare_out(flags, {"a", "b"}); }, "give --overwrite");
+  expect_error([&] { prepare_out(flags, {"a", "b"}); }, "give --resume or --overwrite");
   write_file(flags.out / "metrics.jsonl", "steps");
   expect_error([&] { prepare_out(flags); }, "already holds a run's metrics.jsonl");
 
@@ -129,22 +177,6 @@ TEST_F(TrainingRun, OutThatCannotBeWrittenIsKnownAtOnce) {
   write_file(dir / "file", "");
   flags.out = dir / "file";
   expect_error([&] { prepare_out(flags); }, "cannot make the folder");
-}
-
-TEST(Evaluate, CountsEverySampleOnceInEvalMode) {
-  // The softmax of these rows is (1/4, 3/4), (4/5, 1/5) and (1/8, 7/8).
-  const Tensor logits = tensor({0.0, std::log(3), std::log(4), 0.0, 0.0, std::log(7)}).reshape({3, 2});
-  data::Loader batches(data::TensorDataset({logits, tensor({1, 0, 0})}), {.batch_size = 2});
-  nn::Dropout model(0.9);
-  const training::Evaluation result = training::evaluate(model, batches);
-  EXPECT_NEAR(result.loss, -std::log(0.75 * 0.8 * 0.125) / 3, 1e-6);
-  EXPECT_EQ(result.accuracy, 2.0 / 3);
-  EXPECT_EQ(result.samples, 3);
-
-  data::Loader soft(data::TensorDataset({logits, logits}));
-  expect_error([&] { training::evaluate(model, soft); }, "must be int64 [N]");
-  data::Loader none(data::TensorDataset({zeros({0, 2}), arange(0)}));
-  expect_error([&] { training::evaluate(model, none); }, "no batches");
 }
 
 }  // namespace

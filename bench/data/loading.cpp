@@ -1,0 +1,69 @@
+// Wick's side of loading.py. It prints one measurement as JSON.
+#include <sys/resource.h>
+#include <wick/wick.h>
+
+#include <chrono>
+#include <iostream>
+
+using namespace wick;
+
+namespace {
+
+double now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+int64_t peak_bytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss * 1024;
+}
+
+/// Whole epochs for two seconds, after one that warms up.
+void measure_loading(const data::ImageDataset& images, int64_t batch_size) {
+  data::Loader loader(images, {.batch_size = batch_size, .shuffle = true});
+  const auto epoch = [&] {
+    int64_t count = 0;
+    for (auto [x, y] : loader) count += x.size(0);
+    return count;
+  };
+  epoch();
+  const double start = now();
+  int64_t count = 0;
+  while (now() < start + 2) count += epoch();
+  std::cout << R"({"rate": )" << static_cast<double>(count) / (now() - start) << "}\n";
+}
+
+/// Up to the first batch, so that the loader's own lists count too.
+void measure_indexing(const std::filesystem::path& root, bool check_files) {
+  const double start = now();
+  data::Loader loader(data::ImageFolder(root, {.check_files = check_files}), {.shuffle = true});
+  *loader.begin();
+  std::cout << R"({"seconds": )" << now() - start << R"(, "peak_bytes": )" << peak_bytes() << "}\n";
+}
+
+void measure(const std::string& what, const std::filesystem::path& path) {
+  using namespace data;
+  if (what == "cifar") {
+    const Compose augment({Pad(4), RandomCrop(32), RandomHorizontalFlip(), ToTensor(),
+                           Normalize({0.485, 0.456, 0.406}, {0.229, 0.23, 0.225})});
+    measure_loading(Cifar10(path, Split::train, {.transform = augment}), 512);
+  } else if (what == "photos") {
+    measure_loading(ImageFolder(path, {.transform = Compose({Grayscale(), ToTensor()})}), 32);
+  } else {
+    measure_indexing(path, what == "index");
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    if (argc != 3) throw Error("usage: wick-bench-loading cifar|photos|index|index-unchecked PATH");
+    measure(argv[1], argv[2]);
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}

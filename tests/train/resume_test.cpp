@@ -1,0 +1,176 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <csignal>
+
+#include "tests/support/expect.h"
+#include "tests/train/metrics.h"
+#include "tests/train/toy.h"
+
+namespace wick::test {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::Not;
+
+struct Resume : testing::Test {
+  Resume() { testing::internal::CaptureStdout(); }
+  ~Resume() override { testing::internal::GetCapturedStdout(); }
+
+  std::string printed() {
+    std::string text = testing::internal::GetCapturedStdout();
+    testing::internal::CaptureStdout();
+    return text;
+  }
+
+  void expect_unbroken() {
+    Toy(toy_flags(dir / "unbroken")).train();
+    EXPECT_TRUE(read_file(flags.out / "model.safetensors") == read_file(dir / "unbroken/model.safetensors"));
+    EXPECT_EQ(timeless_metrics(flags.out), timeless_metrics(dir / "unbroken"));
+    std::filesystem::remove_all(dir / "unbroken");
+  }
+
+  std::string checkpoint() const { return read_file(flags.out / "checkpoint.safetensors"); }
+
+  TempDir dir;
+  training::Flags flags = [&] {
+    training::Flags resuming = toy_flags(dir / "run");
+    resuming.resume = true;
+    return resuming;
+  }();
+};
+
+TEST_F(Resume, AfterEveryStepIsTheUnbrokenRun) {
+  for (flags.steps = 1; flags.steps <= 19; ++*flags.steps) {
+    flags.workers = *flags.steps % 3;
+    Toy(flags).train();
+  }
+  EXPECT_THAT(printed(), AllOf(HasSubstr("starts afresh"), HasSubstr("resuming after step 17"),
+                               Not(HasSubstr("notice"))));
+  double seconds = 0;
+  for (const nlohmann::json& record : read_metrics(flags.out)) {
+    EXPECT_GE(record.value("seconds", seconds), seconds);
+    seconds = record.value("seconds", seconds);
+  }
+  expect_unbroken();
+}
+
+TEST_F(Resume, DropsTheLogOfStepsAfterTheCheckpoint) {
+  for (const int64_t every : {0, 4, 6}) {
+    std::filesystem::remove_all(flags.out);
+    flags.checkpoint_every = every;
+    {
+      Toy toy(flags);
+      const auto crash = [&] {
+        if (toy.run.step() == 11) throw std::runtime_error("crash");
+      };
+      EXPECT_THROW(toy.train(crash), std::runtime_error);
+    }
+    EXPECT_EQ(read_metrics(flags.out).back().at("step"), 11);
+    write_file(flags.out / ".wick-0badf00d.part", "half a checkpoint");
+    Toy toy(flags);
+    EXPECT_EQ(toy.run.step(), every == 4 ? 8 : 6);
+    EXPECT_FALSE(std::filesystem::exists(flags.out / ".wick-0badf00d.part"));
+    toy.train();
+    expect_unbroken();
+  }
+}
+
+TEST_F(Resume, ASignalSavesAndStops) {
+  for (const auto& [signal, step] : {std::pair{SIGINT, 3}, {SIGTERM, 12}}) {
+    Toy toy(flags);
+    try {
+      toy.train([&, signal = signal, step = step] {
+        if (toy.run.step() == step) std::raise(signal);
+      });
+      ADD_FAILURE() << "the run went on";
+    } catch (const training::Interrupted& stop) {
+      EXPECT_EQ(stop.signal(), signal);
+      EXPECT_THAT(stop.what(), AllOf(HasSubstr("after step " + std::to_string(step)), HasSubstr("--resume")));
+    }
+  }
+  EXPECT_EQ(std::signal(SIGTERM, SIG_DFL), SIG_DFL);
+  Toy(flags).train();
+  expect_unbroken();
+}
+
+TEST_F(Resume, AFullDiskLeavesTheLastCheckpoint) {
+  flags.steps = 2;
+  Toy(flags).train();
+  const std::string before = checkpoint();
+  flags.steps.reset();
+  {
+    Toy toy(flags);
+    const FullDisk full(before.size() - 1);
+    expect_error([&] { toy.train(); }, "checkpoint.safetensors: File too large");
+  }
+  EXPECT_TRUE(checkpoint() == before);
+  Toy(flags).train();
+  expect_unbroken();
+}
+
+TEST_F(Resume, NanNeverReachesTheCheckpoint) {
+  flags.steps = 2;
+  Toy(flags).train();
+  const std::string before = checkpoint();
+  flags.steps.reset();
+  for (const auto& [every, message] :
+       {std::pair{1, "0.weight is not finite after step 3"}, {0, "loss at step 4 is nan"}}) {
+    flags.checkpoint_every = every;
+    Toy toy(flags);
+    expect_error([&] { toy.train([&] { toy.net.parameters()[0].detach().fill_(NAN); }); }, message);
+    EXPECT_TRUE(checkpoint() == before);
+  }
+}
+
+TEST_F(Resume, ANewRateWinsAndKeepsItsPlaceInTheSchedule) {
+  flags.steps = 8;
+  Toy(flags).train();
+  flags.steps.reset();
+  flags.lr = 0.2;
+  Toy(flags).train();
+  std::vector<double> rates;
+  for (const nlohmann::json& record : read_metrics(flags.out)) {
+    if (record.contains("lr") && (rates.empty() || rates.back() != record.at("lr")))
+      rates.push_back(record.at("lr"));
+  }
+  EXPECT_THAT(rates, testing::Pointwise(testing::DoubleEq(), {0.05, 0.025, 0.1, 0.05}));
+}
+
+TEST_F(Resume, AnotherBatchSizeGoesOnFromTheSameSampleWithANotice) {
+  flags.steps = 8;
+  flags.settings = {{"--batch-size", "8"}, {"--steps", "8"}};
+  Toy(flags).train();
+  flags.steps.reset();
+  flags.batch_size = 4;
+  flags.settings = {{"--batch-size", "4"}, {"--steps", ""}};
+  Toy toy(flags);
+  EXPECT_THAT(printed(),
+              AllOf(HasSubstr(R"(notice: --batch-size was "8" and is now "4")"), Not(HasSubstr("--steps"))));
+  toy.train();
+  EXPECT_EQ(toy.run.step(), 8 + (44 - 16) / 4 + 44 / 4);
+}
+
+TEST_F(Resume, RefusesACheckpointThatIsDamagedOrAnotherRuns) {
+  flags.steps = 1;
+  Toy(flags).train();
+  const std::string log = read_file(flags.out / "metrics.jsonl");
+  expect_error([&] { Toy(flags, 1); }, "other classes");
+  std::string damaged = checkpoint();
+  damaged[damaged.size() - 100] ^= 1;
+  write_file(flags.out / "checkpoint.safetensors", damaged);
+  expect_error([&] { Toy{flags}; }, "checksum");
+  EXPECT_EQ(read_file(flags.out / "metrics.jsonl"), log);
+
+  std::filesystem::remove(flags.out / "checkpoint.safetensors");
+  expect_error([&] { Toy{flags}; }, "but no checkpoint");
+}
+
+TEST_F(Resume, TwoRunsCannotShareAFolder) {
+  const Toy first(flags);
+  expect_error([&] { Toy{flags}; }, "another run is going on");
+}
+
+}  // namespace
+}  // namespace wick::test

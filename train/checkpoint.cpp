@@ -1,0 +1,98 @@
+#include <zlib.h>
+
+#include <algorithm>
+#include <set>
+
+#include "wick/tensor/creation.h"
+#include "wick/tensor/io/safetensors.h"
+#include "wick/train/checkpoint_file.h"
+
+namespace wick::training {
+namespace {
+
+constexpr const char* op = "checkpoint";
+constexpr int64_t format_version = 1;
+// Neither has a dot, so neither can be a part's.
+constexpr const char* version_key = "wick_checkpoint_version";
+constexpr const char* checksum_key = "crc32";
+
+/// Of row-major CPU tensors. It goes by name, so a tool that reorders the file does no harm.
+int64_t checksum(const StateDict& state) {
+  std::vector<StateDict::Entry> entries(state.begin(), state.end());
+  std::ranges::sort(entries, {}, &StateDict::Entry::first);
+  uLong sum = 0;
+  for (const auto& [name, tensor] : entries) {
+    const std::string heading = fmt::format("{} {} {}\n", name, tensor.dtype(), tensor.shape());
+    sum = crc32_z(sum, reinterpret_cast<const Bytef*>(heading.data()), heading.size());
+    if (const int64_t bytes = tensor.numel() * element_size(tensor.dtype()); bytes > 0)
+      sum = crc32_z(sum, static_cast<const Bytef*>(tensor.data_ptr()), bytes);
+  }
+  return static_cast<int64_t>(sum);
+}
+
+bool is_number(const StateDict& state, const std::string& key) {
+  return state.contains(key) && state.at(key).dtype() == DType::int64 && state.at(key).numel() == 1;
+}
+
+}  // namespace
+
+void check_part_names(const std::vector<CheckpointPart>& parts) {
+  std::set<std::string> names;
+  for (const CheckpointPart& part : parts) {
+    if (part.name.empty() || part.name.find('.') != std::string::npos)
+      fail(op, "a part is called \"{}\", but needs a name without dots", part.name);
+    if (!names.insert(part.name).second) fail(op, "two parts are called \"{}\"", part.name);
+  }
+}
+
+void save_checkpoint(const std::vector<CheckpointPart>& parts, const std::filesystem::path& path) {
+  check_part_names(parts);
+  StateDict state{{version_key, full({}, format_version)}};
+  for (const CheckpointPart& part : parts) {
+    for (const auto& [name, tensor] : part.state())
+      state.set(part.name + "." + name, tensor.detach().to(Device::cpu()).contiguous());
+  }
+  state.set(checksum_key, full({}, checksum(state)));
+  io::AtomicFile file(op, path);
+  io::write_safetensors(state, file);
+  file.commit();
+}
+
+StateDict read_checkpoint(const std::filesystem::path& path) {
+  const io::InputFile file(op, path);
+  StateDict state = io::read_safetensors(file);
+  if (!is_number(state, version_key) || !is_number(state, checksum_key))
+    file.refuse("it holds tensors, but is no checkpoint; to start from weights, use --init or load()");
+  if (const auto version = state.at(version_key).item<int64_t>(); version != format_version) {
+    file.refuse("it has format version {}, but this Wick reads version {}; use a newer Wick", version,
+                format_version);
+  }
+  const auto stored = state.at(checksum_key).item<int64_t>();
+  state.erase(checksum_key);
+  if (checksum(state) != stored) file.refuse("its checksum does not match, so it is damaged; restore a copy");
+  return state;
+}
+
+void load_parts(const std::vector<CheckpointPart>& parts, const StateDict& checkpoint,
+                const std::filesystem::path& path) {
+  for (const CheckpointPart& part : parts) {
+    StateDict state;
+    const std::string prefix = part.name + ".";
+    for (const auto& [name, tensor] : checkpoint) {
+      if (name.starts_with(prefix)) state.set(name.substr(prefix.size()), tensor);
+    }
+    if (state.empty() && part.state().empty()) continue;
+    if (state.empty()) fail(op, "{}: it has no part called \"{}\"", path.string(), part.name);
+    try {
+      part.load(state);
+    } catch (const Error& error) {
+      fail(op, "{}: its part \"{}\" does not fit: {}", path.string(), part.name, error.what());
+    }
+  }
+}
+
+void load_checkpoint(const std::vector<CheckpointPart>& parts, const std::filesystem::path& path) {
+  load_parts(parts, read_checkpoint(path), path);
+}
+
+}  // namespace wick::training

@@ -1,0 +1,127 @@
+#include "wick/train/metrics.h"
+
+#include <algorithm>
+
+#include "wick/dist/distributed_optimizer.h"
+#include "wick/ops/loss.h"
+#include "wick/ops/reshape.h"
+#include "wick/tensor/check.h"
+#include "wick/tensor/creation.h"
+#include "wick/train/share.h"
+
+namespace wick::training {
+namespace {
+
+constexpr std::string_view op = "Metrics";
+constexpr int64_t most_confused_classes = 2048;
+
+Tensor sum_over_ranks(const dist::World& world, const Tensor& counts) {
+  const Tensor sums = counts.to(world.device());
+  world.all_reduce(sums);
+  return sums.to(Device::cpu());
+}
+
+/// When it ends, each module gets back its own mode, so a frozen trunk stays in eval mode.
+class InEvalMode {
+ public:
+  [[nodiscard]] explicit InEvalMode(nn::Module& model) {
+    for (const nn::NamedModule& named : model.named_modules())
+      modes_.emplace_back(&named.module, named.module.is_training());
+    model.eval();
+  }
+  ~InEvalMode() {
+    // Parents come first, and set their children too.
+    for (const auto& [module, mode] : modes_) {
+      if (module->is_training() != mode) module->train(mode);
+    }
+  }
+  InEvalMode(const InEvalMode&) = delete;
+  InEvalMode& operator=(const InEvalMode&) = delete;
+
+ private:
+  std::vector<std::pair<nn::Module*, bool>> modes_;
+};
+
+}  // namespace
+
+Metrics::Metrics(dist::World world, MetricsOptions options)
+    : world_(std::move(world)), options_(std::move(options)) {
+  if (options_.top_k < 1) fail(op, "top_k is {}, but must be at least 1", options_.top_k);
+}
+
+void Metrics::update(const Tensor& scores, const Tensor& labels) {
+  check_floating(op, {"the scores", scores});
+  check_defined(op, {"the labels", labels});
+  if (labels.dim() != 1 || labels.dtype() != DType::int64)
+    fail(op, "the labels are {} {}, but must be int64 [N]", labels.dtype(), labels.shape());
+  if (scores.dim() != 2 || scores.size(0) != labels.size(0) || (classes_ > 0 && scores.size(1) != classes_)) {
+    fail(op, "the scores are {}, but must be [{}, {}]", scores.shape(), labels.size(0),
+         classes_ > 0 ? std::to_string(classes_) : "classes");
+  }
+  if (labels.numel() == 0) return;
+  const NoGrad no_grad;
+  const Tensor loss = options_.loss ? options_.loss(scores, labels) : cross_entropy(scores, labels);
+  if (loss.numel() != 1) fail(op, "the loss is {}, but must be one number: the batch's mean", loss.shape());
+  outcomes_.push_back(cat({labels.unsqueeze(1), scores.argmax(1, {.keepdim = true}),
+                           scores.topk(std::min(options_.top_k, scores.size(1))).indices},
+                          1));
+  // A copy, since a captured step writes its next value over the last.
+  losses_.push_back(loss.reshape({}).clone());
+  classes_ = scores.size(1);
+}
+
+Evaluation Metrics::compute() const {
+  const std::vector<double> losses =
+      losses_.empty() ? std::vector<double>() : stack(losses_).to_vector<double>();
+  double loss_sum = 0;
+  for (size_t i = 0; i < losses.size(); ++i)
+    loss_sum += losses[i] * static_cast<double>(outcomes_[i].size(0));
+  // A rank without samples does not know the number of classes.
+  const Tensor ranks = gather(world_, tensor({loss_sum, classes_}, {DType::float64}));
+  const auto classes = ranks.select(1, 1).max().item<int64_t>();
+  if (classes == 0) fail(op, "there are no samples, but at least one is needed");
+  if (classes_ != 0 && classes_ != classes)
+    fail(op, "this rank has scores for {} classes, but another for {}", classes_, classes);
+
+  const std::vector<int64_t> outcomes =
+      outcomes_.empty() ? std::vector<int64_t>() : cat(outcomes_, 0).to_vector<int64_t>();
+  const int64_t width = 2 + std::min(options_.top_k, classes);
+  const bool has_confusion = classes <= most_confused_classes;
+  enum Count : uint8_t { samples, hits, top_k_hits, confusion };
+  std::vector<int64_t> counts(confusion + (has_confusion ? classes * classes : 0));
+  for (auto row = outcomes.begin(); row != outcomes.end(); row += width) {
+    const int64_t label = row[0];
+    const int64_t prediction = row[1];
+    if (label < 0 || label >= classes)
+      fail(op, "a label is {}, but the scores are for the classes 0 to {}", label, classes - 1);
+    ++counts[samples];
+    counts[hits] += prediction == label ? 1 : 0;
+    counts[top_k_hits] += std::count(row + 2, row + width, label);
+    if (has_confusion) ++counts[confusion + label * classes + prediction];
+  }
+
+  const Tensor totals = sum_over_ranks(world_, tensor(counts));
+  const auto total = [&](Count count) { return totals.select(0, count).item(); };
+  return {.loss = ranks.select(1, 0).sum().item() / total(samples),
+          .accuracy = total(hits) / total(samples),
+          .samples = static_cast<int64_t>(total(samples)),
+          .top_k_accuracy = total(top_k_hits) / total(samples),
+          .confusion = has_confusion ? totals.slice(0, confusion).reshape({classes, classes}) : Tensor()};
+}
+
+Evaluation evaluate(nn::Layer& model, const data::Loader& batches, const dist::World& world,
+                    const MetricsOptions& options) {
+  const data::Shard shard = batches.options().shard;
+  if (shard.rank != world.rank() || shard.world_size != world.size()) {
+    fail("evaluate", "the loader has shard {} of {}, but this is rank {} of {}; give both the same world",
+         shard.rank, shard.world_size, world.rank(), world.size());
+  }
+  const NoGrad no_grad;
+  const InEvalMode eval_mode(model);
+  dist::broadcast_parameters(model.named_buffers(), world);
+  Metrics metrics(world, options);
+  for (const auto [x, y] : batches.for_evaluation()) metrics.update(model(x), y);
+  return metrics.compute();
+}
+
+}  // namespace wick::training

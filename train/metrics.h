@@ -1,0 +1,56 @@
+// Scoring a classifier. The counts are exact over all ranks, however the samples fall between them.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "wick/data/loader.h"
+#include "wick/dist/world.h"
+#include "wick/nn/module.h"
+
+namespace wick::training {
+
+struct Evaluation {
+  /// The mean over the samples.
+  double loss = 0;
+  /// From 0 to 1.
+  double accuracy = 0;
+  int64_t samples = 0;
+  /// The share of samples whose class is among the `top_k` highest scores.
+  double top_k_accuracy = 0;
+  /// int64 [classes, classes] on the CPU: a row for each true class, and a column for each predicted one.
+  /// Undefined past 2,048 classes.
+  Tensor confusion{};
+};
+
+struct MetricsOptions {
+  int64_t top_k = 5;
+  /// The mean loss of a batch; by default cross_entropy.
+  std::function<Tensor(const Tensor& scores, const Tensor& labels)> loss{};
+};
+
+class Metrics {
+ public:
+  explicit Metrics(dist::World world = dist::World(), MetricsOptions options = {});
+
+  /// Adds scores [N, classes] and int64 labels [N]. It does not wait for the device.
+  void update(const Tensor& scores, const Tensor& labels);
+  /// Over every rank's samples so far. Every rank must call it, also one that had none.
+  Evaluation compute() const;
+
+ private:
+  dist::World world_;
+  MetricsOptions options_;
+  int64_t classes_ = 0;
+  // One tensor for each batch.
+  std::vector<Tensor> losses_;
+  /// A row for each sample: its label, the prediction, and the top k classes.
+  std::vector<Tensor> outcomes_;
+};
+
+/// Scores `model`, in eval mode and with the buffers of rank 0, on each sample of `batches` once. Every rank
+/// must call it. The model's modes are restored.
+Evaluation evaluate(nn::Layer& model, const data::Loader& batches, const dist::World& world = dist::World(),
+                    const MetricsOptions& options = {});
+
+}  // namespace wick::training

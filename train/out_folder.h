@@ -1,0 +1,23 @@
+// The files of a run's folder, and keeping other runs out of it.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "wick/tensor/io/descriptor.h"
+
+namespace wick::training {
+
+inline constexpr std::string_view checkpoint_name = "checkpoint.safetensors";
+inline constexpr std::string_view weights_name = "model.safetensors";
+
+/// Throws if another process is running in the folder. It clears away the half-written files of a killed one.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::filesystem::path& folder);
+
+ private:
+  io::Descriptor folder_;
+};
+
+}  // namespace wick::training

@@ -1,0 +1,98 @@
+#include "wick/train/resume.h"
+
+#include <algorithm>
+#include <array>
+
+#include "wick/tensor/check.h"
+#include "wick/tensor/creation.h"
+#include "wick/tensor/random.h"
+#include "wick/train/checkpoint_file.h"
+#include "wick/train/share.h"
+
+namespace wick::training {
+namespace {
+
+constexpr std::string_view inexact = "so the numbers will differ from those of an unbroken run";
+
+/// A schedule has moved `value` away from `before`; it stays as far along.
+double moved(double value, double before, double now) {
+  if (before == now) return value;
+  return value == before || before == 0 ? now : value * (now / before);
+}
+
+/// The checkpoint has overwritten the optimiser's settings. Where the program now asks for others, they win.
+void apply_changes(optim::Optimizer& optimizer, const Tensor& before, const Tensor& now) {
+  for (int64_t group = 0; group < std::min(before.size(0), now.size(0)); ++group) {
+    const auto apply = [&](double& value, int64_t column) {
+      value = moved(value, before.select(0, group).select(0, column).item(),
+                    now.select(0, group).select(0, column).item());
+    };
+    optim::GroupSettings settings = optimizer.settings(group);
+    apply(settings.lr, 0);
+    if (settings.initial_lr) apply(*settings.initial_lr, 0);
+    apply(settings.momentum, 1);
+    apply(settings.weight_decay, 2);
+    optimizer.set_settings(group, settings);
+  }
+}
+
+std::vector<std::string> differences(const RunState& saved, const RunState& now, const dist::World& world) {
+  // These change nothing in the steps, or are covered below.
+  constexpr std::array<std::string_view, 13> harmless = {
+      "--out",     "--overwrite", "--resume",  "--epochs", "--steps",    "--checkpoint-every", "--no-eval",
+      "--workers", "--timeout",   "--threads", "--nproc",  "--download", "--dump-batches"};
+  std::vector<std::string> lines;
+  if (saved.rng_states.size(0) != world.size())
+    lines.push_back(fmt::format("notice: the ranks were {} and are now {}, {}", saved.rng_states.size(0),
+                                world.size(), inexact));
+  if (world.device().is_cpu() && saved.threads != now.threads)
+    lines.push_back(
+        fmt::format("notice: the threads were {} and are now {}, {}", saved.threads, now.threads, inexact));
+  for (const auto& [name, value] : now.settings) {
+    const auto before =
+        std::ranges::find(saved.settings, name, [](const auto& setting) { return setting.first; });
+    if (before != saved.settings.end() && before->second != value && std::ranges::count(harmless, name) == 0)
+      lines.push_back(fmt::format("notice: {} was \"{}\" and is now \"{}\"", name, before->second, value));
+  }
+  return lines;
+}
+
+}  // namespace
+
+Tensor hyperparameters_of(const optim::Optimizer& optimizer) {
+  std::vector<double> values;
+  for (int64_t group = 0; group < optimizer.group_count(); ++group) {
+    const optim::GroupSettings settings = optimizer.settings(group);
+    values.insert(values.end(),
+                  {settings.initial_lr.value_or(settings.lr), settings.momentum, settings.weight_decay});
+  }
+  return tensor(values).reshape({optimizer.group_count(), 3});
+}
+
+std::vector<std::string> resume(const std::filesystem::path& path, const dist::World& world,
+                                std::vector<CheckpointPart> parts, optim::Optimizer& optimizer,
+                                RunState& state) {
+  const bool reads = world.rank() == 0 && std::filesystem::exists(path);
+  const StateDict checkpoint = from_rank_zero(world, reads ? read_checkpoint(path) : StateDict());
+  if (checkpoint.empty()) return {"there is no checkpoint yet, so the run starts afresh"};
+
+  RunState saved;
+  parts.emplace_back("run", saved);
+  load_parts(parts, checkpoint, path);
+  if (saved.classes != state.classes)
+    fail("--resume", "{} was trained on other classes than the data now has; start a new run", path.string());
+  apply_changes(optimizer, saved.hyperparameters, state.hyperparameters);
+  set_rng_state(saved.rng_states.select(0, world.rank() % saved.rng_states.size(0)));
+  std::vector<std::string> lines = differences(saved, state, world);
+  lines.insert(lines.begin(), fmt::format("resuming after step {}", saved.step));
+
+  saved.threads = state.threads;
+  saved.hyperparameters = state.hyperparameters;
+  saved.settings = state.settings;
+  saved.model_name = state.model_name;
+  saved.preprocessing = state.preprocessing;
+  state = std::move(saved);
+  return lines;
+}
+
+}  // namespace wick::training

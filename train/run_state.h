@@ -1,0 +1,40 @@
+// The part "run" of a checkpoint: where the run stands, and what it was made of.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "wick/tensor/state_dict.h"
+
+namespace wick::training {
+
+struct RunState {
+  int64_t step = 0;
+  /// Whole epochs so far.
+  int64_t epochs = 0;
+  /// The next batch of the epoch, times the batch size of all ranks together. So counted, the place survives
+  /// a change of either.
+  int64_t epoch_samples = 0;
+  std::vector<double> epoch_losses{};
+  bool is_stopped = false;
+  double seconds = 0;
+  int64_t metrics_lines = 0;
+  /// Of the last evaluation, if there was one.
+  Tensor confusion{};
+  /// A row for each rank.
+  Tensor rng_states{};
+
+  int64_t threads = 0;
+  /// The rate, momentum and weight decay with which the program made each group: float64 [groups, 3].
+  Tensor hyperparameters{};
+  std::vector<std::pair<std::string, std::string>> settings{};
+  std::vector<std::string> classes{};
+  std::string model_name{};
+  std::string preprocessing{};
+
+  StateDict state_dict() const;
+  void load_state_dict(const StateDict& state);
+};
+
+}  // namespace wick::training
