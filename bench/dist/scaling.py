@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parents[2]
 DEFAULT_CAP_MB = 25
 CAPS_MB = (1, 5, DEFAULT_CAP_MB, 100)
 # DDP rebuilds its buckets in its second step.
-WARM_UP_STEPS = 3
+WARM_UP_STEPS = 2
 TIMEOUT = 120
 
 
@@ -90,8 +90,8 @@ def compare_scaling(options: argparse.Namespace) -> bool:
 
 
 def compare_bucket_sizes(options: argparse.Namespace) -> None:
-    turns = [{cap: time_wick(options, 2, cap) for cap in CAPS_MB} for _ in range(options.turns)]
-    print("\n| `bucket_cap_mb` | Wick on 2 ranks, ms a step |\n|---|---|")
+    turns = [{cap: time_wick(options, 2, cap) for cap in CAPS_MB} for _ in range((options.turns + 1) // 2)]
+    print(f"\n| `bucket_cap_mb` | Wick on 2 ranks, ms a step, over {len(turns)} turns |\n|---|---|")
     for cap in CAPS_MB:
         print(f"| {cap} | {spread([turn[cap] for turn in turns], '.0f')} |")
 
@@ -100,8 +100,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--batch-size", type=int, default=64, help="for each rank")
-    parser.add_argument("--steps", type=int, default=8, help="timed in each run")
-    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=4, help="timed in each run")
+    parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--trace", type=Path, help="by default, trace.json in the build folder")
     options = parser.parse_args()
     if min(options.steps, options.turns, options.batch_size - 1) < 1:
