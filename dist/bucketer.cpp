@@ -43,7 +43,7 @@ class Bucketer::Round final : public autograd::PassFollower {
     // After an exception, nothing may go on writing to the gradients.
     try {
       wait();
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first error is on its way, and says more.
+    } catch (...) {  // NOLINT(bugprone-empty-catch): the first error is on its way, and says more.
     }
   }
 

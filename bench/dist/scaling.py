@@ -76,9 +76,7 @@ def spread(values: list[float], form: str) -> str:
 
 def compare_scaling(options: argparse.Namespace) -> bool:
     sides = {"Wick": time_wick, "PyTorch DDP": time_pytorch}
-    turns = [
-        {side: (run(options, 1), run(options, 2)) for side, run in sides.items()} for _ in range(options.turns)
-    ]
+    turns = [{side: (run(options, 1), run(options, 2)) for side, run in sides.items()} for _ in range(options.turns)]
     print("| | 1 rank, ms a step | 2 ranks, ms a step | Efficiency |\n|---|---|---|---|")
     efficiencies = []
     for side in sides:

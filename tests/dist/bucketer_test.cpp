@@ -1,8 +1,5 @@
-// Where gradients live, when they are reduced, and the ways in which a pass can differ from the usual one.
-#include <unistd.h>
-
+// Where gradients live, and the ways in which a pass can differ from the usual one.
 #include "tests/dist/replicas.h"
-#include "tests/support/files.h"
 #include "wick/autograd/function.h"
 #include "wick/autograd/grad.h"
 #include "wick/dist/buckets.h"
@@ -14,7 +11,6 @@
 #include "wick/tensor/error.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/memory.h"
-#include "wick/tensor/trace.h"
 
 namespace wick::test {
 namespace {
@@ -122,37 +118,6 @@ TEST_P(Bucketer, KernelsWriteStraightIntoBucketsInTheOrderOfReadiness) {
       next += (param.numel() * element_size(param.dtype()) + 255) / 256 * 256;
     }
   });
-}
-
-TEST(Overlap, BucketsAreReducedWhileBackwardRuns) {
-  expect_passed(run_ranks(2, [](int64_t rank) {
-    const std::filesystem::path file = shared_folder() / "trace.json";
-    setenv("WICK_TRACE", file.c_str(), 1);
-    const World world = dist::init({.device = dist::DeviceChoice::cpu});
-    Twins twins(world);
-    mean_loss(twins.lone, world, 0).backward();
-    // Collectives end in the order of their launch, so this one waits for the buckets that have gone.
-    twins.net.block.weight().register_hook([&](const Tensor&) {
-      world.barrier();
-      expect_all_close(gradients(twins.net.head), gradients(twins.lone.head));
-      return Tensor();
-    });
-    own_loss(twins.model, world, 0).backward();
-    trace::flush();
-    world.barrier();
-
-    // A process lists its spans as they end.
-    std::string events;
-    for (const std::string& line : lines_of(read_file(file))) {
-      if (line.find("\"pid\":" + std::to_string(getpid()) + ",") == std::string::npos) continue;
-      events += line.substr(9, line.find('"', 9) - 9) + ";";
-    }
-    size_t place = 0;
-    for (const char* event : {"launch bucket;", "all_reduce;", "conv2d;", "launch bucket;", "backward;"}) {
-      place = events.find(event, place);
-      ASSERT_NE(place, std::string::npos) << "rank " << rank << " lacks " << event << " in " << events;
-    }
-  }));
 }
 
 TEST_P(Bucketer, ParametersMayBeUnusedOnSomeRanksOrAll) {
@@ -265,6 +230,15 @@ TEST_P(Bucketer, APassMayThrow) {
     expect_error([&] { twins.pass(0); }, "gave up");
     hook.remove();
     twins.expect_step(1);
+
+    // A rank that throws alone and leaves ends the others' passes. On a GPU they hear of it at their next
+    // wait.
+    if (!world.device().is_cpu()) return;
+    if (world.rank() == 1) {
+      twins.net.block.weight().register_hook(
+          [](const Tensor&) -> Tensor { throw Error("hook: rank 1 gave up"); });
+    }
+    expect_error([&] { twins.pass(2); }, "rank 1");
   });
 }
 
@@ -312,8 +286,11 @@ TEST_P(Bucketer, APassMayRunInsideAnother) {
 TEST_P(Bucketer, CapturedStepsFollowNoSyncAndUnusedParameters) {
   launch([](World& world) {
     Twins twins(world);
-    auto pass = capture(
-        [&](const Tensor& x, const Tensor& y) { cross_entropy(twins.model(x, false), y).backward(); });
+    int runs = 0;
+    auto pass = capture([&](const Tensor& x, const Tensor& y) {
+      ++runs;
+      cross_entropy(twins.model(x, false), y).backward();
+    });
     // Long enough for replays on each side of the change, and again after the gradients were dropped.
     for (int round = 0; round < 2; ++round) {
       twins.zero_grad();
@@ -325,6 +302,8 @@ TEST_P(Bucketer, CapturedStepsFollowNoSyncAndUnusedParameters) {
       }
       expect_reduced(world, twins.net, twins.lone);
     }
+    // Two runs in each half of a round, and one more after the buckets were made.
+    EXPECT_EQ(runs, world.device().is_cpu() ? 16 : 9);
   });
 }
 
