@@ -14,10 +14,8 @@ else()
 endif()
 
 if(WICK_HAS_NCCL)
-  set(nccl_sources cuda/communicator.cpp cuda/nccl_engine.cpp cuda/watchdog.cpp)
-  target_sources(wick PRIVATE ${nccl_sources})
-  set_source_files_properties(${nccl_sources} TARGET_DIRECTORY wick
-    PROPERTIES COMPILE_OPTIONS -isystem${WICK_NCCL_INCLUDE})
+  target_sources(wick PRIVATE cuda/communicator.cpp cuda/nccl_engine.cpp cuda/watchdog.cpp)
+  target_include_directories(wick SYSTEM PRIVATE ${WICK_NCCL_INCLUDE})
   target_link_libraries(wick PRIVATE ${WICK_NCCL_LIBRARY})
 else()
   target_sources(wick PRIVATE no_nccl.cpp)

@@ -162,7 +162,7 @@ class NcclEngine final : public Engine {
             const Stream caller = Stream::current(lane.device());
             caller.wait_stream(lane);
             launch();
-            const Marker end(caller);
+            Marker end(caller);
             end.hold_back(lane);
             return end;
           });

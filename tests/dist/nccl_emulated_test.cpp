@@ -6,6 +6,8 @@
 #include "tests/cuda_emulator/emulator.h"
 #include "tests/dist/ranks.h"
 #include "tests/support/expect.h"
+#include "wick/data/image_dataset.h"
+#include "wick/data/loader.h"
 #include "wick/tensor/capture.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/cuda.h"
@@ -53,6 +55,11 @@ TEST(EmulatedNccl, NoThreadOfARankTouchesAnotherGpu) {
     const auto on_a_new_thread = [](auto action) { std::thread(std::move(action)).join(); };
     const cuda::Stream stream = cuda::Stream::current(own);
     on_a_new_thread([] { cuda::empty_pinned({8}); });
+    const data::ImageDataset images(zeros({8, 3, 4, 4}, {DType::uint8}), arange(8), data::ToTensor());
+    const data::TensorDataset rows({ones({8, 2}), arange(8)});
+    const data::LoaderOptions options{.batch_size = 2, .device = own, .num_workers = 2};
+    for (auto [x, y] : data::Loader(images, options)) EXPECT_EQ(x.device(), own);
+    for (auto [x, y] : data::Loader(rows, options)) EXPECT_EQ(x.device(), own);
 
     const Tensor x = ones({6}, {.device = own});
     auto step = capture([&](const Tensor& values) { world.all_reduce(values); });
