@@ -1,6 +1,9 @@
 #include "wick/train/foresee.h"
 
+#include <algorithm>
+
 #include "wick/data/sampler.h"
+#include "wick/nn/batch_norm.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/random.h"
 
@@ -11,6 +14,10 @@ void check_last_batch(nn::Module& model, data::Loader batches) {
   const int64_t samples = data::shard_size(batches.dataset().size(), options.shard);
   auto* const layer = dynamic_cast<nn::Layer*>(&model);
   if (options.drop_last || samples % options.batch_size != 1 || layer == nullptr) return;
+  const auto is_batch_norm = [](const nn::NamedModule& named) {
+    return dynamic_cast<const nn::BatchNorm*>(&named.module) != nullptr;
+  };
+  if (std::ranges::none_of(model.named_modules(), is_batch_norm)) return;
 
   // Whether one sample leaves one value for each channel depends on the size of the maps, so try it.
   const NoGrad no_grad;
