@@ -12,7 +12,7 @@ import torchvision
 from safetensors.torch import load_file, save_file
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "fixtures"))
-from weight_files import WIDENED, as_loaded, good_forms
+from weight_files import WIDENED, as_loaded, good_forms  # type: ignore[import-not-found]
 
 KEPT = [torch.bool, torch.uint8, torch.int64, torch.bfloat16, torch.float32, torch.float64]
 FORMATS = [".safetensors", ".pt", ".npz"]
