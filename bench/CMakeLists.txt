@@ -7,6 +7,11 @@ add_executable(wick-bench-loading data/loading.cpp)
 target_link_libraries(wick-bench-loading PRIVATE wick::wick)
 target_compile_options(wick-bench-loading PRIVATE -O1)
 
+# dist/all_reduce.py drives it.
+add_executable(wick-bench-all-reduce dist/all_reduce.cpp)
+target_link_libraries(wick-bench-all-reduce PRIVATE wick::wick)
+target_compile_options(wick-bench-all-reduce PRIVATE -O1)
+
 find_package(benchmark 1.7 QUIET)
 if(NOT benchmark_FOUND)
   message(STATUS "Wick: wick-bench off (Google Benchmark 1.7 was not found: install libbenchmark-dev)")

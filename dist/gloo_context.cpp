@@ -1,8 +1,8 @@
 #include "wick/dist/gloo_context.h"
 
 #include <gloo/transport/tcp/device.h>
+#include <sched.h>
 
-#include <algorithm>
 #include <cstdlib>
 
 #include "wick/tensor/check.h"
@@ -45,6 +45,17 @@ gloo::transport::tcp::attr where_to_listen(const EngineSetup& setup) {
     place.hostname = own_address(setup.placement, setup.store);
   }
   return place;
+}
+
+/// Gloo's own thread spins while another holds a connection's lock. If it had preempted that thread, it would
+/// spin for a whole time slice, so it starts under a policy that does not preempt.
+std::shared_ptr<gloo::transport::Device> start_device(const gloo::transport::tcp::attr& place) {
+  const sched_param no_priority{};
+  const bool is_changed =
+      sched_getscheduler(0) == SCHED_OTHER && sched_setscheduler(0, SCHED_BATCH, &no_priority) == 0;
+  auto device = gloo::transport::tcp::CreateDevice(place);
+  if (is_changed) sched_setscheduler(0, SCHED_OTHER, &no_priority);
+  return device;
 }
 
 }  // namespace
@@ -130,7 +141,7 @@ void GlooContext::connect(const EngineSetup& setup) {
   const gloo::transport::tcp::attr place = where_to_listen(setup);
   try {
     GlooStore store(setup);
-    auto device = gloo::transport::tcp::CreateDevice(place);
+    auto device = start_device(place);
     connectFullMesh(store, device);
   } catch (const gloo::Exception& error) {
     fail("Gloo", "cannot connect from {}: {}. Set GLOO_SOCKET_IFNAME to an interface that all machines share",

@@ -19,14 +19,37 @@ Device choose_device(DeviceChoice choice, const Placement& place) {
   const int gpus = cuda::device_count();
   if (gpus == 0 && choice == DeviceChoice::automatic) return {};
   require_available(Device::cuda(0));
-  // A launcher may show each rank a GPU of its own.
+  // A launcher may show each rank a GPU of its own. NCCL notices if it is the same one.
   if (gpus == 1) return Device::cuda(0);
-  if (place.local_size > gpus || place.local_rank >= gpus) {
+  const int64_t ranks = std::max(place.local_size, place.local_rank + 1);
+  if (ranks > gpus) {
     fail("dist::init",
-         "this machine has {} ranks but {} GPUs: start one rank for each GPU, or choose the CPU",
-         std::max(place.local_size, place.local_rank + 1), gpus);
+         "this machine has {} ranks but {} GPUs: start one rank for each GPU, or choose the CPU", ranks,
+         gpus);
   }
   return Device::cuda(static_cast<int>(place.local_rank));
+}
+
+/// Ranks on different kinds of device would wait for each other in different libraries.
+void check_same_kind(Job& job, const Placement& place, Device device) {
+  const std::string kind = device.is_cuda() ? "a GPU" : "the CPU";
+  const std::string first = job.post("device", fmt::format("rank {} is on {}", place.rank, kind));
+  if (!first.ends_with(kind))
+    fail("dist::init", "rank {} is on {}, but {}: give every rank a GPU, or choose the CPU", place.rank, kind,
+         first);
+}
+
+/// Connecting takes every rank, so it cannot wait for the first call: that may be a send, which takes two.
+void connect(Job& job, const Placement& place, Device device) {
+  try {
+    job.engine(device);
+  } catch (const Error& error) {
+    if (device.is_cpu() || place.local_size <= cuda::device_count()) throw;
+    fail("dist::init",
+         "this machine has {} ranks, and this one sees 1 GPU: if they share it, start one rank for each GPU, or "
+         "choose the CPU. {}",
+         place.local_size, error.what());
+  }
 }
 
 std::string scope_key(int64_t number) { return fmt::format("rank 0 has left scope {}", number); }
@@ -46,8 +69,10 @@ World init(const InitOptions& options) {
   state->all_reduce = options.all_reduce;
   state->device = choose_device(options.device, state->placement);
   set_random_rank(state->placement.rank);
-  // Connecting takes every rank, but the first call may be a send, which takes two.
-  if (state->job) state->job->engine(state->device);
+  if (state->job) {
+    check_same_kind(*state->job, state->placement, state->device);
+    connect(*state->job, state->placement, state->device);
+  }
   return World::State::wrap(state);
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "wick/dist/engine.h"
 #include "wick/dist/monitor.h"

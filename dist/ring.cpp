@@ -12,6 +12,9 @@ namespace {
 /// On the CPU a tensor goes round in pieces whose parts are this large, so that each stays in the cache from
 /// its arrival until it is sent on.
 constexpr int64_t cpu_part_bytes = 1 << 20;
+/// While all ranks' tensors together are no larger, the CPU's time goes into the steps and not into the
+/// bytes, so they go round whole, in half as many steps.
+constexpr int64_t cpu_short_bytes = 256 << 10;
 
 Tensor range(const Tensor& flat, int64_t begin, int64_t end) {
   return view::strided(flat, {end - begin}, {1}, begin);
@@ -53,8 +56,25 @@ void Ring::reduce_own_part(const Tensor& whole, ReduceOp op, const Tensor& scrat
   finish_reduction(op, so_far, size_);
 }
 
+void Ring::all_gather(const Tensor& whole) const {
+  for (int64_t steps = 0; steps < size_ - 1; ++steps) pass_on(part(whole, steps), part(whole, steps + 1));
+}
+
+void Ring::gather_and_reduce(const Tensor& tensor, ReduceOp op) const {
+  const int64_t length = tensor.numel();
+  const Tensor all = allocate({length * size_}, tensor.dtype(), tensor.device());
+  copy_into(part(all, 0), tensor);
+  all_gather(all);
+  for (int64_t rank = 1; rank < size_; ++rank)
+    combine(op, rank == 1 ? range(all, 0, length) : tensor, range(all, rank * length, (rank + 1) * length),
+            tensor);
+  finish_reduction(op, tensor, size_);
+}
+
 void Ring::all_reduce(const Tensor& tensor, ReduceOp op) const {
   const int64_t length = tensor.numel();
+  if (tensor.device().is_cpu() && length * element_size(tensor.dtype()) * size_ <= cpu_short_bytes)
+    return gather_and_reduce(tensor, op);
   int64_t longest_part = (length + size_ - 1) / size_;
   if (tensor.device().is_cpu())
     longest_part = std::min(longest_part, cpu_part_bytes / element_size(tensor.dtype()));
@@ -62,7 +82,7 @@ void Ring::all_reduce(const Tensor& tensor, ReduceOp op) const {
   for (int64_t begin = 0; begin < length; begin += longest_part * size_) {
     const Tensor piece = range(tensor, begin, std::min(length, begin + longest_part * size_));
     reduce_own_part(piece, op, scratch, {});
-    for (int64_t steps = 0; steps < size_ - 1; ++steps) pass_on(part(piece, steps), part(piece, steps + 1));
+    all_gather(piece);
   }
 }
 

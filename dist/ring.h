@@ -15,7 +15,8 @@ class Ring {
  public:
   Ring(Engine& engine, const Placement& place) : engine_(&engine), rank_(place.rank), size_(place.size) {}
 
-  /// One rank reduces each element, in an order that its position fixes, and the others copy its bits.
+  /// Every rank ends with the same bits: each element is reduced in an order that its position and the
+  /// tensor's length fix.
   void all_reduce(const Tensor& tensor, ReduceOp op) const;
   /// The tensors do not overlap.
   void reduce_scatter(const Tensor& output, const Tensor& input, ReduceOp op) const;
@@ -26,6 +27,11 @@ class Ring {
   void pass_on(const Tensor& sent, const Tensor& received) const;
   /// Reduces this rank's part into `output`, or in place if that is undefined. `scratch` can hold any part.
   void reduce_own_part(const Tensor& whole, ReduceOp op, const Tensor& scratch, const Tensor& output) const;
+
+  /// Fills in the other ranks' parts.
+  void all_gather(const Tensor& whole) const;
+  /// Passes whole tensors round, and reduces them on every rank.
+  void gather_and_reduce(const Tensor& tensor, ReduceOp op) const;
 
   Engine* engine_;
   int64_t rank_;

@@ -53,6 +53,15 @@ Tensor flat(const Tensor& dense) { return view::strided(dense, {dense.numel()}, 
 /// Gets the flat forms of the payloads.
 using Step = std::function<void(Engine& engine, const Tensor& main, const Tensor& input)>;
 
+Step reduction(const char* name, Algorithm algorithm, ReduceOp op, const Placement& place) {
+  return [name, algorithm, op, place](Engine& engine, const Tensor& values, const Tensor&) {
+    const trace::Span span(name);
+    if (algorithm == Algorithm::ring) return Ring(engine, place).all_reduce(values, op);
+    engine.all_reduce(values, engine_op(op, values.dtype()));
+    finish_reduction(op, values, place.size);
+  };
+}
+
 /// Only `main` may be written.
 Work start(World::State& world, const Call& call, const Payload& main, const Payload& input, Step step) {
   Monitor& monitor = world.job->monitor();
@@ -60,15 +69,14 @@ Work start(World::State& world, const Call& call, const Payload& main, const Pay
   Engine& engine = world.job->engine(main.tensor.device());
   std::vector<Tensor> tensors{main.tensor};
   if (input.tensor.defined()) tensors.push_back(input.tensor);
-  return engine.submit(std::move(tensors),
-                       [&engine, &monitor, call, fingerprint, main, input, step = std::move(step)] {
-                         const Tensor dense = main.dense();
-                         engine.set_fingerprint(fingerprint);
-                         engine.on_replay([&monitor, call] { monitor.record(call); });
-                         step(engine, flat(dense), input.tensor.defined() ? flat(input.dense()) : Tensor());
-                         if (main.use != Payload::read && !is_same(dense, main.tensor))
-                           copy_into(main.tensor, dense);
-                       });
+  auto job = [&engine, &monitor, call, fingerprint, main, input, step = std::move(step)] {
+    const Tensor dense = main.dense();
+    engine.set_fingerprint(fingerprint);
+    engine.on_replay([&monitor, call] { monitor.record(call); });
+    step(engine, flat(dense), input.tensor.defined() ? flat(input.dense()) : Tensor());
+    if (main.use != Payload::read && !is_same(dense, main.tensor)) copy_into(main.tensor, dense);
+  };
+  return engine.submit(std::move(tensors), std::move(job));
 }
 
 Work hand_over(const Work& work, bool async_op) {
@@ -191,13 +199,7 @@ Work World::all_reduce(const Tensor& tensor, ReductionOptions options) const {
   const Payload payload(tensor, Payload::both);
   const Call call =
       call_on(payload, {.kind = Call::Kind::all_reduce, .op = options.op, .algorithm = algorithm});
-  const auto step = [algorithm, op = options.op, place = state_->placement](
-                        Engine& engine, const Tensor& values, const Tensor&) {
-    const trace::Span span("all_reduce");
-    if (algorithm == Algorithm::ring) return Ring(engine, place).all_reduce(values, op);
-    engine.all_reduce(values, engine_op(op, values.dtype()));
-    finish_reduction(op, values, place.size);
-  };
+  const Step step = reduction("all_reduce", algorithm, options.op, state_->placement);
   return hand_over(start(*state_, call, payload, {}, step), options.async_op);
 }
 
@@ -274,9 +276,7 @@ Work World::barrier(CallOptions options) const {
   if (!state_->job) return {};
 
   const Payload token(zeros({1}, {.device = device()}), Payload::both);
-  const auto step = [](Engine& engine, const Tensor& values, const Tensor&) {
-    engine.all_reduce(values, ReduceOp::sum);
-  };
+  const Step step = reduction("barrier", automatic_algorithm(token.tensor), ReduceOp::sum, state_->placement);
   Work work = start(*state_, {.kind = Call::Kind::barrier}, token, {}, step);
   if (device().is_cuda()) work = Work(std::make_shared<HostWait>(work, device()));
   return hand_over(work, options.async_op);

@@ -1,8 +1,8 @@
 // The processes of a job, and the collectives between them.
 //
-// Every rank must make the same collective calls in the same order, with tensors of the same size and type.
-// CPU tensors go through Gloo and GPU tensors through NCCL. Collectives change their tensors in place, and
-// autograd does not follow them.
+// Every rank must make the same collective calls in the same order, from one thread at a time, with tensors
+// of the same shape, type and order in memory. CPU tensors go through Gloo and GPU tensors through NCCL.
+// Collectives change their tensors in place, and autograd does not follow them.
 #pragma once
 
 #include <cstdint>
@@ -75,6 +75,8 @@ class World {
   Work all_gather(const Tensor& output, const Tensor& input, CallOptions options = {}) const;
   /// `input` has size() times the elements of `output`. Rank r gets the reduction of every rank's r-th part.
   Work reduce_scatter(const Tensor& output, const Tensor& input, ReductionOptions options = {}) const;
+  /// A rank's calls run in order, even asynchronous ones. So of two ranks that swap tensors, one sends first
+  /// and the other receives first.
   Work send(const Tensor& tensor, int64_t dst, CallOptions options = {}) const;
   Work recv(const Tensor& tensor, int64_t src, CallOptions options = {}) const;
   /// The host waits until every rank has called it.

@@ -8,10 +8,10 @@ target_compile_options(test_ranks PRIVATE -O0)
 add_library(test_collectives STATIC collective_checks.cpp)
 target_include_directories(test_collectives BEFORE PRIVATE ${WICK_INTERNAL_INCLUDE} ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_collectives PRIVATE test_support wick_under_test fmt::fmt GTest::gtest)
-target_compile_options(test_collectives PRIVATE -O0)
+target_compile_options(test_collectives PRIVATE -O1)
 
 if(WICK_HAS_GLOO)
-  wick_add_tests(world world_test.cpp)
+  wick_add_tests(world failure_test.cpp world_test.cpp)
   target_link_libraries(world_tests PRIVATE test_collectives test_ranks)
 endif()
 

@@ -94,18 +94,33 @@ class Expectations {
   std::vector<Entry> entries_;
 };
 
+std::vector<DType> types_of(const World& world) {
+  std::vector<DType> types{DType::boolean, DType::uint8, DType::int64, DType::bfloat16, DType::float32};
+  if (world.device().is_cpu()) types.push_back(DType::float64);
+  return types;
+}
+
+std::vector<ReduceOp> ops_of(DType dtype) {
+  std::vector<ReduceOp> ops{ReduceOp::sum, ReduceOp::min, ReduceOp::max};
+  if (is_floating(dtype)) ops.push_back(ReduceOp::avg);
+  return ops;
+}
+
+void start_all_reduce(const Case& c, ReduceOp op, int64_t length, bool async_op, Expectations& expected) {
+  const Tensor values = c.own({length});
+  expected.add(fmt::format("all_reduce of {} [{}] with op {}", c.dtype, length, static_cast<int>(op)),
+               c.world.all_reduce(values, {op, async_op}), values, c.reduced(op, length),
+               op != ReduceOp::avg);
+}
+
 void start_reductions(const Case& c, int64_t length, bool async_op, Expectations& expected) {
-  for (const ReduceOp op : {ReduceOp::sum, ReduceOp::avg, ReduceOp::min, ReduceOp::max}) {
-    if (op == ReduceOp::avg && !is_floating(c.dtype)) continue;
-    const bool is_exact = op != ReduceOp::avg;
-    const Tensor values = c.own({length});
-    expected.add(fmt::format("all_reduce with op {}", static_cast<int>(op)),
-                 c.world.all_reduce(values, {op, async_op}), values, c.reduced(op, length), is_exact);
+  for (const ReduceOp op : ops_of(c.dtype)) {
+    start_all_reduce(c, op, length, async_op, expected);
     const Tensor part = c.blank({length});
     const Tensor whole = c.own({length * c.world.size()});
     const Work work = c.world.reduce_scatter(part, whole, {op, async_op});
     expected.add(fmt::format("reduce_scatter with op {}", static_cast<int>(op)), work, part,
-                 c.scattered(op, length), is_exact);
+                 c.scattered(op, length), op != ReduceOp::avg);
     expected.add("reduce_scatter's input", work, whole, c.of(c.world.rank(), whole.numel()));
   }
 }
@@ -143,9 +158,7 @@ std::vector<Tensor> layouts_of(const Tensor& values) {
 }  // namespace
 
 void check_values(const World& world) {
-  for (const DType dtype :
-       {DType::boolean, DType::uint8, DType::int64, DType::bfloat16, DType::float32, DType::float64}) {
-    if (dtype == DType::float64 && world.device().is_cuda()) continue;
+  for (const DType dtype : types_of(world)) {
     for (const int64_t length : std::set<int64_t>{0, 1, world.size() - 1, 4 * world.size() + 1}) {
       for (const bool async_op : {false, true}) {
         SCOPED_TRACE(fmt::format("{} [{}], async_op {}", dtype, length, async_op));
@@ -157,6 +170,15 @@ void check_values(const World& world) {
       }
     }
   }
+}
+
+void check_all_reduce(const World& world, int64_t length) {
+  Expectations expected;
+  for (const DType dtype : types_of(world)) {
+    const Case c{world, dtype};
+    for (const ReduceOp op : ops_of(dtype)) start_all_reduce(c, op, length, length % 2 == 0, expected);
+  }
+  expected.check();
 }
 
 void check_layouts(const World& world) {

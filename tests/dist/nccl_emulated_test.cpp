@@ -102,7 +102,8 @@ TEST(NcclFailure, AFailedCallEndsEveryRank) {
 TEST(NcclFailure, TwoRanksOnOneGpuAreRefused) {
   expect_passed(run_ranks(2, [](int64_t /*rank*/) {
     emulator::configure({.devices = 1});
-    expect_error([] { return dist::init(on_gpus); }, "ranks 0 and 1 are both on GPU 0");
+    for (const char* words : {"ranks 0 and 1 are both on GPU 0", "start one rank for each GPU"})
+      expect_error([] { return dist::init(on_gpus); }, words);
   }));
 }
 

@@ -162,7 +162,7 @@ std::filesystem::path shared_folder() {
   return folder->path();
 }
 
-std::vector<RankEnding> run_ranks(int64_t size, const std::function<void(int64_t rank)>& body) {
+std::vector<RankEnding> run_ranks(int64_t size, const std::function<void(int64_t rank)>& body, int threads) {
   const std::string launch = std::to_string(test_state().launches++);
   if (const char* own_launch = std::getenv(launch_variable)) {
     if (launch == own_launch) be_rank(body);
@@ -177,7 +177,7 @@ std::vector<RankEnding> run_ranks(int64_t size, const std::function<void(int64_t
                       {"MASTER_PORT", std::to_string(port.number())},
                       {"WORLD_SIZE", std::to_string(size)},
                       {"LOCAL_WORLD_SIZE", std::to_string(size)},
-                      {"OMP_NUM_THREADS", "1"}};
+                      {"OMP_NUM_THREADS", std::to_string(threads)}};
   std::vector<pid_t> pids;
   for (int64_t rank = 0; rank < size; ++rank) {
     variables["RANK"] = variables["LOCAL_RANK"] = std::to_string(rank);

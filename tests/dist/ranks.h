@@ -39,7 +39,8 @@ struct RankEnding {
 
 /// For ranks that call init() themselves, or are meant to die: it judges nothing. They get torchrun's
 /// variables, but rank 0 serves the store, and no rank is killed before all others have ended or stopped.
-std::vector<RankEnding> run_ranks(int64_t size, const std::function<void(int64_t rank)>& body);
+std::vector<RankEnding> run_ranks(int64_t size, const std::function<void(int64_t rank)>& body,
+                                  int threads = 1);
 /// Fails the test unless each rank but `victim` has passed, and `victim` has met a signal.
 void expect_passed(const std::vector<RankEnding>& endings, int64_t victim = -1);
 
