@@ -46,7 +46,8 @@ void connect(Job& job, const Placement& place, Device device) {
   } catch (const Error& error) {
     if (device.is_cpu() || place.local_size <= cuda::device_count()) throw;
     fail("dist::init",
-         "this machine has {} ranks, and this one sees 1 GPU: if they share it, start one rank for each GPU, or "
+         "this machine has {} ranks, and this one sees 1 GPU: if they share it, start one rank for each GPU, "
+         "or "
          "choose the CPU. {}",
          place.local_size, error.what());
   }

@@ -1,4 +1,4 @@
-"""Prints all-reduce time and bandwidth by size, for Wick's ring, Gloo's own and PyTorch. Run it with PyTorch's Python."""
+"""Prints all-reduce bandwidth by size for the ring, Gloo's own and PyTorch. Run it with PyTorch's Python."""
 
 import argparse
 import statistics
