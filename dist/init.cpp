@@ -99,8 +99,7 @@ RankZeroFirst::~RankZeroFirst() {
     } else {
       state.job->post(scope_key(number), "yes");
     }
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): the job has failed, as its next call says.
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next call reports it.
   }
 }
 

@@ -1,6 +1,7 @@
 """Prints all-reduce bandwidth by size for the ring, Gloo's own and PyTorch. Run it with PyTorch's Python."""
 
 import argparse
+import re
 import statistics
 import subprocess
 import sys
@@ -34,7 +35,8 @@ def main() -> None:
     for _ in range(options.rounds):
         for program in programs:
             output = subprocess.run(program + arguments, check=True, stdout=subprocess.PIPE, text=True).stdout
-            for name, size_in_bytes, taken in map(str.split, output.splitlines()):
+            # PyTorch's Gloo prints lines of its own.
+            for name, size_in_bytes, taken in re.findall(r"(\w+) (\d+) (\d+\.\d+)$", output, re.MULTILINE):
                 times[name, int(size_in_bytes)].append(float(taken))
         programs.reverse()
 
