@@ -5,6 +5,8 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
+#include <functional>
+#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -112,9 +114,38 @@ unsigned to_byte(std::string_view field) {
                                                                             : not_a_byte;
 }
 
+struct Column {
+  size_t place;
+  bool is_label;
+  /// Those in its name, which put the pixels in order: {12} for "pixel12", and {1, 28} for "1x28".
+  std::vector<uint64_t> numbers{};
+
+  bool is_unnumbered() const { return numbers.empty(); }
+};
+
+/// All but those that number the rows.
+std::vector<Column> named_columns(const std::vector<std::string_view>& header) {
+  constexpr std::array<std::string_view, 4> index_names = {"", "id", "index", "unnamed: 0"};
+  constexpr std::array<std::string_view, 6> label_names = {"label",  "labels", "class",
+                                                           "target", "digit",  "y"};
+  std::vector<Column> columns;
+  for (size_t place = 0; place < header.size(); ++place) {
+    const std::string name = io::lower_case(io::trimmed(header[place], padding));
+    if (std::ranges::count(index_names, name) != 0) continue;
+    Column column = {.place = place, .is_label = std::ranges::count(label_names, name) != 0};
+    for (size_t at = 0; (at = name.find_first_of("0123456789", at)) != std::string::npos;)
+      at = std::from_chars(&name[at], name.data() + name.size(), column.numbers.emplace_back()).ptr -
+           name.data();
+    columns.push_back(std::move(column));
+  }
+  return columns;
+}
+
 class Table {
  public:
-  explicit Table(const io::InputFile& file) : file_(file), lines_(file) {}
+  explicit Table(const io::InputFile& file) : file_(file), lines_(file) {
+    std::iota(pixel_columns_.begin(), pixel_columns_.end(), 1);
+  }
 
   LabelledImages read() {
     while (const std::optional<std::string_view> line = lines_.next()) {
@@ -149,28 +180,35 @@ class Table {
   }
 
   void read_header() {
-    constexpr std::array<std::string_view, 6> label_names = {"label",  "labels", "class",
-                                                             "target", "digit",  "y"};
-    const auto name = [&](size_t column) { return io::lower_case(io::trimmed(fields_[column], padding)); };
-    const auto is_label = [&](size_t column) { return std::ranges::count(label_names, name(column)) != 0; };
-    // A first column that is unnamed, or called id, numbers the rows.
-    const bool is_index = name(0).empty() || name(0) == "id" || name(0) == "index" || name(0) == "unnamed: 0";
-    first_column_ = is_index && fields_.size() > pixels ? 1 : 0;
-    if (fields_.size() - first_column_ == pixels && !is_label(first_column_)) refuse_unlabelled();
-    is_label_last_ = is_label(fields_.size() - 1);
+    std::vector<Column> columns = named_columns(fields_);
+    auto label = std::ranges::find_if(columns, &Column::is_label);
+    if (label == columns.end() && columns.size() == pixels) refuse_unlabelled();
+    if (label == columns.end()) label = std::ranges::find_if(columns, &Column::is_unnumbered);
+    if (label == columns.end()) label = columns.begin();
+    if (label != columns.end()) {
+      label_column_ = label->place;
+      columns.erase(label);
+    }
+    if (columns.size() > pixels) std::erase_if(columns, std::mem_fn(&Column::is_unnumbered));
+    if (columns.size() != pixels)
+      file_.refuse("line {}: the header names {} pixels, but an image has 784", lines_.number(),
+                   columns.size());
+    std::ranges::stable_sort(columns, {}, &Column::numbers);
+    std::ranges::transform(columns, pixel_columns_.begin(), &Column::place);
+    least_fields_ = std::max(label_column_, std::ranges::max(pixel_columns_)) + 1;
+    most_fields_ = fields_.size();
+    has_header_ = true;
   }
 
   void read_row() {
-    const size_t columns = first_column_ + 1 + pixels;
-    if (labels_.empty() && fields_.size() == pixels && first_column_ == 0) refuse_unlabelled();
-    if (fields_.size() != columns) {
+    if (labels_.empty() && !has_header_ && fields_.size() == pixels) refuse_unlabelled();
+    if (fields_.size() < least_fields_ || fields_.size() > most_fields_) {
       file_.refuse("line {}, column {}: the row has {} values, but must have {}, with a label and 784 pixels",
-                   lines_.number(), std::min(fields_.size(), columns) + 1, fields_.size(), columns);
+                   lines_.number(), std::min(fields_.size(), most_fields_) + 1, fields_.size(), most_fields_);
     }
-    labels_.push_back(value_at(is_label_last_ ? columns - 1 : first_column_, 9, "label"));
-    const size_t first_pixel = first_column_ + (is_label_last_ ? 0 : 1);
+    labels_.push_back(value_at(label_column_, 9, "label"));
     std::array<uint8_t, pixels> image{};
-    for (size_t i = 0; i < pixels; ++i) image[i] = value_at(first_pixel + i, 255, "pixel");
+    for (size_t i = 0; i < pixels; ++i) image[i] = value_at(pixel_columns_[i], 255, "pixel");
     pixels_.insert(pixels_.end(), image.begin(), image.end());
   }
 
@@ -179,7 +217,7 @@ class Table {
     if (std::ranges::any_of(labels_, [](uint8_t label) { return label != 0; })) return;
     uint8_t most = 0;
     for (size_t end = pixels; end <= pixels_.size(); end += pixels) most = std::max(most, pixels_[end - 1]);
-    if (!is_label_last_ && most > 0 && most <= 9)
+    if (label_column_ == 0 && most > 0 && most <= 9)
       file_.refuse("its labels seem to be in the last column; add a header that calls that one 'label'");
   }
 
@@ -203,8 +241,11 @@ class Table {
   const io::InputFile& file_;
   Lines lines_;
   char delimiter_ = ',';
-  size_t first_column_ = 0;
-  bool is_label_last_ = false;
+  bool has_header_ = false;
+  size_t label_column_ = 0;
+  std::array<size_t, pixels> pixel_columns_{};
+  size_t least_fields_ = pixels + 1;
+  size_t most_fields_ = pixels + 1;
   std::vector<std::string_view> fields_;
   std::vector<uint8_t> pixels_;
   std::vector<uint8_t> labels_;

@@ -32,6 +32,20 @@ std::string rows(const std::string& form = "{0}{1}\n", const std::string& cell =
 
 const std::string header = "label" + cells(",pixel{1}") + "\n";
 
+/// With the label in the middle.
+std::string table_from_the_last_pixel() {
+  std::string text;
+  for (const int label : {-1, 7, 2}) {
+    for (int place = pixels - 1; place >= 0; --place) {
+      text += label < 0 ? fmt::format("{}x{},", place / 28 + 1, place % 28 + 1)
+                        : fmt::format("{},", pixel(label, place));
+      if (place == 100) text += label < 0 ? "Label," : fmt::format("{},", label);
+    }
+    text += '\n';
+  }
+  return text;
+}
+
 struct MnistCsv : testing::Test {
   Mnist read(const std::string& text) const {
     write_files(dir.path(), {{"train.csv", text}});
@@ -65,6 +79,8 @@ TEST_F(MnistCsv, ReadsEveryFormAlike) {
       {"numbered columns", "label" + cells(",{1}") + "\n" + rows()},
       {"pandas's index", "," + header + rows("1000,{0}{1}\n")},
       {"OpenML", cells("pixel{1},") + "class\n" + rows("{1}{0}\n", "{0},")},
+      {"an extra column", "label" + cells(",pixel{1}") + ",note\n" + rows("{0}{1},seen\n")},
+      {"rows and columns in the names", table_from_the_last_pixel()},
       {"gzip", gzip(header + rows())},
   };
   for (const auto& [name, text] : forms) {
@@ -116,6 +132,7 @@ TEST_F(MnistCsv, SaysThatKagglesTestFileHasNoLabels) {
 TEST_F(MnistCsv, SaysWhatElseIsWrong) {
   expect_refused("", "it is empty");
   expect_refused(header, "it is not a CSV file with rows");
+  expect_refused(header.substr(0, 6) + header.substr(13) + rows(), "line 1: the header names 783 pixels");
   expect_refused("<html>\n<p>Sign in</p>", "it is an HTML page");
   expect_refused(
       "\xFF\xFE"
