@@ -4,22 +4,12 @@
 #include <unordered_map>
 
 #include "wick/nn/module.h"
+#include "wick/nn/unwrapped.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/grad_mode.h"
 
 namespace wick::nn {
 namespace {
-
-/// `key` without the path segments that PyTorch's DistributedDataParallel and torch.compile put in.
-std::string unwrapped(const std::string& key) {
-  std::string result;
-  size_t start = 0;
-  for (size_t dot = 0; (dot = key.find('.', start)) != std::string::npos; start = dot + 1) {
-    const std::string segment = key.substr(start, dot + 1 - start);
-    if (segment != "module." && segment != "_orig_mod.") result += segment;
-  }
-  return result + key.substr(start);
-}
 
 /// The entries of `state` under the keys of `own` that they stand for. The others go to `unexpected`.
 StateDict match_keys(const StateDict& own, const StateDict& state, std::vector<std::string>& unexpected) {

@@ -8,6 +8,7 @@
 #include <functional>
 #include <numeric>
 #include <optional>
+#include <tuple>
 #include <utility>
 
 #include "wick/data/sets/unpacker.h"
@@ -193,7 +194,8 @@ class Table {
     if (columns.size() != pixels)
       file_.refuse("line {}: the header names {} pixels, but an image has 784", lines_.number(),
                    columns.size());
-    std::ranges::stable_sort(columns, {}, &Column::numbers);
+    std::ranges::sort(columns, {},
+                      [](const Column& column) { return std::tie(column.numbers, column.place); });
     std::ranges::transform(columns, pixel_columns_.begin(), &Column::place);
     least_fields_ = std::max(label_column_, std::ranges::max(pixel_columns_)) + 1;
     most_fields_ = fields_.size();

@@ -4,9 +4,11 @@
 
 #include "wick/nn/init.h"
 #include "wick/nn/sequential.h"
+#include "wick/nn/unwrapped.h"
 #include "wick/ops/pool.h"
 #include "wick/ops/reshape.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/io/file.h"
 
 namespace wick::nn::models {
 
@@ -74,6 +76,8 @@ struct Bottleneck : ResidualBlock {
   }
 };
 
+std::string head_name(bool is_cifar) { return is_cifar ? "linear" : "fc"; }
+
 void initialise_like_torchvision(Module& model) {
   for (const NamedModule& named : model.named_modules()) {
     if (const auto* layer = dynamic_cast<const Conv2d*>(&named.module)) {
@@ -107,7 +111,7 @@ ResNet::ResNet(const Layout& layout, const Head& head)
   }
   // Before the head is added, which keeps the initialisation that its maker gave it.
   if (!is_cifar_) initialise_like_torchvision(*this);
-  head_ = &add(is_cifar_ ? "linear" : "fc", head(in));
+  head_ = &add(head_name(is_cifar_), head(in));
 }
 
 Tensor ResNet::features(const Tensor& x) {
@@ -118,6 +122,33 @@ Tensor ResNet::features(const Tensor& x) {
                 : max_pool2d(bn1_(y), 3, {.stride = 2, .padding = 1}, Activation::relu);
   for (Layer* stage : stages_) y = (*stage)(y);
   return flatten(is_cifar_ ? avg_pool2d(y, 4) : adaptive_avg_pool2d(y, 1), 1);
+}
+
+bool ResNet::load_pretrained(const std::filesystem::path& source) {
+  const std::string prefix = head_name(is_cifar_) + ".";
+  StateDict trunk;
+  StateDict given_head;
+  for (const auto& [key, tensor] : load(source)) {
+    if (const std::string bare = unwrapped(key); bare.starts_with(prefix)) {
+      given_head.set(bare.substr(prefix.size()), tensor);
+    } else {
+      trunk.set(key, tensor);
+    }
+  }
+
+  // With the head's own weights in their places, a strict load judges the trunk alone.
+  for (const auto& [key, tensor] : head().state_dict()) trunk.set(prefix + key, tensor.clone());
+  try {
+    load_state_dict(trunk);
+  } catch (const Error& error) {
+    fail("load_pretrained", "{} is not for this ResNet; {}", source.string(), error.what());
+  }
+  try {
+    head().load_state_dict(given_head);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 ResNet resnet18(const Head& head) { return {{.blocks = {2, 2, 2, 2}}, head}; }

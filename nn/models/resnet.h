@@ -1,6 +1,8 @@
 // Residual networks, from [N, 3, H, W] to whatever the head makes of [N, features].
 #pragma once
 
+#include <filesystem>
+
 #include "wick/nn/batch_norm.h"
 #include "wick/nn/conv.h"
 #include "wick/nn/models/head.h"
@@ -17,6 +19,10 @@ class ResNet : public Layer {
   /// What the head is given: [N, 512], or [N, 2048] from ResNet-50 up.
   Tensor features(const Tensor& x);
   Layer& head() { return *head_; }
+
+  /// Loads what load() makes of `source`, a file or "hf:OWNER/REPO". All but the head must fit, or nothing
+  /// changes. Returns whether the head fitted too; if not, it keeps the weights that it had.
+  bool load_pretrained(const std::filesystem::path& source);
 
  private:
   bool is_cifar_;

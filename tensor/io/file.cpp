@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "wick/tensor/io/hub.h"
 #include "wick/tensor/io/npy.h"
 #include "wick/tensor/io/safetensors.h"
 #include "wick/tensor/io/text.h"
@@ -71,7 +72,8 @@ void save(const Tensor& tensor, const std::filesystem::path& path) {
 }
 
 StateDict load(const std::filesystem::path& path, const LoadFileOptions& options) {
-  return read_any_format(io::InputFile("load", path), options);
+  return read_any_format(
+      io::InputFile("load", io::is_hub_name(path) ? io::fetch_from_hub("load", path) : path), options);
 }
 
 Tensor load_tensor(const std::filesystem::path& path, const LoadFileOptions& options) {

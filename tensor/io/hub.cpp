@@ -149,7 +149,7 @@ class Repository {
   std::optional<fs::path> find_cached() const {
     const std::string commit = cached_commit();
     for (const char* file : weight_files) {
-      const fs::path link = folder_ / "snapshots" / commit / file;
+      fs::path link = folder_ / "snapshots" / commit / file;
       std::error_code absent;
       if (!commit.empty() && fs::exists(link, absent)) return link;
     }

@@ -133,6 +133,8 @@ TEST_F(MnistCsv, SaysWhatElseIsWrong) {
   expect_refused("", "it is empty");
   expect_refused(header, "it is not a CSV file with rows");
   expect_refused(header.substr(0, 6) + header.substr(13) + rows(), "line 1: the header names 783 pixels");
+  EXPECT_EQ(read(std::string(99, '\n') + rows()).size(), 2);
+  expect_refused(std::string(100, '\n') + rows(), "it is not a CSV file with rows");
   expect_refused("<html>\n<p>Sign in</p>", "it is an HTML page");
   expect_refused(
       "\xFF\xFE"
