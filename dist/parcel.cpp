@@ -15,12 +15,15 @@ int64_t padded_bytes(const Tensor& tensor) {
 }
 
 Parcel::Parcel(const StateDict& tensors) {
-  std::vector<Tensor> left;
-  for (const auto& [name, tensor] : tensors) left.push_back(tensor);
-  while (!left.empty()) {
-    const Device device = left.front().device();
-    const auto here =
-        std::ranges::stable_partition(left, [&](const Tensor& t) { return t.device() != device; });
+  std::vector<std::vector<Tensor>> by_device;
+  for (const auto& [name, tensor] : tensors) {
+    auto group =
+        std::ranges::find(by_device, tensor.device(), [](const auto& each) { return each.front().device(); });
+    if (group == by_device.end()) group = by_device.emplace(group);
+    group->push_back(tensor);
+  }
+  for (const std::vector<Tensor>& here : by_device) {
+    const Device device = here.front().device();
     int64_t bytes = 0;
     for (const Tensor& tensor : here) bytes += padded_bytes(tensor);
     const Tensor block = blocks_.emplace_back(zeros({bytes}, {.dtype = DType::uint8, .device = device}));
@@ -30,7 +33,6 @@ Parcel::Parcel(const StateDict& tensors) {
       items_.push_back({tensor, from_blob(next, tensor.shape(), options)});
       next += padded_bytes(tensor);
     }
-    left.erase(here.begin(), here.end());
   }
 }
 

@@ -29,9 +29,11 @@ Timetable::Timetable(const World& world, const Forecast& forecast) {
   std::ranges::sort(times);
   const std::vector<int64_t> places = max_over_ranks(world, count_earlier(times, forecast.ready));
 
+  for (size_t i = 0; i < places.size(); ++i) order_.push_back(i);
   // Among equals, the parameter that was made last is likely to be ready first.
-  for (size_t i = places.size(); i-- > 0;) order_.push_back(i);
-  std::ranges::stable_sort(order_, {}, [&](size_t i) { return places[i] == never ? at_end : places[i]; });
+  std::ranges::sort(order_, {}, [&](size_t i) {
+    return std::pair(places[i] == never ? at_end : places[i], places.size() - i);
+  });
   for (const int64_t place : places) plain_gaps_.push_back(place == never ? never : 0);
 }
 
