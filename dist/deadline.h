@@ -16,6 +16,7 @@ class Deadline {
 
   Seconds left() const { return std::max<Seconds>(end_ - Clock::now(), Seconds(0)); }
   bool has_passed() const { return left() == Seconds(0); }
+  void shorten_to(Seconds wait) { end_ = std::min(end_, Deadline(wait).end_); }
   /// For poll(), which may so return early from a very long wait.
   int milliseconds_left() const {
     return static_cast<int>(std::ceil(std::min(left().count(), 3600.0) * 1000));

@@ -98,7 +98,7 @@ JobEnvironment read_ranks(const Variables& names) {
 
 /// Text that is the same in the ranks of one mpirun on this machine, and differs from any other's.
 std::string mpirun_identity() {
-  const std::string pmix = text("PMIX_NAMESPACE") + text("PMIX_SERVER_TMPDIR") + text("PMIX_SERVER_URI2");
+  std::string pmix = text("PMIX_NAMESPACE") + text("PMIX_SERVER_TMPDIR") + text("PMIX_SERVER_URI2");
   if (!pmix.empty()) return pmix;
   // MPICH's proxy made this socket, and is found through it even from inside a script.
   ucred proxy{};

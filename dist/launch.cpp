@@ -30,7 +30,7 @@ class Relay {
     // One request can arrive twice, from the terminal and from a parent that forwards it. A later Ctrl-C is a
     // user who will not wait.
     job_.stop(signal == SIGINT && echoes_end_.has_passed() ? SIGKILL : signal);
-    echoes_end_ = Deadline(std::min(echoes_end_.left(), Seconds(1)));
+    echoes_end_.shorten_to(Seconds(1));
   }
 
  private:

@@ -60,6 +60,8 @@ bool LocalJob::poll() {
   const bool all_ended =
       std::ranges::all_of(ranks_, [](const Process& rank) { return rank.ending().has_value(); });
   note_endings();
+  if (all_gone) serving_end_.shorten_to(times_.for_other_nodes);
+  if (failure_ || stage_ >= Stage::ending) serving_end_.shorten_to(times_.to_end);
   if (all_gone) return !is_serving_others();
   // A program that left its rank's process group is out of reach.
   if (stage_ == Stage::killed) return all_ended && stage_end_.has_passed();
@@ -103,10 +105,8 @@ void LocalJob::enter(Stage stage, Seconds length) {
   stage_end_ = Deadline(length);
 }
 
-bool LocalJob::is_serving_others() {
-  if (!has_other_nodes_ || !server_ || !server_->has_clients() || stage_ >= Stage::ending) return false;
-  if (!serving_end_) serving_end_.emplace(failure_ ? times_.to_end : times_.for_other_nodes);
-  return !serving_end_->has_passed();
+bool LocalJob::is_serving_others() const {
+  return has_other_nodes_ && server_ && server_->has_clients() && !serving_end_.has_passed();
 }
 
 }  // namespace wick::dist

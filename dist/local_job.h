@@ -15,7 +15,7 @@ namespace wick::dist {
 struct JobTimes {
   /// From a rank's failure to SIGTERM, for the others to report it.
   Seconds to_report{2};
-  /// From that SIGTERM to SIGKILL.
+  /// From that SIGTERM to SIGKILL. Also how long other nodes keep the store after a failure or stop().
   Seconds to_end{5};
   /// From stop() to SIGKILL.
   Seconds to_save{30};
@@ -47,7 +47,7 @@ class LocalJob {
 
   void note_endings();
   void enter(Stage stage, Seconds length);
-  bool is_serving_others();
+  bool is_serving_others() const;
 
   JobTimes times_;
   int64_t first_rank_;
@@ -56,7 +56,7 @@ class LocalJob {
   std::deque<Process> ranks_;
   Stage stage_ = Stage::running;
   Deadline stage_end_{Seconds::max()};
-  std::optional<Deadline> serving_end_;
+  Deadline serving_end_{Seconds::max()};
   std::optional<RankFailure> failure_;
 };
 

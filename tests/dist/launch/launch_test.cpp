@@ -290,5 +290,13 @@ TEST(LocalJob, NodeZeroServesUntilTheOtherNodesHaveLeft) {
   EXPECT_TRUE(comes_true([&] { return job.poll(); }));
 }
 
+TEST(LocalJob, NodeZeroDoesNotWaitLongForOtherNodesAfterAFailure) {
+  const test::ReservedPort port;
+  LocalJob job({{"false"}}, {.nnodes = 2, .master_addr = loopback, .master_port = port.endpoint().port},
+               {.to_end = Seconds(0.1)});
+  const Store stalled_node(port.endpoint(), "", ample);
+  EXPECT_TRUE(comes_true([&] { return job.poll(); }));
+}
+
 }  // namespace
 }  // namespace wick::dist

@@ -151,10 +151,10 @@ TEST(Store, GivesUpOnWhatIsSilentOrNoStore) {
       return socket;
     });
   };
-  const auto falls_silent = answer_with("Wick");
+  [[maybe_unused]] const auto falls_silent = answer_with("Wick");
   expect_error([&] { Store(near_end(listener), "", Seconds(1)).get("key", Seconds::max()); },
                "no answer for 1 s");
-  const auto boasts = answer_with("Wick" + protocol::bytes_of(UINT64_MAX));
+  [[maybe_unused]] const auto boasts = answer_with("Wick" + protocol::bytes_of(UINT64_MAX));
   expect_error([&] { Store(near_end(listener), "", ample).set_once("key", "1"); }, "it announced a value of");
   expect_error([&] { Store(near_end(listener), "", moment); }, "cannot reach the job's store");
 }
