@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -28,25 +27,43 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
   return pointers;
 }
 
-pid_t start(const Command& command, const io::Descriptor& inherited) {
+/// Runs in the child of vfork(), so it only makes system calls. It returns only on a failure.
+void become(char* const* argv, char* const* envp, int tether) {
+  // The parent's handlers would run on the parent's memory.
+  for (int number = 1; number < NSIG; ++number) {
+    struct sigaction action{};
+    if (sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
+      std::signal(number, SIG_DFL);
+  }
+  if (setsid() < 0 || fcntl(tether, F_SETOWN, -getpid()) != 0 || fcntl(tether, F_SETFD, 0) != 0) return;
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  execvpe(argv[0], argv, envp);
+}
+
+/// posix_spawn() would leave it to the parent to name the tether's owner, and the parent might die first.
+[[gnu::noinline]] pid_t start_child(char* const* argv, char* const* envp, int tether, volatile int& error) {
+  const pid_t id = vfork();
+  if (id == 0) become(argv, envp, tether);
+  if (id <= 0) error = errno;
+  if (id == 0) _exit(127);
+  return id;
+}
+
+pid_t start(const Command& command, const io::Descriptor& tether) {
   const std::vector<std::string> environment = environment_with(command.environment);
   const std::vector<char*> argv = pointers_to(command.words);
   const std::vector<char*> envp = pointers_to(environment);
 
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  // Onto itself, which clears close-on-exec in this child alone.
-  posix_spawn_file_actions_adddup2(&actions, inherited.get(), inherited.get());
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-  pid_t id = 0;
-  const int error = posix_spawnp(&id, argv[0], &actions, &attributes, argv.data(), envp.data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  volatile int error = 0;
+  const pid_t id = start_child(argv.data(), envp.data(), tether.get(), error);
+  if (error != 0 && id > 0) waitpid(id, nullptr, 0);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (error != 0) fail("launch", "cannot run \"{}\": {}", argv[0], std::generic_category().message(error));
   return id;
 }
@@ -71,7 +88,6 @@ Process::Process(const Command& command) {
       fcntl(far_end.get(), F_SETFL, O_ASYNC) != 0)
     fail("launch", "cannot tie a rank to its launcher: {}", io::system_reason());
   id_ = start(command, far_end);
-  fcntl(far_end.get(), F_SETOWN, -id_);
 }
 
 Process::~Process() {
