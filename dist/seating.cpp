@@ -1,7 +1,9 @@
 #include "wick/dist/seating.h"
 
+#include <fmt/core.h>
 #include <omp.h>
 #include <sched.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,13 +18,16 @@
 namespace wick::dist {
 namespace {
 
-/// Machines may share a name, and containers a kernel.
+/// A name is not enough: machines may share one, and so may containers that cannot reach each other's
+/// loopback.
 std::string machine_name() {
   char host[HOST_NAME_MAX + 1] = {};
   gethostname(host, HOST_NAME_MAX);
   std::string boot;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-  std::string name = host + ("/" + boot);
+  struct stat network{};
+  stat("/proc/self/ns/net", &network);
+  std::string name = fmt::format("{}/{}/{}", host, boot, network.st_ino);
   std::ranges::replace(name, ' ', '_');
   return name;
 }

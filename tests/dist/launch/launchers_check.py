@@ -25,8 +25,8 @@ PATIENCE = 120
 
 # The first attempt trains for ever, and leaves the ids of its ranks. The next is the real one.
 RESTARTING = f"""
-if [ -e "$0/$RANK.pid" ]; then exec "$@" --overwrite; fi
-echo $$ > "$0/$RANK.pid"
+if [ -e "$0.$RANK" ]; then exec "$@" --overwrite; fi
+echo $$ > "$0.$RANK"
 exec "$@" {FOR_EVER[0]} {FOR_EVER[1]}
 """
 
@@ -115,13 +115,15 @@ class Launchers(unittest.TestCase):
         self.expect_weights(*self.torchrun_nodes("static", *self.mnist()))
 
     def test_torchrun_restarts_two_nodes_after_a_rank_is_killed(self):
-        nodes = self.torchrun_nodes("c10d", "--max-restarts", 2, "sh", "-c", RESTARTING, self.folder, *self.mnist())
+        script = self.folder / "restarting"
+        script.write_text(RESTARTING)
+        nodes = self.torchrun_nodes("c10d", "--max-restarts", 2, "sh", script, *self.mnist())
         self.wait_for_training()
-        os.kill(int((self.folder / "1.pid").read_text()), signal.SIGKILL)
+        os.kill(int(script.with_suffix(".1").read_text()), signal.SIGKILL)
         self.expect_weights(*nodes)
 
     def test_two_mpiruns_at_once(self):
-        # Open MPI's own folder is made without a lock.
+        # Each keeps Open MPI's own files in the test's folder.
         jobs = {
             out: self.start("env", f"TMPDIR={tempfile.mkdtemp(dir=self.folder)}", *MPIRUN, *self.mnist(out))
             for out in ("first", "second")
@@ -180,7 +182,9 @@ class Launchers(unittest.TestCase):
         self.assertEqual(self.statuses(nodes), [1, 1], self.output())
         self.assertTrue(timeout - 1 < time.monotonic() - cut < timeout + 15, self.output())
         for rank, node in enumerate(nodes):
-            self.assertRegex(self.logs[node].read_text(), rf"wick-mnist: .+\nwick: rank {rank} exited with status 1\n$")
+            self.assertRegex(
+                self.logs[node].read_text(), rf"wick-mnist rank {rank}: .+\nwick: rank {rank} exited with status 1\n$"
+            )
 
 
 if __name__ == "__main__":
