@@ -52,6 +52,7 @@
 #include "wick/tensor/random.h"
 #include "wick/tensor/state_dict.h"
 #include "wick/tensor/tensor.h"
+#include "wick/train/population.h"
 #include "wick/train/program.h"
 #include "wick/train/run.h"
 #include "wick/train/trainer.h"

@@ -28,7 +28,7 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
 }
 
 /// Runs in the child of vfork(), so it only makes system calls. It returns only on a failure.
-void become(char* const* argv, char* const* envp, int tether) {
+void become(char* const* argv, char* const* envp, int tether, int output) {
   // The parent's handlers would run on the parent's memory.
   for (int number = 1; number < NSIG; ++number) {
     struct sigaction action{};
@@ -36,6 +36,7 @@ void become(char* const* argv, char* const* envp, int tether) {
       std::signal(number, SIG_DFL);
   }
   if (setsid() < 0 || fcntl(tether, F_SETOWN, -getpid()) != 0 || fcntl(tether, F_SETFD, 0) != 0) return;
+  if (output >= 0 && (dup2(output, STDOUT_FILENO) < 0 || dup2(output, STDERR_FILENO) < 0)) return;
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -43,9 +44,10 @@ void become(char* const* argv, char* const* envp, int tether) {
 }
 
 /// posix_spawn() would leave it to the parent to name the tether's owner, and the parent might die first.
-[[gnu::noinline]] pid_t start_child(char* const* argv, char* const* envp, int tether, volatile int& error) {
+[[gnu::noinline]] pid_t start_child(char* const* argv, char* const* envp, int tether, int output,
+                                    volatile int& error) {
   const pid_t id = vfork();
-  if (id == 0) become(argv, envp, tether);
+  if (id == 0) become(argv, envp, tether, output);
   if (id <= 0) error = errno;
   if (id == 0) _exit(127);
   return id;
@@ -55,13 +57,18 @@ pid_t start(const Command& command, const io::Descriptor& tether) {
   const std::vector<std::string> environment = environment_with(command.environment);
   const std::vector<char*> argv = pointers_to(command.words);
   const std::vector<char*> envp = pointers_to(environment);
+  const bool is_redirected = !command.output.empty();
+  const io::Descriptor output(
+      is_redirected ? open(command.output.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666) : -1);
+  if (is_redirected && !output.is_open())
+    fail("launch", "cannot write {}: {}", command.output.string(), io::system_reason());
 
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   volatile int error = 0;
-  const pid_t id = start_child(argv.data(), envp.data(), tether.get(), error);
+  const pid_t id = start_child(argv.data(), envp.data(), tether.get(), output.get(), error);
   if (error != 0 && id > 0) waitpid(id, nullptr, 0);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (error != 0) fail("launch", "cannot run \"{}\": {}", argv[0], std::generic_category().message(error));

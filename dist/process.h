@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -18,6 +19,8 @@ struct Command {
   std::vector<std::string> words{};
   /// Set on top of this process's variables.
   std::map<std::string, std::string> environment{};
+  /// A file to which its output and errors are added; by default they are this process's.
+  std::filesystem::path output{};
 };
 
 struct Ending {

@@ -3,3 +3,6 @@ target_sources(wick PRIVATE checkpoint.cpp command_line.cpp flags.cpp foresee.cp
                             metrics_file.cpp out_folder.cpp program.cpp progress.cpp resume.cpp run.cpp run_log.cpp
                             run_state.cpp share.cpp step_queue.cpp trainer.cpp)
 target_link_libraries(wick PRIVATE CLI11::CLI11)
+
+wick_public_headers(population.h)
+target_sources(wick PRIVATE population/record.cpp population/rule.cpp population/search.cpp population/turns.cpp)

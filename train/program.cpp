@@ -8,6 +8,7 @@
 #include "wick/tensor/cuda.h"
 #include "wick/tensor/random.h"
 #include "wick/train/command_line.h"
+#include "wick/train/diverged.h"
 #include "wick/train/run.h"
 
 namespace wick::training {
@@ -49,6 +50,9 @@ int run_program(int argc, const char* const* argv, const ProgramOptions& options
   } catch (const Interrupted& stop) {
     print_error(name, stop.what());
     return 128 + stop.signal();
+  } catch (const Diverged& error) {
+    print_error(name, error.what());
+    return Diverged::status;
   } catch (const std::exception& error) {
     print_error(name, error.what());
     return failure_status;

@@ -30,7 +30,8 @@ struct ProgramOptions {
 /// Reads the command line, launches --nproc ranks or joins the job that launched it, applies --threads,
 /// --seed,
 /// --deterministic and --precision, and calls `body`. Returns the exit status: 0, or, after one line on the
-/// standard error, 2 for a bad flag, 128 plus the signal for Interrupted, and 1 for any other exception.
+/// standard error, 2 for a bad flag, 3 for a run that diverged, 128 plus the signal for Interrupted, and 1
+/// for any other exception.
 int run_program(int argc, const char* const* argv, const ProgramOptions& options,
                 const std::function<void(const Flags&)>& body);
 

@@ -13,6 +13,7 @@
 #include "wick/tensor/io/file.h"
 #include "wick/tensor/random.h"
 #include "wick/train/checkpoint_file.h"
+#include "wick/train/diverged.h"
 #include "wick/train/foresee.h"
 #include "wick/train/interrupt.h"
 #include "wick/train/out_folder.h"
@@ -110,9 +111,8 @@ struct Run::State {
     return std::min(by_epochs, flags.steps.value_or(by_epochs));
   }
 
-  bool done() const {
-    return run.is_stopped || run.epochs >= flags.epochs || (flags.steps && run.step >= *flags.steps);
-  }
+  bool has_ended() const { return run.is_stopped || run.epochs >= flags.epochs; }
+  bool done() const { return has_ended() || (flags.steps && run.step >= *flags.steps); }
 
   void print(const std::string& line) {
     if (log) log->print(line);
@@ -124,10 +124,8 @@ struct Run::State {
       const StepRecord& record = ended->record;
       if (std::isfinite(record.loss)) add_to_mean(record);
       if (log) log->add(record);
-      if (!std::isfinite(record.loss)) {
-        fail(op, "the loss at step {} is {}, so training stops; try a lower --lr", record.step,
-             printable(record.loss));
-      }
+      if (!std::isfinite(record.loss))
+        throw Diverged(fmt::format("the loss at step {} is {}", record.step, printable(record.loss)));
       must_stop = must_stop || ended->wants_stop;
       run.seconds = record.seconds;
     }
@@ -145,13 +143,14 @@ struct Run::State {
   void check_weights() const {
     for (const auto& [name, tensor] : model.named_parameters()) {
       if (!std::isfinite(tensor.detach().sum().item()))
-        fail(op, "{} is not finite after step {}, so training stops; try a lower --lr", name, run.step);
+        throw Diverged(fmt::format("{} is not finite after step {}", name, run.step));
     }
   }
 
   void save() {
     catch_up(0);
     check_weights();
+    run.has_ended = has_ended();
     run.epoch_samples = batch * global_batch_size();
     run.rng_states = gather(flags.world, get_rng_state());
     last_saved_step = run.step;
@@ -287,7 +286,7 @@ void Run::record_test(const Evaluation& evaluation) {
   state.catch_up(0);
   if (state.log) state.log->add(TestRecord{step(), evaluation.loss, evaluation.accuracy, evaluation.samples});
   if (!std::isfinite(evaluation.loss))
-    fail(op, "the test loss after step {} is {}; try a lower --lr", step(), printable(evaluation.loss));
+    throw Diverged(fmt::format("the test loss after step {} is {}", step(), printable(evaluation.loss)));
   state.run.confusion = evaluation.confusion;
   print(fmt::format("test  loss {:.4f}  accuracy {:.2f}%  on {} samples", evaluation.loss,
                     100 * evaluation.accuracy, evaluation.samples));

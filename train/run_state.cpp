@@ -29,6 +29,7 @@ StateDict RunState::state_dict() const {
   for (const auto& [name, value] : settings) names_and_values.insert(names_and_values.end(), {name, value});
   StateDict state{{"epoch_losses", tensor(epoch_losses)},
                   {"is_stopped", full({}, is_stopped)},
+                  {"has_ended", full({}, has_ended)},
                   {"seconds", full({}, seconds, {DType::float64})},
                   {"settings", pack_texts(names_and_values)},
                   {"classes", pack_texts(classes)},
@@ -48,6 +49,7 @@ void RunState::load_state_dict(const StateDict& state) {
   }
   epoch_losses = state.at("epoch_losses").to_vector<double>();
   is_stopped = state.at("is_stopped").item<bool>();
+  has_ended = state.at("has_ended").item<bool>();
   seconds = state.at("seconds").item();
   confusion = state.contains("confusion") ? state.at("confusion") : Tensor();
   rng_states = state.at("rng_states");

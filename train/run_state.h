@@ -18,6 +18,8 @@ struct RunState {
   int64_t epoch_samples = 0;
   std::vector<double> epoch_losses{};
   bool is_stopped = false;
+  /// Whether it was stopped or had no epoch left, as against reaching --steps.
+  bool has_ended = false;
   double seconds = 0;
   int64_t metrics_lines = 0;
   /// Of the last evaluation, if there was one.

@@ -39,9 +39,9 @@ struct WickMnist : testing::Test {
 
   std::string weights(const std::string& out) const { return read_file(dir / out / "model.safetensors"); }
 
-  void expect_failure(const Words& flags, const std::string& text) const {
+  void expect_failure(const Words& flags, const std::string& text, int status = 1) const {
     const Ended ended = run(flags);
-    EXPECT_EQ(ended.status, 1);
+    EXPECT_EQ(ended.status, status);
     EXPECT_THAT(lines_of(ended.errors),
                 ElementsAre(AllOf(testing::StartsWith("wick-mnist: "), HasSubstr(text))));
   }
@@ -149,7 +149,7 @@ TEST_F(WickMnist, ADivergedRunStopsAndKeepsTheOldWeights) {
   train("out", {"--steps", "1"});
   const std::string before = weights("out");
   expect_failure({"--model", "sequential", "--out", "out", "--overwrite", "--lr", "1e30"},
-                 "the loss at step 2 is");
+                 "the loss at step 2 is", 3);
   EXPECT_TRUE(read_metrics(dir / "out").at(1).at("loss").is_null());
   EXPECT_TRUE(weights("out") == before);
 }

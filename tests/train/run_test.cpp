@@ -89,7 +89,7 @@ TEST_F(TrainingRun, StopsAtALossThatIsNotFiniteAndStillWritesJson) {
   training::Run run = start(3);
   expect_error([&] { drive(run, [](double step) { return full({}, 1 / (2 - step)); }); },
                "the loss at step 2 is inf");
-  expect_error([&] { run.record_test({.loss = -NAN}); }, "is nan; try a lower --lr");
+  expect_error([&] { run.record_test({.loss = -NAN}); }, "is nan, so training stops; try a lower --lr");
   const std::vector<json> records = read_metrics(dir.path());
   EXPECT_EQ(records.at(0).at("loss"), 1);
   EXPECT_TRUE(records.at(1).at("loss").is_null());

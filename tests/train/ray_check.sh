@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Usage: ray_check.sh PYTHON, after `make test`, with a Python that has ray[tune]. The adapter must complete an exploit.
+set -euo pipefail
+root=$(realpath "$(dirname "$0")/../..")
+out=$(mktemp -d)
+trap 'rm -rf "$out"' EXIT
+
+# Ray listens on every interface, so it gets only a loopback of its own.
+export RAY_USAGE_STATS_ENABLED=0 RAY_TMPDIR=$out
+unshare --net --map-root-user sh -c 'ip link set lo up && exec "$@"' sh "$1" - "$root" "$out" <<'PYTHON'
+import json, runpy, sys
+from pathlib import Path
+
+import ray
+
+root, out = map(Path, sys.argv[1:])
+ray.init(address="local", include_dashboard=False, num_cpus=2)
+sys.argv = ["ray_tune.py", "--trials=2", "--interval=4", "--rounds=2", f"--out={out}/results"]
+sys.argv += ["--", f"{root}/build/tests/bowl", "--device=cpu"]
+runpy.run_path(f"{root}/examples/ray_tune.py", run_name="__main__")
+
+[log] = out.glob("results/*/pbt_global.txt")
+*_, before, after = json.loads(log.read_text().splitlines()[0])
+logs = [[json.loads(line)["lr"] for line in path.open()] for path in out.glob("results/**/metrics.jsonl")]
+assert [before["lr"]] * 4 + [after["lr"]] * 4 in logs, (before, after, logs)
+print(f"A trial went on from another's checkpoint at {before['lr']}, with the rate {after['lr']}.")
+PYTHON

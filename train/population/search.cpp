@@ -1,0 +1,192 @@
+// The rounds of a search: every trial runs to the same step, and then the worst copy the best.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <iostream>
+
+#include "wick/tensor/check.h"
+#include "wick/train/diverged.h"
+#include "wick/train/metrics_file.h"
+#include "wick/train/out_folder.h"
+#include "wick/train/population/record.h"
+#include "wick/train/population/turns.h"
+#include "wick/train/run.h"
+#include "wick/train/run_state.h"
+
+namespace wick::training {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view op = "train_population";
+constexpr std::string_view log_name = "log.txt";
+
+std::string last_line_of(const fs::path& path) {
+  std::ifstream file(path);
+  std::string last;
+  for (std::string line; std::getline(file, line);) last = line;
+  return last;
+}
+
+/// Never with an exponent for a whole number, which a flag that counts would refuse.
+std::string as_argument(double value) {
+  return value == std::trunc(value) ? fmt::format("{:.0f}", value) : fmt::to_string(value);
+}
+
+double score_of(const fs::path& folder, Objective objective, int64_t interval) {
+  const History history = read_history(folder);
+  if (history.steps.empty()) fail(op, "{} has no steps; the program must train with a Run", folder.string());
+  const StepRecord& last = history.steps.back();
+  if (objective != Objective::training_loss) {
+    if (history.tests.empty() || history.tests.back().step <= last.step - interval)
+      fail(op, "{} has no evaluation in the last interval, but the objective needs one", folder.string());
+    return objective == Objective::test_loss ? history.tests.back().loss : history.tests.back().accuracy;
+  }
+  double sum = 0;
+  double count = 0;
+  for (const StepRecord& record : history.steps) {
+    if (record.epoch != last.epoch || record.step <= (last.step - 1) / interval * interval) continue;
+    sum += record.loss;
+    ++count;
+  }
+  return sum / count;
+}
+
+class Search {
+ public:
+  Search(const Flags& flags, const std::vector<std::string>& command, const PopulationOptions& options)
+      : flags_(flags), command_(command), options_(options), folder_(prepare_out(flags)), lock_(folder_) {
+    record_.rounds = {first_trials(options, flags.seed)};
+    record_.definition = fmt::format("{} trials, every {} steps, over", trials().size(), options.interval);
+    for (const Hyperparameter& parameter : options.hyperparameters)
+      record_.definition += " " + parameter.flag;
+    std::cout << fmt::format("a search of {}, into {}\n", record_.definition, folder_.string()) << std::flush;
+
+    if (flags.resume && fs::exists(folder_ / checkpoint_name)) {
+      load_checkpoint({{"search", record_}}, folder_ / checkpoint_name);
+      return;
+    }
+    fs::remove(folder_ / checkpoint_name);
+    for (size_t i = 0; i < trials().size(); ++i) {
+      Flags trial_flags = flags;
+      trial_flags.out = folder_of(i);
+      trial_flags.resume = false;
+      prepare_out(trial_flags);
+      for (const std::string_view name : {checkpoint_name, weights_name, log_name})
+        fs::remove(folder_of(i) / name);
+    }
+    save();
+  }
+
+  BestTrial run() {
+    while (true) {
+      if (record_.must_copy) copy_sources();
+      const bool is_last = run_round();
+      write_table(record_, options_, folder_ / "trials.csv");
+      const int64_t best = ranking(trials(), options_.objective).front();
+      const Trial leader = trials()[best];
+      if (std::isnan(leader.score)) fail(op, "every trial has diverged; try lower rates");
+      std::cout << fmt::format("round {}  step {}  best is trial {}, at {:.4f} with {}\n",
+                               record_.rounds.size(), leader.step, best, leader.score,
+                               fmt::join(arguments_of(leader), " "))
+                << std::flush;
+      if (is_last) {
+        copy_files(folder_of(best), folder_, {weights_name, MetricsFile::name});
+        return {best, leader.score, leader.values};
+      }
+      record_.rounds.push_back(next_trials(trials(), options_, flags_.seed, std::ssize(record_.rounds)));
+      record_.must_copy = true;
+      save();
+    }
+  }
+
+ private:
+  std::vector<Trial>& trials() { return record_.rounds.back(); }
+  fs::path folder_of(size_t trial) const { return folder_ / fmt::format("trial{}", trial); }
+  void save() { save_checkpoint({{"search", record_}}, folder_ / checkpoint_name); }
+
+  std::vector<std::string> arguments_of(const Trial& trial) const {
+    std::vector<std::string> words;
+    for (size_t i = 0; i < trial.values.size(); ++i)
+      words.insert(words.end(), {options_.hyperparameters[i].flag, as_argument(trial.values[i])});
+    return words;
+  }
+
+  static void copy_files(const fs::path& from, const fs::path& to,
+                         std::initializer_list<std::string_view> names) {
+    for (const std::string_view name : names)
+      fs::copy_file(from / name, to / name, fs::copy_options::overwrite_existing);
+  }
+
+  /// No source runs until this has been noted as done, so after a kill it can simply be done again.
+  void copy_sources() {
+    for (size_t i = 0; i < trials().size(); ++i) {
+      if (const int64_t source = trials()[i].source; source >= 0)
+        copy_files(folder_of(source), folder_of(i), {checkpoint_name, MetricsFile::name});
+    }
+    record_.must_copy = false;
+    save();
+  }
+
+  /// Returns whether no trial has a step left.
+  bool run_round() {
+    const int64_t round_end = std::ssize(record_.rounds) * options_.interval;
+    const int64_t last_step = std::min(round_end, flags_.steps.value_or(round_end));
+    std::vector<dist::Command> commands;
+    for (size_t i = 0; i < trials().size(); ++i) {
+      dist::Command& command =
+          commands.emplace_back(dist::Command{.words = command_, .output = folder_of(i) / log_name});
+      std::ranges::copy(arguments_of(trials()[i]), std::back_inserter(command.words));
+      command.words.insert(command.words.end(),
+                           {"--out", folder_of(i), "--resume", "--steps", std::to_string(last_step)});
+    }
+
+    bool all_have_ended = true;
+    std::vector<int64_t> failures(commands.size());
+    run_in_turns(
+        commands, options_.ranks_per_trial, flags_.device(), [&](size_t i, const dist::Ending& ending) {
+          if (ending.status() == 0) {
+            RunState state;
+            load_checkpoint({{"run", state}}, folder_of(i) / checkpoint_name);
+            trials()[i].step = state.step;
+            trials()[i].score = score_of(folder_of(i), options_.objective, options_.interval);
+            all_have_ended = all_have_ended && state.has_ended;
+          } else if (ending.status() == Diverged::status) {
+            trials()[i].score = NAN;
+          } else if (++failures[i] <= options_.max_failures) {
+            std::cout << fmt::format("trial {} {}, and restarts from its checkpoint\n", i, to_string(ending))
+                      << std::flush;
+            return true;
+          } else {
+            fail(op, "trial {} {}; {} ends with: {}", i, to_string(ending), commands[i].output.string(),
+                 last_line_of(commands[i].output));
+          }
+          return false;
+        });
+    return all_have_ended || last_step == flags_.steps;
+  }
+
+  const Flags& flags_;
+  const std::vector<std::string>& command_;
+  const PopulationOptions& options_;
+  fs::path folder_;
+  FolderLock lock_;
+  SearchRecord record_;
+};
+
+}  // namespace
+
+BestTrial train_population(const Flags& flags, const std::vector<std::string>& command,
+                           const PopulationOptions& options) {
+  check(options);
+  if (command.empty()) fail(op, "got no command to run");
+  if (flags.steps == 0) fail(op, "--steps is 0, but trials need a step to be compared");
+  if (flags.world.size() > 1)
+    fail(op, "it runs in {} ranks, but must be a lone process: it launches the trials itself",
+         flags.world.size());
+  return Search(flags, command, options).run();
+}
+
+}  // namespace wick::training

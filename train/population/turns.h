@@ -1,0 +1,18 @@
+// Running more jobs than there are devices, in turns.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "wick/dist/process.h"
+#include "wick/tensor/device.h"
+
+namespace wick::training {
+
+/// Runs each command as a job of `ranks` ranks, as many at once as the GPUs or the threads allow. `ended`
+/// gets a command's index and its status, and returns whether to run it again. On Ctrl-C or SIGTERM it lets
+/// the jobs save, and throws Interrupted.
+void run_in_turns(const std::vector<dist::Command>& commands, int64_t ranks, Device device,
+                  const std::function<bool(size_t index, const dist::Ending& ending)>& ended);
+
+}  // namespace wick::training
