@@ -1,120 +1,87 @@
 """Times data-parallel steps of torchvision's ResNet-18 at 32 x 32, on the CPU with one thread a rank.
 
-It gives the scaling from 1 to 2 ranks for Wick and for PyTorch's DDP, which run in turn, and Wick's step time by bucket
-size. It also writes a trace for Perfetto. Exits with 1 if Wick scales less efficiently than PyTorch.
+It gives the scaling from 1 to 2 ranks for Wick and for PyTorch's DDP, and Wick's step time by bucket size. It also
+writes a trace for Perfetto. Exits with 1 if Wick scales less efficiently than PyTorch.
 """
 
 import argparse
-import multiprocessing
 import os
 import statistics
 import subprocess
 import sys
-import tempfile
-import time
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-import torch
-import torch.distributed as dist
-import torchvision
-
-ROOT = Path(__file__).resolve().parents[2]
+HERE = Path(__file__).resolve().parent
 DEFAULT_CAP_MB = 25
 CAPS_MB = (1, 5, DEFAULT_CAP_MB, 100)
 # DDP rebuilds its buckets in its second step.
 WARM_UP_STEPS = 2
-TIMEOUT = 120
 
 
-def steady_ms(seconds: str) -> float:
-    return 1000 * statistics.median(map(float, seconds.split()[WARM_UP_STEPS:]))
+def time_in_turns(commands: Sequence[Sequence[object]], turns: int, trace: Path | None = None) -> list[list[float]]:
+    """Each job's milliseconds for a step. They take turns step by step, as a machine's speed drifts within seconds."""
+    environment = os.environ | {"WICK_TRACE": str(trace or "")}
+    with ExitStack() as stack:
+        pipe = subprocess.PIPE
+        jobs = [
+            stack.enter_context(subprocess.Popen([*map(str, words)], stdin=pipe, stdout=pipe, env=environment))
+            for words in commands
+        ]
+        times: list[list[float]] = [[] for _ in jobs]
+        for _ in range(WARM_UP_STEPS + turns):
+            for job, job_times in zip(jobs, times, strict=True):
+                assert job.stdin and job.stdout
+                job.stdin.write(b"\n")
+                job.stdin.flush()
+                job_times.append(1000 * float(job.stdout.readline() or sys.exit(f"{job.args!r} has failed")))
+    return [job_times[WARM_UP_STEPS:] for job_times in times]
 
 
-def time_wick(options: argparse.Namespace, ranks: int, cap_mb: int = DEFAULT_CAP_MB, trace: str = "") -> float:
-    arguments = (ranks, options.batch_size, WARM_UP_STEPS + options.steps, cap_mb)
-    command = [options.build / "bin" / "wick-bench-step", *map(str, arguments)]
-    return steady_ms(
-        subprocess.check_output(command, env=os.environ | {"WICK_TRACE": trace}, text=True, timeout=TIMEOUT)
-    )
+def spread(values: Sequence[float], form: str) -> str:
+    low, median, high = statistics.quantiles(values)
+    return f"{median:{form}} ({low:{form}} to {high:{form}})"
 
 
-def pytorch_rank(options: argparse.Namespace, rank: int, ranks: int, folder: Path) -> None:
-    dist.init_process_group("gloo", init_method=(folder / "store").as_uri(), rank=rank, world_size=ranks)
-    model = torch.nn.parallel.DistributedDataParallel(torchvision.models.resnet18(num_classes=10))
-    sgd = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
-    torch.manual_seed(rank)
-    images, labels = torch.randn(options.batch_size, 3, 32, 32), torch.randint(10, (options.batch_size,))
-    seconds = []
-    for _ in range(WARM_UP_STEPS + options.steps):
-        start = time.perf_counter()
-        sgd.zero_grad()
-        torch.nn.functional.cross_entropy(model(images), labels).backward()
-        sgd.step()
-        seconds.append(time.perf_counter() - start)
-    (folder / str(rank)).write_text(" ".join(map(str, seconds)))
-    dist.barrier()
-    # PyTorch can deadlock as it tears the group down.
-    os._exit(0)
-
-
-def time_pytorch(options: argparse.Namespace, ranks: int) -> float:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        context = multiprocessing.get_context("fork")
-        processes = [context.Process(target=pytorch_rank, args=(options, r, ranks, folder)) for r in range(ranks)]
-        for process in processes:
-            process.start()
-        for process in processes:
-            process.join(TIMEOUT)
-            process.kill()
-        return steady_ms((folder / "0").read_text())
-
-
-def spread(values: list[float], form: str) -> str:
-    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
-
-
-def compare_scaling(options: argparse.Namespace) -> bool:
-    sides = {"Wick": time_wick, "PyTorch DDP": time_pytorch}
-    turns = [{side: (run(options, 1), run(options, 2)) for side, run in sides.items()} for _ in range(options.turns)]
+def compare_scaling(wick: Path, batch_size: int, turns: int) -> bool:
+    ours: list[list[object]] = [[wick, ranks, batch_size, DEFAULT_CAP_MB] for ranks in (1, 2)]
+    theirs: list[list[object]] = [[sys.executable, HERE / "step_twin.py", ranks, batch_size] for ranks in (1, 2)]
+    times = time_in_turns(ours + theirs, turns)
     print("| | 1 rank, ms a step | 2 ranks, ms a step | Efficiency |\n|---|---|---|---|")
-    efficiencies = []
-    for side in sides:
-        one, two = ([turn[side][i] for turn in turns] for i in range(2))
+    medians = []
+    for side, (one, two) in {"Wick": times[:2], "PyTorch DDP": times[2:]}.items():
         efficiency = [a / b for a, b in zip(one, two, strict=True)]
-        efficiencies.append(statistics.median(efficiency))
+        medians.append(statistics.median(efficiency))
         print(f"| {side} | {spread(one, '.0f')} | {spread(two, '.0f')} | {spread(efficiency, '.1%')} |", flush=True)
-    return efficiencies[0] >= efficiencies[1]
+    return medians[0] >= medians[1]
 
 
-def compare_bucket_sizes(options: argparse.Namespace) -> None:
-    turns = [{cap: time_wick(options, 2, cap) for cap in CAPS_MB} for _ in range((options.turns + 1) // 2)]
-    print(f"\n| `bucket_cap_mb` | Wick on 2 ranks, ms a step, over {len(turns)} turns |\n|---|---|")
-    for cap in CAPS_MB:
-        print(f"| {cap} | {spread([turn[cap] for turn in turns], '.0f')} |")
+def compare_bucket_sizes(wick: Path, batch_size: int, turns: int) -> None:
+    times = time_in_turns([[wick, 2, batch_size, cap] for cap in CAPS_MB], turns)
+    print(f"\n| `bucket_cap_mb` | Wick on 2 ranks, ms a step, over {turns} turns |\n|---|---|")
+    for cap, cap_times in zip(CAPS_MB, times, strict=True):
+        print(f"| {cap} | {spread(cap_times, '.0f')} |")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=ROOT / "build")
+    parser.add_argument("--build", type=Path, default=HERE.parent.parent / "build")
     parser.add_argument("--batch-size", type=int, default=64, help="for each rank")
-    parser.add_argument("--steps", type=int, default=4, help="timed in each run")
-    parser.add_argument("--turns", type=int, default=5)
-    parser.add_argument("--trace", type=Path, help="by default, trace.json in the build folder")
+    parser.add_argument("--turns", type=int, default=30)
     options = parser.parse_args()
-    if min(options.steps, options.turns, options.batch_size - 1) < 1:
-        parser.error("it needs at least 1 step, 1 turn and a batch of 2")
-    if not (options.build / "bin" / "wick-bench-step").exists():
-        parser.error(f"{options.build} has no bin/wick-bench-step: build with -DWICK_BENCHMARKS=ON, or give --build")
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    torch.set_num_threads(1)
+    wick = options.build / "bin" / "wick-bench-step"
+    if options.turns < 6 or options.batch_size < 2:
+        parser.error("it needs at least 6 turns and a batch of 2")
+    if not wick.exists():
+        parser.error(f"{wick} is missing: build with -DWICK_BENCHMARKS=ON, or give --build")
 
-    print(f"Batch {options.batch_size} a rank; median and range of {options.turns} turns\n")
-    keeps_up = compare_scaling(options)
-    compare_bucket_sizes(options)
-    trace = options.trace or options.build / "trace.json"
+    print(f"Batch {options.batch_size} a rank; median and quartiles of {options.turns} turns\n")
+    keeps_up = compare_scaling(wick, options.batch_size, options.turns)
+    compare_bucket_sizes(wick, options.batch_size, options.turns // 3)
+    trace = options.build / "trace.json"
     trace.unlink(missing_ok=True)
-    time_wick(options, 2, trace=str(trace))
+    time_in_turns([[wick, 2, options.batch_size, DEFAULT_CAP_MB]], 1, trace)
     print(f"\nThe trace is in {trace}")
     if not keeps_up:
         print("Wick scaled less efficiently than PyTorch", file=sys.stderr)
