@@ -1,6 +1,6 @@
 """Population-based training of a Wick program on Ray Tune, for more machines than one.
 
-    python ray_tune.py --trials 9 --interval 1564 --rounds 20 --ranks 2 --gpus 2 -- /opt/bin/wick-pbt --trials 1 --data /data
+    python ray_tune.py --interval 782 --rounds 20 --ranks 2 --gpus 2 -- /bin/wick-pbt --trials 1 --data /data
 
 The program and its data must be at those paths on every machine. RAY_ADDRESS chooses the cluster.
 """

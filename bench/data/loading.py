@@ -69,14 +69,18 @@ def check_indexing(wick: Path, photo: Path, files: int) -> bool:
             # Exactly linear growth would fall on either side of 10 by chance.
             results.append(verdict(min(growth) <= 10, f"{text}, a factor of {spread(growth, '.1f')}"))
             each = statistics.median(large["peak_bytes"] - small["peak_bytes"] for small, large in turns) / (9 * files)
-            results.append(verdict(each <= MOST_BYTES_FOR_A_FILE, f"{what}: {each:.0f} bytes of peak memory for a file"))
+            results.append(
+                verdict(each <= MOST_BYTES_FOR_A_FILE, f"{what}: {each:.0f} bytes of peak memory for a file")
+            )
     return all(results)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cifar", type=Path, required=True, metavar="DIR", help="holds cifar-10-batches-py")
-    parser.add_argument("--photos", type=Path, required=True, metavar="DIR", help="an image folder of JPEGs of one size")
+    parser.add_argument(
+        "--photos", type=Path, required=True, metavar="DIR", help="an image folder of JPEGs of one size"
+    )
     parser.add_argument("--files", type=int, default=20_000, help="in the smaller folder that is indexed")
     parser.add_argument("--build", type=Path, default=HERE.parent.parent / "build", metavar="DIR")
     options = parser.parse_args()
