@@ -39,8 +39,9 @@ class BatchMaker {
 };
 
 /// Floating images come as `dtype`, channels-last. It throws at once if it can tell that the transform will
-/// fail, or will give the images among `indices` different sizes.
+/// fail on an image among `indices`, or will give them different sizes though they `share_batches`.
 std::unique_ptr<BatchMaker> image_batch_maker(const ImageDataset& dataset, std::span<const int64_t> indices,
-                                              Device device, std::optional<DType> dtype);
+                                              Device device, std::optional<DType> dtype,
+                                              bool share_batches = true);
 
 }  // namespace wick::data

@@ -1,5 +1,7 @@
 #include "wick/data/dataset.h"
 
+#include <typeinfo>
+
 #include "wick/data/check_indices.h"
 #include "wick/ops/index.h"
 #include "wick/ops/reshape.h"
@@ -65,6 +67,8 @@ Sample TensorDataset::get(int64_t index) const {
 }
 
 Batch TensorDataset::get_batch(std::span<const int64_t> indices) const {
+  // A derived set may have a get() of its own, which picking rows would pass by.
+  if (typeid(*this) != typeid(TensorDataset)) return Dataset::get_batch(indices);
   check_indices("TensorDataset", indices, size());
   const Tensor index = empty({std::ssize(indices)}, {.dtype = DType::int64});
   std::ranges::copy(indices, index.data<int64_t>());

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "wick/data/sampler.h"
+#include "wick/ops/autocast.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/impl.h"
@@ -66,6 +67,8 @@ Epoch::Epoch(std::shared_ptr<const BatchPlan> plan, uint64_t number, int64_t fir
 }
 
 std::vector<Tensor> Epoch::prepare(int64_t batch) const {
+  // A scope around the loop does not reach the workers, so it must not reach the loop's own thread either.
+  const Autocast full_precision(false);
   const LoaderOptions& options = plan_->options;
   const int64_t first = batch * options.batch_size;
   std::vector<RandomKey> keys(std::min(options.batch_size, std::ssize(order_) - first));

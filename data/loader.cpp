@@ -70,9 +70,8 @@ std::shared_ptr<const BatchPlan> make_plan(std::shared_ptr<const Dataset> datase
 
   BatchPlan plan{.dataset = std::move(dataset), .options = options};
   if (const auto* images = dynamic_cast<const ImageDataset*>(whole)) {
-    // In batches of one, each image may have a size of its own.
-    const auto alike = std::span(indices).first(options.batch_size > 1 ? indices.size() : 0);
-    plan.maker = image_batch_maker(*images, alike, options.device, options.dtype);
+    plan.maker = image_batch_maker(*images, indices, options.device, options.dtype,
+                                   /*share_batches=*/options.batch_size > 1);
   } else {
     plan.maker = std::make_shared<PlainBatchMaker>(*whole, options);
   }

@@ -253,7 +253,8 @@ class ImageByImageMaker final : public ImageMaker {
 };
 
 /// Follows each image whose shape is known through the steps, as far as the first Lambda.
-void check_forms(const ImageSource& source, std::span<const Step> steps, std::span<const int64_t> indices) {
+void check_forms(const ImageSource& source, std::span<const Step> steps, std::span<const int64_t> indices,
+                 bool share_batches) {
   const std::span<const Step> foreseeable(steps.begin(), std::ranges::find_if(steps, is_lambda));
   if (source.all_images().defined()) indices = indices.first(std::min<size_t>(indices.size(), 1));
   std::optional<std::pair<int64_t, Form>> first;
@@ -264,7 +265,7 @@ void check_forms(const ImageSource& source, std::span<const Step> steps, std::sp
     previous = shape;
     Form form{*shape, DType::uint8};
     for (const Step& step : foreseeable) form = naming(source, index, [&] { return form_after(step, form); });
-    if (foreseeable.size() < steps.size()) continue;
+    if (!share_batches || foreseeable.size() < steps.size()) continue;
     if (!first) first = {index, form};
     if (form != first->second) refuse_mixed(source, first->first, first->second, index, form);
   }
@@ -273,14 +274,14 @@ void check_forms(const ImageSource& source, std::span<const Step> steps, std::sp
 }  // namespace
 
 std::unique_ptr<BatchMaker> image_batch_maker(const ImageDataset& dataset, std::span<const int64_t> indices,
-                                              Device device, std::optional<DType> dtype) {
+                                              Device device, std::optional<DType> dtype, bool share_batches) {
   require_available(device);
   if (dtype && !is_floating(*dtype)) fail(op, "dtype is {}, but a floating type is expected", *dtype);
   if (dtype == DType::float64 && !device.is_cpu())
     fail(op, "dtype is float64 and the device is {}, but only the CPU has float64: use float32", device);
   const ImageSource& source = ImageSource::of(dataset);
   const std::span<const Step> steps = Transform::Steps::of(dataset.transform());
-  check_forms(source, steps, indices);
+  check_forms(source, steps, indices, share_batches);
   if (const Tensor images = source.all_images(); images.defined()) {
     std::optional<Tail> tail =
         Tail::of(steps, {{images.size(1), images.size(2), images.size(3)}, DType::uint8});

@@ -46,5 +46,10 @@ TEST_F(FolderLoader, RefusesMixedSizesAtOnceUnlessTheyNeverShareABatch) {
   EXPECT_THAT(epoch_of(alike), ElementsAre('c', 'a'));
 }
 
+TEST_F(FolderLoader, ForeseesATransformsErrorInBatchesOfOneToo) {
+  add('a', 2);
+  expect_error([&] { Loader(folder().with_transform(RandomCrop({1, 2}))); }, "b.pgm: RandomCrop");
+}
+
 }  // namespace
 }  // namespace wick::test

@@ -164,5 +164,14 @@ TEST(TensorDataset, GivesRowsOfEveryTensor) {
   expect_error([] { TensorDataset(std::vector<Tensor>{}); }, "no tensors");
 }
 
+TEST(TensorDataset, BatchesComeFromTheGetOfADerivedSet) {
+  struct Backwards : TensorDataset {
+    using TensorDataset::TensorDataset;
+    Sample get(int64_t index) const override { return TensorDataset::get(size() - 1 - index); }
+  };
+  Loader loader(Backwards({arange(3)}), {.batch_size = 2});
+  EXPECT_THAT(epoch_of(loader), ElementsAre(2, 1, 0));
+}
+
 }  // namespace
 }  // namespace wick::test

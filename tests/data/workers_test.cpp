@@ -9,6 +9,7 @@
 #include "tests/data/counting.h"
 #include "tests/support/expect.h"
 #include "wick/data/image_dataset.h"
+#include "wick/ops/autocast.h"
 #include "wick/tensor/random.h"
 
 namespace wick::test {
@@ -42,6 +43,16 @@ TEST(Workers, DoNotChangeTheBatches) {
     manual_seed(workers);
     EXPECT_EQ(two_epochs(noisy(30), workers), two_epochs(noisy(30), 0));
     EXPECT_EQ(two_epochs(augmented(30), workers), two_epochs(augmented(30), 0));
+  }
+}
+
+TEST(Workers, MakeSamplesOutsideTheLoopsAutocast) {
+  const Computed mode([](int64_t) -> Sample { return {full({}, is_autocast_enabled())}; }, 1);
+  const Autocast autocast;
+  for (const int64_t workers : {0, 1}) {
+    Loader loader(mode, {.num_workers = workers});
+    EXPECT_THAT(epoch_of(loader), ElementsAre(0));
+    EXPECT_TRUE(is_autocast_enabled());
   }
 }
 
