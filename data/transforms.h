@@ -34,7 +34,7 @@ class Transform {
   std::shared_ptr<const Steps> steps_;
 };
 
-/// As torchvision prints it, on one line.
+/// In torchvision's words, on one line. It holds every setting exactly.
 std::string to_string(const Transform& transform);
 
 /// One after another: `Compose({Pad(4), RandomCrop(32), ToTensor()})`.

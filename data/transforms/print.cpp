@@ -1,9 +1,8 @@
-// Transforms as text, in torchvision's words.
+// Transforms as text, in torchvision's words. A checkpoint keeps its preprocessing so, and nothing may be
+// lost: where torchvision rounds a setting or leaves it out, this does not.
 #include <fmt/format.h>
 
-#include <cmath>
-
-#include "wick/data/transforms/choices.h"
+#include "wick/data/transforms/steps.h"
 
 namespace wick::data {
 namespace {
@@ -26,11 +25,6 @@ std::string pair(std::array<double, 2> range) {
   return fmt::format("({}, {})", real(range[0]), real(range[1]));
 }
 
-std::string rounded_pair(std::array<double, 2> range) {
-  for (double& end : range) end = std::round(end * 1e4) / 1e4;
-  return pair(range);
-}
-
 /// torchvision gives a padding's width first.
 std::string padding(Size2d size) {
   return size.height == size.width ? fmt::to_string(size.width) : pair(Size2d(size.width, size.height));
@@ -50,8 +44,11 @@ std::string text(const step::Pad& pad) {
 }
 
 std::string text(const step::RandomCrop& crop) {
-  return fmt::format("RandomCrop(size={}, padding={})", pair(crop.size),
-                     crop.options.padding == 0 ? "None" : padding(crop.options.padding));
+  const auto& [sides, pad_if_needed, fill, mode] = crop.options;
+  return fmt::format("RandomCrop(size={}, padding={}{}{}{})", pair(crop.size),
+                     sides == 0 ? "None" : padding(sides), pad_if_needed ? ", pad_if_needed=True" : "",
+                     fill == 0 ? "" : fmt::format(", fill={}", fill),
+                     mode == PaddingMode::constant ? "" : fmt::format(", padding_mode={}", name(mode)));
 }
 
 std::string text(const step::CenterCrop& crop) { return fmt::format("CenterCrop(size={})", pair(crop.size)); }
@@ -68,18 +65,14 @@ std::string text(const step::Resize& resize) {
 
 std::string text(const step::RandomResizedCrop& crop) {
   return fmt::format("RandomResizedCrop(size={}, scale={}, ratio={}, interpolation={}, antialias=True)",
-                     pair(crop.size), rounded_pair(crop.options.scale), rounded_pair(crop.options.ratio),
+                     pair(crop.size), pair(crop.options.scale), pair(crop.options.ratio),
                      name(crop.options.interpolation));
 }
 
 std::string text(const step::ColorJitter& jitter) {
-  const auto range = [&](Quality quality) {
-    const auto ends = range_of(jitter, quality);
-    return ends[0] == ends[1] ? "None" : pair(ends);
-  };
-  return fmt::format("ColorJitter(brightness={}, contrast={}, saturation={}, hue={})",
-                     range(Quality::brightness), range(Quality::contrast), range(Quality::saturation),
-                     range(Quality::hue));
+  const auto& [brightness, contrast, saturation, hue] = jitter.options;
+  return fmt::format("ColorJitter(brightness={}, contrast={}, saturation={}, hue={})", real(brightness),
+                     real(contrast), real(saturation), real(hue));
 }
 
 std::string text(const step::Grayscale& grey) {

@@ -186,11 +186,41 @@ TEST(Transforms, PrintAsTorchvision) {
                                              Lambda([](const Tensor& x) { return x; })};
   std::string lines;
   for (const Transform& transform : transforms) lines += (lines.empty() ? "" : "\n") + to_string(transform);
-  const auto expected = fixture("transforms/printed").at("text").to_vector<uint8_t>();
-  EXPECT_EQ(lines, std::string(expected.begin(), expected.end()));
+  const auto bytes = fixture("transforms/printed").at("text").to_vector<uint8_t>();
+  std::string expected(bytes.begin(), bytes.end());
+  // From these two, the settings could not be recovered.
+  for (const auto& [theirs, ours] : {std::pair<std::string, std::string>{"1.3333", "1.3333333333333333"},
+                                     {"(0.6, 1.4), contrast=None, saturation=(0.0, 3.0), hue=(-0.1, 0.1)",
+                                      "0.4, contrast=0.0, saturation=2.0, hue=0.1"}})
+    expected.replace(expected.find(theirs), theirs.size(), ours);
+  EXPECT_EQ(lines, expected);
   EXPECT_EQ(to_string(Compose({Grayscale(), ToTensor()})),
             "Compose(Grayscale(num_output_channels=1), ToTensor())");
   EXPECT_EQ(to_string(Transform()), "Compose()");
+}
+
+TEST(Transforms, PrintEverySettingExactly) {
+  // The digits are those of Python's repr.
+  const double third = 1.0 / 3;
+  const std::vector<std::pair<Transform, std::string>> cases = {
+      {Pad({1, 2}, {third, PaddingMode::edge}),
+       "Pad(padding=(2, 1), fill=0.3333333333333333, padding_mode=edge)"},
+      {RandomCrop({3, 4}, {{0, 2}, true, third, PaddingMode::symmetric}),
+       "RandomCrop(size=(3, 4), padding=(2, 0), pad_if_needed=True, fill=0.3333333333333333, "
+       "padding_mode=symmetric)"},
+      {CenterCrop({3, 4}), "CenterCrop(size=(3, 4))"},
+      {RandomHorizontalFlip(third), "RandomHorizontalFlip(p=0.3333333333333333)"},
+      {Resize({3, 4}, {Interpolation::nearest}),
+       "Resize(size=(3, 4), interpolation=nearest, max_size=None, antialias=True)"},
+      {RandomResizedCrop({3, 4}, {{1e-7, third}, {0.1 + 0.2, 2}, Interpolation::bicubic}),
+       "RandomResizedCrop(size=(3, 4), scale=(1e-07, 0.3333333333333333), ratio=(0.30000000000000004, 2.0), "
+       "interpolation=bicubic, antialias=True)"},
+      {ColorJitter({1e-20, third, 2, 0.25}),
+       "ColorJitter(brightness=1e-20, contrast=0.3333333333333333, saturation=2.0, hue=0.25)"},
+      {Grayscale(3), "Grayscale(num_output_channels=3)"},
+      {Normalize({third, -1e20}, {0.1 + 0.2}),
+       "Normalize(mean=[0.3333333333333333, -1e+20], std=[0.30000000000000004])"}};
+  for (const auto& [transform, text] : cases) EXPECT_EQ(to_string(transform), text);
 }
 
 TEST(Transforms, RefuseBadArguments) {
