@@ -55,4 +55,5 @@
 #include "wick/train/population.h"
 #include "wick/train/program.h"
 #include "wick/train/run.h"
+#include "wick/train/summary_writer.h"
 #include "wick/train/trainer.h"

@@ -8,6 +8,7 @@
 
 #include "wick/tensor/check.h"
 #include "wick/tensor/io/atomic_file.h"
+#include "wick/train/event_file.h"
 #include "wick/train/metrics_file.h"
 #include "wick/train/run.h"
 
@@ -17,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* op = "--out";
-constexpr std::array<std::string_view, 3> run_files = {MetricsFile::name, weights_name, checkpoint_name};
+constexpr std::array run_files = {MetricsFile::name, weights_name, checkpoint_name, report_name};
 
 /// Returns whether the folder is new.
 bool make_folder(const fs::path& folder) {
@@ -43,7 +44,9 @@ void claim(const fs::path& folder, const Flags& flags) {
   // A run that was killed before its first checkpoint has left no weights.
   const bool resumes =
       flags.resume && (fs::exists(folder / checkpoint_name) || !fs::exists(folder / weights_name));
-  for (const std::string_view name : run_files) {
+  std::vector<std::string> names = run_event_files(folder);
+  names.insert(names.begin(), run_files.begin(), run_files.end());
+  for (const std::string& name : names) {
     std::error_code ignored;
     const fs::file_status status = fs::status(folder / name, ignored);
     if (fs::exists(status) && !fs::is_regular_file(status))
@@ -58,6 +61,16 @@ void claim(const fs::path& folder, const Flags& flags) {
 }
 
 }  // namespace
+
+std::vector<std::string> run_event_files(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename().string();
+    if (name.starts_with(EventFile::prefix) && name.ends_with(run_events_suffix)) names.push_back(name);
+  }
+  return names;
+}
 
 fs::path prepare_out(const Flags& flags, const std::vector<std::string>& subfolders) {
   if (flags.world.rank() != 0) return flags.out.empty() ? "runs" : flags.out;

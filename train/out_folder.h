@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string_view>
+#include <vector>
 
 #include "wick/tensor/io/descriptor.h"
 
@@ -10,6 +11,12 @@ namespace wick::training {
 
 inline constexpr std::string_view checkpoint_name = "checkpoint.safetensors";
 inline constexpr std::string_view weights_name = "model.safetensors";
+inline constexpr std::string_view report_name = "report.html";
+/// Tells a run's own event file from those of a SummaryWriter.
+inline constexpr std::string_view run_events_suffix = ".run";
+
+/// The names of the event files that runs have left in `folder`.
+std::vector<std::string> run_event_files(const std::filesystem::path& folder);
 
 /// Throws if another process is running in the folder. It clears away the half-written files of a killed one.
 class FolderLock {

@@ -17,6 +17,7 @@
 #include "wick/train/foresee.h"
 #include "wick/train/interrupt.h"
 #include "wick/train/out_folder.h"
+#include "wick/train/report/page.h"
 #include "wick/train/resume.h"
 #include "wick/train/run_log.h"
 #include "wick/train/share.h"
@@ -301,6 +302,7 @@ void Run::finish() {
   if (state.log) {
     state.log->flush();
     save(state.model.state_dict(), folder() / weights_name);
+    report::write(folder(), first_line(state.flags, state.loader.dataset()), state.run);
   }
   state.flags.world.barrier();
 }

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <filesystem>
 
+#include "wick/train/event_file.h"
 #include "wick/train/metrics_file.h"
 #include "wick/train/progress.h"
 #include "wick/train/run_state.h"
@@ -24,6 +25,7 @@ class RunLog {
 
  private:
   MetricsFile metrics_;
+  EventFile events_;
   Progress progress_;
   int64_t last_step_;
   double first_seconds_;

@@ -61,8 +61,8 @@ TEST_F(WickMnist, TrainsBothModelsIntoAFreshFolder) {
   const std::filesystem::path out = dir / "runs" / names_in(dir / "runs")[0];
   ASSERT_THAT(names_in(out), ElementsAre("module", "sequential"));
   for (const auto& [model, prefix] : {std::pair{"sequential", ""}, {"module", "model."}}) {
-    EXPECT_THAT(names_in(out / model),
-                ElementsAre("checkpoint.safetensors", "metrics.jsonl", "model.safetensors"));
+    EXPECT_THAT(names_in(out / model), ElementsAre("checkpoint.safetensors", HasSubstr("tfevents"),
+                                                   "metrics.jsonl", "model.safetensors", "report.html"));
     const std::vector<json> records = read_metrics(out / model);
     ASSERT_EQ(records.size(), 25);
     EXPECT_NEAR(records.front().at("loss").get<double>(), std::log(10), 0.2);

@@ -1,6 +1,11 @@
 wick_add_tests(train checkpoint_test.cpp kill_test.cpp metrics_test.cpp program_test.cpp progress_test.cpp
                resume_test.cpp run_test.cpp trainer_test.cpp ../recipes/process.cpp)
 target_link_libraries(train_tests PRIVATE nlohmann_json::nlohmann_json)
+target_sources(train_tests PRIVATE events_test.cpp report_test.cpp)
+
+add_executable(summary_probe summary_probe.cpp)
+target_link_libraries(summary_probe PRIVATE wick)
+set_target_properties(summary_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 # Programs that the tests run, and kill.
 foreach(program bowl toy)

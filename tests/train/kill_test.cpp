@@ -4,6 +4,7 @@
 #include <random>
 
 #include "tests/recipes/process.h"
+#include "tests/train/events.h"
 #include "tests/train/metrics.h"
 
 namespace wick::test {
@@ -35,6 +36,7 @@ TEST(Kills, AtRandomMomentsNeverChangeTheResult) {
     }
     EXPECT_TRUE(read_file(dir / out / "model.safetensors") == read_file(dir / "unbroken/model.safetensors"));
     EXPECT_EQ(timeless_metrics(dir / out), timeless_metrics(dir / "unbroken"));
+    EXPECT_EQ(read_scalars(dir / out), read_scalars(dir / "unbroken"));
     EXPECT_EQ(names_in(dir / out).size(), names_in(dir / "unbroken").size());
   }
   RecordProperty("kills", kills);

@@ -1,0 +1,131 @@
+#include "tests/train/events.h"
+
+#include <gmock/gmock.h>
+
+#include "tests/support/expect.h"
+#include "tests/train/toy.h"
+#include "wick/tensor/check.h"
+#include "wick/train/event_file.h"
+#include "wick/train/metrics_file.h"
+#include "wick/train/utf8.h"
+
+namespace wick::test {
+namespace {
+
+using training::SummaryWriter;
+
+Scalars scalars_of_metrics(const std::filesystem::path& folder) {
+  Scalars scalars;
+  const training::History history = training::read_history(folder);
+  for (const training::StepRecord& record : history.steps) {
+    scalars["train/loss"].emplace_back(record.step, record.loss);
+    scalars["train/lr"].emplace_back(record.step, record.lr);
+  }
+  for (const training::TestRecord& record : history.tests) {
+    scalars["test/loss"].emplace_back(record.step, record.loss);
+    scalars["test/accuracy"].emplace_back(record.step, record.accuracy);
+  }
+  return scalars;
+}
+
+TEST(Events, AScalarHasTheBytesThatTensorBoardWrites) {
+  const TempDir dir;
+  training::EventFile file("test", dir.path(), "");
+  file.add_scalar("train/loss", 0.1, 300, 1700000000.25);
+  file.write();
+  std::string hex;
+  for (const char byte : read_file(dir / names_in(dir.path()).at(0)))
+    hex += fmt::format("{:02x}", static_cast<uint8_t>(byte));
+  // From the RecordWriter of TensorBoard 2.20.
+  EXPECT_THAT(hex, testing::EndsWith("2100000000000000017becf60900001040fc54d94110ac022a130a110a0a"
+                                     "747261696e2f6c6f737315cdcccc3d5f7626ba"));
+}
+
+TEST(Events, WritersShareAFolderAndWriteAtOnce) {
+  const TempDir dir;
+  SummaryWriter first(dir / "new/deep");
+  SummaryWriter second(dir / "new/deep");
+  const std::string long_tag(200, 'x');
+  first.add_scalar("a", 1.5, 0);
+  second.add_scalar(long_tag, -2, -1);
+  SummaryWriter moved = std::move(first);
+  moved.add_scalar("a", 2.5, INT64_MAX);
+  EXPECT_EQ(read_scalars(dir / "new/deep"),
+            Scalars({{"a", {{0, 1.5F}, {INT64_MAX, 2.5F}}}, {long_tag, {{-1, -2.F}}}}));
+}
+
+TEST(Events, AFullDiskIsAnErrorThatLosesNothing) {
+  const TempDir dir;
+  SummaryWriter writer(dir.path());
+  expect_error(
+      [&] {
+        const FullDisk full(50);
+        writer.add_scalar("a", 1, 1);
+      },
+      "SummaryWriter: cannot write");
+  writer.flush();
+  EXPECT_EQ(read_scalars(dir.path()), Scalars({{"a", {{1, 1.F}}}}));
+  write_file(dir / "file", "");
+  expect_error([&] { SummaryWriter(dir / "file"); }, "cannot make the folder");
+}
+
+TEST(Events, ARunShowsEachStepOnceAndSparesOtherWriters) {
+  const TempDir dir;
+  SummaryWriter(dir.path()).add_scalar("own", 1, 99);
+  const auto expect_steps = [&](size_t steps) {
+    Scalars expected = scalars_of_metrics(dir.path());
+    EXPECT_EQ(expected.at("train/loss").size(), steps);
+    expected["own"] = {{99, 1.F}};
+    EXPECT_EQ(read_scalars(dir.path()), expected);
+  };
+  training::Flags flags = toy_flags(dir.path());
+  flags.checkpoint_every = 4;
+  {
+    Toy toy(flags);
+    const auto crash = [&] {
+      if (toy.run.step() == 15) throw std::runtime_error("crash");
+    };
+    EXPECT_THROW(toy.train(crash), std::runtime_error);
+  }
+  expect_steps(15);
+  flags.resume = true;
+  {
+    Toy toy(flags);
+    expect_steps(12);
+    toy.train();
+    expect_steps(18);
+  }
+
+  flags.resume = false;
+  flags.overwrite = true;
+  flags.steps = 2;
+  {
+    Toy toy(flags);
+    EXPECT_FALSE(std::filesystem::exists(dir / "report.html"));
+    toy.train();
+    expect_steps(2);
+  }
+  EXPECT_THAT(read_file(dir / "report.html"), testing::HasSubstr("<dt>Steps</dt><dd>2<"));
+
+  flags.overwrite = false;
+  for (const char* name : {"metrics.jsonl", "model.safetensors", "checkpoint.safetensors"})
+    std::filesystem::remove(dir / name);
+  expect_error([&] { training::prepare_out(flags); }, "already holds a run's report.html");
+  std::filesystem::remove(dir / "report.html");
+  expect_error([&] { training::prepare_out(flags); }, "already holds a run's events.out.tfevents.");
+}
+
+TEST(Events, TextBecomesUtf8) {
+  // The first and the last character of each length, and those beside the surrogates.
+  const std::string valid = "\x01\x7F\u0080\u07FF\u0800\uD7FF\uE000\uFFFF\U00010000\U0010FFFF";
+  EXPECT_EQ(training::as_utf8(valid), valid);
+  for (const std::string bad : {"\x80", "\xC1\xBF", "\xE0\x9F\xBF", "\xED\xA0\x80", "\xF0\x8F\xBF\xBF",
+                                "\xF4\x90\x80\x80", "\xF5\x80\x80\x80", "\xE2\x82", "\xFF"}) {
+    std::string marks;
+    for (size_t i = 0; i < bad.size(); ++i) marks += "\uFFFD";
+    EXPECT_EQ(training::as_utf8(bad + "é" + bad), marks + "é" + marks);
+  }
+}
+
+}  // namespace
+}  // namespace wick::test
