@@ -1,5 +1,5 @@
 # Recipes link like any user's program, so they see the public headers alone.
-foreach(recipe mnist pbt)
+foreach(recipe mnist cifar finetune pbt pets)
   add_executable(wick-${recipe} ${recipe}.cpp)
   target_link_libraries(wick-${recipe} PRIVATE wick::wick)
 endforeach()

@@ -134,7 +134,7 @@ auto naming(const ImageSource& source, int64_t index, const Work& work) {
   fail(
       op,
       "after the transform {} is {} and {} is {}, but a batch needs one size; add Resize({{height, width}}), "
-      "or Resize(side) and CenterCrop(side)",
+      "or Resize(side) and CenterCrop(side) (--image-size)",
       source.name(first), first_form.shape, source.name(other), other_form.shape);
 }
 

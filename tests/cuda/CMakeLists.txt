@@ -24,4 +24,8 @@ if(WICK_PROGRAMS)
   target_sources(cuda_emulated_tests PRIVATE recipe_test.cpp ../recipes/process.cpp)
   target_compile_definitions(cuda_emulated_tests PRIVATE EMULATED_MNIST="$<TARGET_FILE:emulated-mnist>")
   add_dependencies(cuda_emulated_tests emulated-mnist)
+
+  # Apart, since one schedule is all that there is time for.
+  wick_add_tests(cuda_recipes large_recipes_test.cpp ../recipes/process.cpp)
+  target_link_libraries(cuda_recipes_tests PRIVATE nlohmann_json::nlohmann_json small_recipes)
 endif()

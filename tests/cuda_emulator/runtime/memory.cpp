@@ -92,6 +92,8 @@ void copy(void* target, const void* source, size_t bytes, cudaMemcpyKind kind, c
   } else {
     work.run = [=] { std::memcpy(target, source, bytes); };
   }
+  // So that a program which reads its results does the same each time.
+  if (state().settings.plan_only && from.on_device() && to.pageable()) std::memset(target, 0, bytes);
   count_copy(to, from, work.effort);
   submit(stream, std::move(work));
   if (synchronous) {

@@ -1,0 +1,72 @@
+// wick-finetune from the outside, on a few small images.
+#include "tests/recipes/recipe.h"
+#include "tests/recipes/small_sets.h"
+#include "wick/nn/models/resnet.h"
+
+namespace wick::test {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+struct WickFinetune : RecipeTest {
+  WickFinetune()
+      : RecipeTest({SMALL_FINETUNE, "--batch-size", "6", "--image-size", "40", "--pretrained", "none",
+                    "--device", "cpu"}) {
+    write_photos(dir / "data/train", {"ant", "bee", "cow"}, 3, 50, 70);
+    write_photos(dir / "data/val", {"bee", "cow"}, 1, 90, 30);
+  }
+};
+
+TEST_F(WickFinetune, TrainsOnPhotosInPartsAndResumesExactly) {
+  const Words flags = {"--epochs", "2", "--accumulate", "2", "--fix-quirks"};
+  const Records records = train("out", flags);
+  EXPECT_THAT(last.out, AllOf(HasSubstr("9 images of 3 classes"), HasSubstr("batch norm sees each part")));
+  ASSERT_EQ(records.size(), 4 + 1);
+  EXPECT_NEAR(loss_of(records[0]), std::log(3), 0.5);
+  EXPECT_EQ(records.back().at("samples"), 2);
+  const StateDict trained = state("out");
+  EXPECT_EQ(trained.at("fc.0.weight").shape(), Shape({3, 2048}));
+  EXPECT_EQ(trained.at("bn1.num_batches_tracked").item(), 8);
+  expect_exact_resume("out", flags, 3);
+}
+
+TEST_F(WickFinetune, StartsFromThePretrainedTrunkOnCifar) {
+  write_small_cifar(dir / "cifar/cifar-10-batches-bin");
+  const StateDict pretrained = nn::models::resnet50().state_dict();
+  save(pretrained, dir / "imagenet.pth");
+  const Records records = train("out", {"--data", "cifar", "--pretrained", "imagenet.pth", "--steps", "1"});
+  EXPECT_THAT(last.out, HasSubstr("quirk: softmax"));
+  // Minus a probability, in training and in the test.
+  ASSERT_EQ(records.size(), 2);
+  for (const nlohmann::json& record : records) EXPECT_NEAR(loss_of(record), -0.5, 0.5);
+
+  // Adam's first step moves each weight by the rate.
+  const StateDict trained = state("out");
+  const Tensor moved = trained.at("conv1.weight").clone().add_(pretrained.at("conv1.weight"), -1);
+  EXPECT_NEAR(moved.max().item(), 0.001, 1e-6);
+  EXPECT_EQ(count_parameters(trained), 23'528'522);
+}
+
+TEST_F(WickFinetune, TakesAFlatFolderAndListsWhatItSkips) {
+  std::filesystem::rename(dir / "data/train/ant", dir / "data/train/train");
+  write_file(dir / "data/train/bee/cut.jpg", "");
+  expect_refusal({"--data", "data/train"}, {"cut.jpg", "--skip-bad-images"});
+  train("out", {"--data", "data/train", "--skip-bad-images", "--steps", "0"});
+  EXPECT_THAT(last.errors, testing::StartsWith("skipped data/train/bee/cut.jpg: "));
+  EXPECT_THAT(last.out, AllOf(HasSubstr("9 images of 3 classes"), HasSubstr("nothing is evaluated")));
+}
+
+TEST_F(WickFinetune, RefusesBadInputBeforeTheFirstStep) {
+  expect_refusal({"--accumulate", "0"}, {"--accumulate"});
+  expect_refusal({"--accumulate", "7"}, {"--batch-size"});
+  expect_refusal({"--image-size", "-1"}, {"--image-size"});
+  expect_refusal({"--pretrained", "absent.pth"}, {"absent.pth"});
+  write_photos(dir / "lone", {"ant"}, 2, 8, 8);
+  expect_refusal({"--data", "lone"}, {"needs 2 classes"});
+  write_photos(dir / "data/val", {"dog"}, 1, 8, 8);
+  expect_refusal({}, {"dog"});
+}
+
+}  // namespace
+}  // namespace wick::test

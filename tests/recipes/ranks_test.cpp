@@ -1,0 +1,50 @@
+// The recipes on two ranks: who shares a batch, and that they resume.
+#include "tests/recipes/recipe.h"
+#include "tests/recipes/small_sets.h"
+
+namespace wick::test {
+namespace {
+
+struct RecipesOnTwoRanks : RecipeTest {
+  RecipesOnTwoRanks() : RecipeTest({}) {}
+
+  void choose(const char* program) {
+    command = {program, "--nproc", "2", "--threads", "1", "--device", "cpu", "--dump-batches", "batches"};
+  }
+
+  int64_t samples_of_rank_one() const {
+    return load(dir / "batches/step1-rank1.safetensors").at("1").numel();
+  }
+};
+
+TEST_F(RecipesOnTwoRanks, CifarSharesItsBatch) {
+  choose(SMALL_CIFAR);
+  write_small_cifar(dir / "data");
+  const Words flags = {"--batch-size", "4", "--lr", "0.001", "--steps", "3"};
+  EXPECT_EQ(train("out", flags).back().at("samples"), small_cifar_batch);
+  EXPECT_EQ(samples_of_rank_one(), 2);
+  expect_exact_resume("out", flags, 1);
+}
+
+TEST_F(RecipesOnTwoRanks, FinetuneSharesItsBatch) {
+  choose(SMALL_FINETUNE);
+  write_photos(dir / "data/train", {"ant", "bee"}, 2, 40, 40);
+  write_photos(dir / "data/test", {"bee"}, 1, 40, 40);
+  const Words flags = {"--batch-size", "4",    "--accumulate", "2", "--image-size", "40",
+                       "--pretrained", "none", "--steps",      "1"};
+  EXPECT_EQ(train("out", flags).back().at("samples"), 1);
+  EXPECT_EQ(samples_of_rank_one(), 2);
+}
+
+TEST_F(RecipesOnTwoRanks, PetsHalvesItsRateUnlessMended) {
+  choose(SMALL_PETS);
+  write_photos(dir / "data", {"cat", "dog"}, 1, 128, 128);
+  train("quirky", {"--batch-size", "1", "--steps", "1", "--lr", "0.5"});
+  EXPECT_EQ(samples_of_rank_one(), 1);
+  train("mended", {"--batch-size", "1", "--steps", "1", "--lr", "0.25", "--fix-quirks"});
+  const auto head = [&](const char* out) { return state(out).at("classifier.1.weight").to_vector<float>(); };
+  EXPECT_THAT(head("quirky"), testing::Pointwise(testing::FloatNear(1e-6), head("mended")));
+}
+
+}  // namespace
+}  // namespace wick::test
