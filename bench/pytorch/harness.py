@@ -1,4 +1,4 @@
-"""What the PyTorch twins share with Wick's recipes: the flags, the output files and the evaluation."""
+"""What the PyTorch twins share with Wick's recipes: the flags, the loaders, the output files and the evaluation."""
 
 import argparse
 import ctypes
@@ -7,29 +7,38 @@ import math
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import ranks
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
+
+Loss = Callable[[Tensor, Tensor], Tensor]
 
 
-def make_parser(about: str | None, *, epochs: int, batch_size: int, lr: float) -> argparse.ArgumentParser:
+def make_parser(
+    about: str | None, *, epochs: int, batch_size: int, lr: float, seed: int = 0
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=about, epilog="The other flags mean what they do in Wick's recipe.")
     parser.add_argument(
         "--tuned", action="store_true", help="channels-last, a fused optimiser, kept pages, timed cuDNN"
     )
+    parser.add_argument("--replay", type=Path, metavar="DIR", help="train on the images of Wick's --dump-batches")
     parser.add_argument("--data", type=Path, default=Path("data"))
     parser.add_argument("--out", type=Path)
     parser.add_argument("--epochs", type=int, default=epochs)
     parser.add_argument("--steps", type=int)
     parser.add_argument("--batch-size", type=int, default=batch_size)
     parser.add_argument("--lr", type=float, default=lr)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=seed)
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
     parser.add_argument("--precision", choices=["fp32", "tf32", "bf16", "fp64"])
+    parser.add_argument("--nproc", type=int, default=1)
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--workers", type=int)
     parser.add_argument("--init", type=Path)
     for switch in ("overwrite", "deterministic", "no-shuffle", "no-augment", "no-eval", "fix-quirks"):
         parser.add_argument(f"--{switch}", action="store_true")
@@ -44,42 +53,62 @@ def keep_freed_pages() -> None:
         sys.exit("--tuned: the C library refused the allocator settings")
 
 
+def load_weights(path: Path) -> dict[str, Tensor]:
+    return load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+
+
 class Setup:
-    """Applies the flags to PyTorch, and puts models and batches where they ask."""
+    """Applies the flags to PyTorch in one rank, and puts models and batches where they ask."""
 
     def __init__(self, flags: argparse.Namespace) -> None:
         self.flags = flags
-        gpu = flags.device == "cuda" or (flags.device == "auto" and torch.cuda.is_available())
-        self.device = torch.device("cuda" if gpu else "cpu")
-        self.precision: str = flags.precision or ("tf32" if gpu else "fp32")
-        if self.precision == "tf32" and not gpu:
+        self.gpu: bool = flags.device == "cuda" or (flags.device == "auto" and torch.cuda.is_available())
+        self.device = torch.device("cuda" if self.gpu else "cpu")
+        self.precision: str = flags.precision or ("tf32" if self.gpu else "fp32")
+        if self.precision == "tf32" and not self.gpu:
             sys.exit("--precision: tf32 needs a GPU")
-        if self.precision == "fp64" and gpu:
+        if self.precision == "fp64" and self.gpu:
             sys.exit("--precision: fp64 needs --device cpu, as in Wick")
-        if gpu and not torch.cuda.is_available():
+        if self.gpu and not torch.cuda.is_available():
             sys.exit(f"--device cuda: PyTorch {torch.__version__} finds no GPU")
         self.dtype = torch.float64 if self.precision == "fp64" else torch.float32
         self.layout = torch.channels_last if flags.tuned else torch.preserve_format
+        self.fused: bool | None = flags.tuned or None
 
         torch.backends.cudnn.allow_tf32 = self.precision == "tf32"
         torch.backends.cudnn.deterministic = flags.deterministic
         torch.backends.cudnn.benchmark = flags.tuned and not flags.deterministic
-        self.pin_memory: bool = gpu and flags.tuned
-        torch.manual_seed(flags.seed)
-        if flags.threads:
-            torch.set_num_threads(flags.threads)
+        # Each rank crops and drops out in its own way, and takes the weights of rank 0.
+        torch.manual_seed(flags.seed + 1000 * ranks.rank())
+        if flags.threads or ranks.size() > 1:
+            torch.set_num_threads(flags.threads or max(1, torch.get_num_threads() // ranks.size()))
+        if self.gpu:
+            torch.cuda.set_device(ranks.rank())
         if flags.tuned:
             keep_freed_pages()
 
-    def describe(self) -> str:
+    def announce(self, images: int) -> None:
         style = "tuned" if self.flags.tuned else "as written"
-        hardware = torch.cuda.get_device_name() if self.device.type == "cuda" else f"{torch.get_num_threads()} threads"
-        return f"{self.device} ({hardware}, PyTorch {torch.__version__} {style}), {self.precision}"
+        hardware = torch.cuda.get_device_name() if self.gpu else f"{torch.get_num_threads()} threads"
+        kernels = f"{self.device} ({hardware}, PyTorch {torch.__version__} {style})"
+        ranks.say(f"{kernels}, {self.precision}, {images} images in {self.flags.data}")
+
+    def loader(self, images: Dataset, batch_size: int, *, drop_last: bool = False, gpu_workers: int = 0) -> DataLoader:
+        """For this rank's share of a training set. `gpu_workers` are the script's, which assumes idle cores."""
+        flags = self.flags
+        if batch_size < 1:
+            sys.exit("--batch-size: it needs a sample for each rank")
+        workers = flags.workers if flags.workers is not None else gpu_workers if self.gpu else 0
+        sampler = DistributedSampler(images, ranks.size(), ranks.rank(), not flags.no_shuffle, flags.seed)
+        pins = self.gpu and flags.tuned
+        return DataLoader(
+            images, batch_size, sampler=sampler, drop_last=drop_last, num_workers=workers, pin_memory=pins
+        )
 
     def place_model(self, model: nn.Module) -> nn.Module:
         model.to(self.device, self.dtype, memory_format=self.layout)
         if self.flags.init:
-            model.load_state_dict(load_file(self.flags.init))
+            model.load_state_dict(load_weights(self.flags.init))
         return model
 
     def place_batch(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -91,7 +120,10 @@ class Setup:
 
 
 def prepare_out(flags: argparse.Namespace, subfolders: Sequence[str] = ("",)) -> list[Path]:
+    """Only rank 0 uses the disk."""
     out = flags.out
+    if ranks.rank() > 0:
+        return [Path() for _ in subfolders]
     if out is None:
         Path("runs").mkdir(exist_ok=True)
         out = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-pytorch-"), dir="runs"))
@@ -111,48 +143,83 @@ def synchronised_time() -> float:
 
 
 class Run:
-    """Writes one run's files. The records wait in memory, so that writing them takes none of a step's time."""
+    """One run's loop and files. The records wait in memory, so that writing them takes none of a step's time."""
 
-    def __init__(self, flags: argparse.Namespace, folder: Path, steps_per_epoch: int) -> None:
-        self.folder = folder
-        self.steps_per_epoch = steps_per_epoch
-        self.steps: int = flags.epochs * steps_per_epoch
+    def __init__(self, setup: Setup, loader: DataLoader, folder: Path | None = None) -> None:
+        flags = setup.flags
+        self.setup, self.loader = setup, loader
+        self.folder = folder or prepare_out(flags)[0]
+        if len(loader) == 0:
+            sys.exit("an epoch has no steps; is the batch larger than the data set?")
+        self.steps: int = flags.epochs * len(loader)
         if flags.steps is not None:
             self.steps = min(self.steps, flags.steps)
         self.step = 0
+        self.epoch_losses: list[float] = []
         self.records: list[dict[str, float | str | None]] = []
         self.start = synchronised_time()
 
-    def done(self) -> bool:
-        return self.step >= self.steps
+    def epochs(self) -> Iterator[int]:
+        """Counted from 0."""
+        while self.step < self.steps:
+            self.epoch_losses = []
+            yield self.step // len(self.loader)
 
-    def record_step(self, loss: float, lr: float) -> None:
-        epoch = self.step // self.steps_per_epoch + 1
+    def batches(self) -> Iterator[tuple[Tensor, Tensor]]:
+        self.loader.sampler.set_epoch(self.step // len(self.loader))
+        for images, labels in self.loader:
+            yield self.setup.place_batch(self._replayed(labels) if self.setup.flags.replay else images, labels)
+            if self.step >= self.steps:
+                return
+
+    def epoch_is_complete(self) -> bool:
+        return len(self.epoch_losses) == len(self.loader)
+
+    def record_step(self, loss: Tensor, optimizer: torch.optim.Optimizer) -> None:
+        epoch = self.step // len(self.loader) + 1
         self.step += 1
-        seconds = synchronised_time() - self.start
+        mean = ranks.total(loss.detach()).item() / ranks.size()
+        self.epoch_losses.append(mean)
+        lr, seconds = optimizer.param_groups[0]["lr"], synchronised_time() - self.start
         self._add(
-            {"step": self.step, "epoch": epoch, "split": "train", "loss": loss, "lr": lr, "seconds": seconds}, loss
+            {"step": self.step, "epoch": epoch, "split": "train", "loss": mean, "lr": lr, "seconds": seconds}, mean
         )
 
     @torch.no_grad()
-    def evaluate(self, model: nn.Module, batches: Iterable[Sequence[Tensor]], setup: Setup) -> None:
+    def evaluate(
+        self, model: nn.Module, images: Dataset, batch_size: int, criterion: Loss = nn.functional.cross_entropy
+    ) -> None:
+        """Rank 0 scores the whole set, with its own buffers."""
+        if ranks.rank() > 0:
+            return
+        was_training = model.training
         model.eval()
         loss, hits, samples = 0.0, 0, 0
-        for batch in batches:
-            images, labels = setup.place_batch(*batch)
-            with setup.autocast():
-                logits = model(images)
-                loss += nn.functional.cross_entropy(logits, labels, reduction="sum").item()
-            hits += int((logits.argmax(1) == labels).sum())
+        for batch in DataLoader(images, batch_size):
+            x, labels = self.setup.place_batch(*batch)
+            with self.setup.autocast():
+                scores = model(x)
+                loss += criterion(scores, labels).item() * len(labels)
+            hits += int((scores.argmax(1) == labels).sum())
             samples += len(labels)
+        model.train(was_training)
         loss, accuracy = loss / samples, hits / samples
         self._add({"step": self.step, "split": "test", "loss": loss, "accuracy": accuracy, "samples": samples}, loss)
         print(f"test  loss {loss:.4f}  accuracy {accuracy:.2%}  on {samples} samples")
 
     def finish(self, model: nn.Module) -> None:
         self._write_metrics()
-        state = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
-        save_file(state, self.folder / "model.safetensors")
+        if ranks.rank() == 0:
+            state = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+            save_file(state, self.folder / "model.safetensors")
+
+    def _replayed(self, own_labels: Tensor) -> Tensor:
+        """The images that Wick had. Its labels show whether it took the samples that PyTorch's sampler does."""
+        path = self.setup.flags.replay / f"step{self.step + 1}-rank{ranks.rank()}.safetensors"
+        dumped = load_file(path)
+        if not torch.equal(dumped["1"], own_labels):
+            sys.exit(f"--replay: {path} has the labels {dumped['1'].tolist()}, and not {own_labels.tolist()}")
+        return dumped["0"]
 
     def _add(self, record: dict[str, float | str | None], loss: float) -> None:
         self.records.append(record)
@@ -162,4 +229,5 @@ class Run:
             sys.exit(f"the {record['split']} loss at step {self.step} is {loss}; try a lower --lr")
 
     def _write_metrics(self) -> None:
-        (self.folder / "metrics.jsonl").write_text("".join(json.dumps(record) + "\n" for record in self.records))
+        if ranks.rank() == 0:
+            (self.folder / "metrics.jsonl").write_text("".join(json.dumps(record) + "\n" for record in self.records))

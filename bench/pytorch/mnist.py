@@ -1,14 +1,16 @@
 """The PyTorch twin of wick-mnist: Keras's small convolutional network on MNIST or Fashion-MNIST."""
 
+import argparse
 import gzip
 import struct
 import sys
 from pathlib import Path
 
+import ranks
 import torch
 from harness import Run, Setup, make_parser, prepare_out
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+from torch.utils.data import TensorDataset
 
 PRINT_EVERY = 10
 SUBFOLDERS = ("", "raw", "mnist", "mnist/raw", "fashionmnist/raw", "fashion-mnist")
@@ -64,53 +66,48 @@ class Wrapper(nn.Module):
         return self.model(x)
 
 
-def fit(model: nn.Module, train_set: TensorDataset, test_set: TensorDataset | None, setup: Setup, folder: Path) -> None:
+def fit(net: nn.Module, train_set: TensorDataset, test_set: TensorDataset | None, setup: Setup, folder: Path) -> None:
     flags = setup.flags
-    sampler = DistributedSampler(train_set, num_replicas=1, rank=0, shuffle=False)
-    batches = DataLoader(train_set, flags.batch_size, sampler=sampler, pin_memory=setup.pin_memory)
-    adam = torch.optim.Adam(model.parameters(), lr=flags.lr, fused=flags.tuned or None)
-    model.train(flags.fix_quirks)
+    net.train(flags.fix_quirks)
+    model = ranks.data_parallel(net)
+    adam = torch.optim.Adam(net.parameters(), lr=flags.lr, fused=setup.fused)
 
-    run = Run(flags, folder, len(batches))
-    while not run.done():
-        losses = []
-        for number, batch in enumerate(batches, start=1):
-            images, labels = setup.place_batch(*batch)
+    run = Run(setup, setup.loader(train_set, flags.batch_size), folder)
+    for _ in run.epochs():
+        for number, (images, labels) in enumerate(run.batches(), start=1):
             with setup.autocast():
                 loss = nn.functional.cross_entropy(model(images), labels)
             adam.zero_grad()
             loss.backward()
             adam.step()
-            losses.append(loss.item())
-            run.record_step(losses[-1], flags.lr)
+            run.record_step(loss, adam)
             if number % PRINT_EVERY == 0:
-                print(f"batch {number}/{len(batches)}  mean loss {sum(losses[-PRINT_EVERY:]) / PRINT_EVERY:.4f}")
-            if run.done():
-                break
+                mean = sum(run.epoch_losses[-PRINT_EVERY:]) / PRINT_EVERY
+                ranks.say(f"batch {number}/{len(run.loader)}  mean loss {mean:.4f}")
     if test_set is not None:
-        run.evaluate(model, DataLoader(test_set, flags.batch_size), setup)
-    run.finish(model)
+        run.evaluate(net, test_set, flags.batch_size)
+    run.finish(net)
 
 
-def main() -> None:
-    parser = make_parser(__doc__, epochs=1, batch_size=128, lr=0.01)
-    parser.add_argument("--model", choices=["sequential", "module", "both"], default="both")
-    flags = parser.parse_args()
+def train(flags: argparse.Namespace) -> None:
     both = flags.model == "both"
     if both and flags.init:
-        parser.error("--init: the two models have different keys, so choose one with --model")
+        sys.exit("--init: the two models have different keys, so choose one with --model")
     setup = Setup(flags)
     train_set = read_split(flags.data, "train")
     test_set = None if flags.no_eval else read_split(flags.data, "t10k")
-    print(f"{setup.describe()}, {len(train_set)} images in {flags.data}")
+    setup.announce(len(train_set))
 
     names = ["sequential", "module"] if both else [flags.model]
     models = [setup.place_model(Wrapper() if name == "module" else make_network()) for name in names]
     folders = prepare_out(flags, names) if both else prepare_out(flags)
     for name, model, folder in zip(names, models, folders, strict=True):
-        print(f"training the {name} model into {folder}")
+        ranks.say(f"training the {name} model into {folder}")
         fit(model, train_set, test_set, setup, folder)
 
 
 if __name__ == "__main__":
-    main()
+    parser = make_parser(__doc__, epochs=1, batch_size=128, lr=0.01)
+    parser.add_argument("--model", choices=["sequential", "module", "both"], default="both")
+    parser.set_defaults(no_shuffle=True)
+    ranks.launch(train, parser.parse_args())

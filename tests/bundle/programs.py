@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from jobs import Job
@@ -57,12 +58,16 @@ def benchmark_cpu(session: Session) -> Finding:
     return Finding(finding.verdict, finding.summary) if finding.verdict is Verdict.PASSED else finding
 
 
-def compare(session: Session, check: str, device: str) -> Finding:
-    missing = [name for name in ("torch", "numpy", "safetensors") if importlib.util.find_spec(name) is None]
+def compare(session: Session, check: str, device: str, only: Sequence[str] = ()) -> Finding:
+    """Every recipe that has a twin, or `only` these."""
+    missing = [
+        name for name in ("torch", "torchvision", "numpy", "safetensors") if importlib.util.find_spec(name) is None
+    ]
     if missing:
         return Finding(Verdict.SKIPPED, f"{sys.executable} lacks {', '.join(missing)}")
     bench = session.bundle / "bench"
-    recipes = [path.stem for path in sorted((bench / "pytorch").glob("*.py")) if path.stem != "harness"]
+    scripts = [path.stem for path in sorted((bench / "pytorch").glob("*.py"))]
+    recipes = only or [name for name in scripts if session.program(f"wick-{name}").exists()]
     flags = ["--generated", "--build", str(session.bundle), "--device", device]
     outcomes = session.run(
         *(Job(f"{check} of {name}", [sys.executable, bench / "compare.py", check, name, *flags]) for name in recipes),

@@ -32,14 +32,20 @@ ON_GPU = [
     Stage("Data-parallel training", 60, partial(suites.run_on_ranks, suite=suites.DATA_PARALLEL)),
     Stage("Kernel benchmarks", 80, programs.benchmark_gpu),
     Stage("Parity with the twins", 110, partial(programs.compare, check="parity", device="cuda")),
-    Stage("Speed beside the twins", 100, partial(programs.compare, check="speed", device="cuda")),
+    # Each recipe starts PyTorch six times, so there is no time for all.
+    Stage(
+        "Speed beside the twins", 170, partial(programs.compare, check="speed", device="cuda", only=["mnist", "cifar"])
+    ),
     Stage("Memcheck", 120, suites.memcheck),
     Stage("Racecheck", 90, suites.racecheck),
 ]
 ON_CPU = [
     Stage("Tests on the CPU", 150, suites.run_on_cpu),
     Stage("Each benchmark once, on the CPU", 100, programs.benchmark_cpu),
-    Stage("Parity with the twins on the CPU", 200, partial(programs.compare, check="parity", device="cpu")),
+    # The bundle has no oneDNN, without which the larger recipes take minutes.
+    Stage(
+        "Parity with a twin on the CPU", 200, partial(programs.compare, check="parity", device="cpu", only=["mnist"])
+    ),
 ]
 
 

@@ -1,0 +1,92 @@
+"""The recipes that can be compared. NAME is the program wick-NAME, and its twin is bench/pytorch/NAME.py."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+Words = tuple[object, ...]
+
+
+@dataclass(frozen=True)
+class Variant:
+    # A key of generated.SETS.
+    data: str
+    flags: Words = ()
+
+
+def whole_folder(folder: Path) -> Words:
+    return "--data", folder
+
+
+def train_and_val(folder: Path) -> Words:
+    if not (folder / "train").is_dir():
+        return whole_folder(folder)
+    return "--data", folder / "train", *(("--val", folder / "val") if (folder / "val").is_dir() else ())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    # Parity covers them all; the other checks take the first.
+    variants: tuple[Variant, ...]
+    data_flags: Callable[[Path], Words] = whole_folder
+    # Keep parity and speed from downloading.
+    offline_flags: Words = ()
+
+    parity_batch_size: int
+    # Make the float64 steps, which are slow, smaller. Batch norm then has so few values that a deep model needs a low
+    # rate, or else rounding grows until it flips a ReLU: even PyTorch's two layouts then part.
+    float64_flags: Words = ()
+    # For the first float32 update, relative, in norm.
+    update_tolerance: float
+    # A file of the run that `torch.load` must open into the twin's model.
+    torch_file: str | None = None
+
+    speed_batch_size: int
+    speed_steps: int
+    warm_up_steps: int
+    # Over the twin as written, on a CPU. On a GPU Wick must only not be slower.
+    least_speedup: float = 1
+
+
+RECIPES = {
+    "mnist": Recipe(
+        variants=(Variant("mnist", ("--model", "sequential")), Variant("mnist", ("--model", "module"))),
+        parity_batch_size=8,
+        update_tolerance=0.03,
+        speed_batch_size=128,
+        speed_steps=400,
+        warm_up_steps=20,
+        least_speedup=2,
+    ),
+    "cifar": Recipe(
+        variants=(Variant("cifar10"), Variant("cifar10", ("--fix-quirks",))),
+        # The last maps are 1 x 1, and batch norm over fewer than 8 values on a rank magnifies rounding.
+        parity_batch_size=16,
+        update_tolerance=0.03,
+        speed_batch_size=512,
+        speed_steps=16,
+        warm_up_steps=3,
+    ),
+    "finetune": Recipe(
+        variants=(Variant("cifar10"), Variant("pets", ("--fix-quirks", "--accumulate", 2))),
+        offline_flags=("--pretrained", "none"),
+        parity_batch_size=8,
+        float64_flags=("--image-size", 64, "--lr", 1e-5),
+        # Adam's first step is the gradient's sign, in which PyTorch's two layouts are 20% apart.
+        update_tolerance=0.4,
+        speed_batch_size=16,
+        speed_steps=8,
+        warm_up_steps=3,
+    ),
+    "pets": Recipe(
+        variants=(Variant("pets"), Variant("pets", ("--fix-quirks",))),
+        data_flags=train_and_val,
+        parity_batch_size=2,
+        float64_flags=("--image-size", 128, "--batch-size", 1, "--lr", 1e-5),
+        update_tolerance=0.08,
+        torch_file="final.pt",
+        speed_batch_size=8,
+        speed_steps=8,
+        warm_up_steps=3,
+    ),
+}
