@@ -45,18 +45,24 @@ struct Compose : Transform {
 enum class PaddingMode : uint8_t { constant, edge, reflect, symmetric };
 enum class Interpolation : uint8_t { nearest, bilinear, bicubic };
 
+/// Written as `4` or, in torchvision's order, `{left_and_right, top_and_bottom}`.
+struct Padding : Size2d {
+  constexpr Padding(int64_t all) : Size2d(all) {}
+  constexpr Padding(int64_t left_and_right, int64_t top_and_bottom)
+      : Size2d(top_and_bottom, left_and_right) {}
+};
+
 struct PadOptions {
   double fill = 0;
   PaddingMode padding_mode = PaddingMode::constant;
 };
 
 struct Pad : Transform {
-  /// On both sides of the height and of the width.
-  explicit Pad(Size2d padding, const PadOptions& options = {});
+  explicit Pad(Padding padding, const PadOptions& options = {});
 };
 
 struct RandomCropOptions {
-  Size2d padding = 0;
+  Padding padding = 0;
   bool pad_if_needed = false;
   double fill = 0;
   PaddingMode padding_mode = PaddingMode::constant;

@@ -67,7 +67,7 @@ def check_indexing(wick: Path, photo: Path, files: int) -> bool:
             seconds = [statistics.median(turn[size]["seconds"] for turn in turns) for size in (0, 1)]
             text = f"{what}: {seconds[0]:.3f} s for {files:,} files and {seconds[1]:.3f} s for ten times as many"
             # Exactly linear growth would fall on either side of 10 by chance.
-            results.append(verdict(min(growth) <= 10, f"{text}, a factor of {spread(growth, '.1f')}"))
+            results.append(verdict(statistics.median(growth) <= 11, f"{text}, a factor of {spread(growth, '.1f')}"))
             each = statistics.median(large["peak_bytes"] - small["peak_bytes"] for small, large in turns) / (9 * files)
             results.append(
                 verdict(each <= MOST_BYTES_FOR_A_FILE, f"{what}: {each:.0f} bytes of peak memory for a file")

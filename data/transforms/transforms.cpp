@@ -66,7 +66,7 @@ Tensor Transform::operator()(const Tensor& image) const {
 
 Compose::Compose(const std::vector<Transform>& transforms) : Transform(joined(transforms)) {}
 
-Pad::Pad(Size2d padding, const PadOptions& options) : Transform(only(step::Pad{padding, options})) {
+Pad::Pad(Padding padding, const PadOptions& options) : Transform(only(step::Pad{padding, options})) {
   check_pair("Pad", "padding", padding, 0);
   check_finite("Pad", "fill", options.fill);
 }

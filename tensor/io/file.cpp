@@ -40,6 +40,14 @@ StateDict read_any_format(const io::InputFile& file, const LoadFileOptions& opti
   return selection.finish(file);
 }
 
+bool is_named_for_pytorch(const std::filesystem::path& path) {
+  const std::string name = io::lower_case(path.filename().string());
+  for (const char* ending : {".pt", ".pth", ".pth.tar", ".ckpt", ".bin"}) {
+    if (name.ends_with(ending)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 void save(const StateDict& tensors, const std::filesystem::path& path) {
@@ -48,7 +56,7 @@ void save(const StateDict& tensors, const std::filesystem::path& path) {
     if (!is_utf8(name)) file.refuse(fmt::format("the name {} is not UTF-8", io::quote(name)));
   }
   const std::string extension = io::lower_case(path.extension().string());
-  if (extension == ".pt" || extension == ".pth") {
+  if (is_named_for_pytorch(path)) {
     io::write_torch(tensors, file);
   } else if (extension == ".npz") {
     io::write_npz(tensors, file);
@@ -64,8 +72,7 @@ void save(const StateDict& tensors, const std::filesystem::path& path) {
 
 void save(const Tensor& tensor, const std::filesystem::path& path) {
   check_defined("save", {"tensor", tensor});
-  const std::string extension = io::lower_case(path.extension().string());
-  if (extension != ".pt" && extension != ".pth") return save(StateDict{{io::lone_name, tensor}}, path);
+  if (!is_named_for_pytorch(path)) return save(StateDict{{io::lone_name, tensor}}, path);
   io::AtomicFile file("save", path);
   io::write_torch(tensor, file);
   file.commit();

@@ -61,7 +61,7 @@ TEST_P(ImageBatches, PipelinesThatAreAllTail) {
            Compose({flip, ToTensor(), imagenet_normalize, RandomCrop(8, {.padding = 3, .fill = -1.5})}),
            Compose({Pad(9, {.fill = 77}), RandomCrop(2), ToTensor()}),
            Compose({Pad(1), flip, ToTensor(), CenterCrop({15, 4}), centre}),
-           Compose({RandomCrop({4, 9}, {.padding = {1, 0}}), flip, ToTensor()}),
+           Compose({RandomCrop({4, 9}, {.padding = {0, 1}}), flip, ToTensor()}),
            Compose({ToTensor(), Resize({20, 23})}),
            Compose({ToTensor(), Resize(7), Resize({7, 12})}),
            Compose({RandomCrop(8, {.padding = 2, .fill = 30}), flip, ToTensor(), centre, Resize(19),
@@ -113,8 +113,8 @@ TEST_P(ImageBatches, RandomPipelines) {
       if (i == first_float) steps.push_back(ToTensor());
       const double fill = pick(0, 3) == 0 ? 100 : 0;
       const std::array<Transform, 6> options{
-          Pad(size(0, 3), {.fill = fill}),
-          RandomCrop(size(1, 7), {.padding = size(0, 1), .pad_if_needed = true, .fill = fill}),
+          Pad({pick(0, 3), pick(0, 3)}, {.fill = fill}),
+          RandomCrop(size(1, 7), {.padding = {pick(0, 1), pick(0, 1)}, .pad_if_needed = true, .fill = fill}),
           CenterCrop(size(1, 7)),
           flip,
           Resize(size(5, 12)),

@@ -46,9 +46,9 @@ TEST(Transforms, PadInEveryMode) {
   ASSERT_EQ(cases_under("transforms/wide_pad").size(), std::size(modes));
   for (const auto& [name, mode] : modes) {
     SCOPED_TRACE(name);
-    expect_both(Pad({2, 3}, {.fill = 7.5, .padding_mode = mode}), noise({3, 5, 6}),
+    expect_both(Pad({3, 2}, {.fill = 7.5, .padding_mode = mode}), noise({3, 5, 6}),
                 fixture("transforms/pad/" + name), Floats::exact);
-    expect_same(Pad({7, 9}, {.padding_mode = mode})(noise({1, 3, 4})),
+    expect_same(Pad({9, 7}, {.padding_mode = mode})(noise({1, 3, 4})),
                 fixture("transforms/wide_pad/" + name).at("bytes"));
   }
   expect_same(Pad(2, {.padding_mode = PaddingMode::reflect})(full({1, 1, 1}, 3.0)), full({1, 5, 5}, 3.0));
@@ -65,7 +65,7 @@ TEST(Transforms, RandomCropTakesEveryWindowOfThePaddedImage) {
         windows.insert(padded.slice(1, top, top + 9).slice(2, left, left + 11).to_vector<uint8_t>());
     }
     const RandomCrop crop({9, 11},
-                          {.padding = {1, 2}, .pad_if_needed = true, .fill = 9, .padding_mode = mode});
+                          {.padding = {2, 1}, .pad_if_needed = true, .fill = 9, .padding_mode = mode});
     manual_seed(0);
     std::set<std::vector<uint8_t>> crops;
     for (int i = 0; i < 100; ++i) crops.insert(crop(image).to_vector<uint8_t>());
@@ -171,7 +171,7 @@ TEST(Transforms, TakeAnyStridesAndLeaveTheImageAlone) {
 
 TEST(Transforms, PrintAsTorchvision) {
   const std::vector<Transform> transforms = {Pad(4),
-                                             Pad({1, 2}, {.fill = 0.5, .padding_mode = PaddingMode::reflect}),
+                                             Pad({2, 1}, {.fill = 0.5, .padding_mode = PaddingMode::reflect}),
                                              RandomCrop(32),
                                              RandomCrop({8, 9}, {.padding = 4}),
                                              CenterCrop(224),

@@ -138,7 +138,7 @@ TEST_F(Formats, SavesByExtension) {
     return read_file(dir / name);
   };
   EXPECT_THAT(saved("a.pt"), testing::HasSubstr("archive/data.pkl"));
-  EXPECT_EQ(saved("a.PTH"), saved("a.pt"));
+  for (const char* name : {"a.PTH", "a.pth.tar", "a.ckpt", "a.bin"}) EXPECT_EQ(saved(name), saved("a.pt"));
   EXPECT_THAT(saved("a.npz"), testing::HasSubstr("w.npy"));
   EXPECT_THAT(saved("a.npy"), testing::StartsWith("\x93NUMPY"));
   EXPECT_EQ(saved("a.bin"), saved("a.safetensors"));
