@@ -65,6 +65,7 @@ class Bucketer::Round final : public autograd::PassFollower {
       }
     }
     self_.is_reduced_ = true;
+    self_.holds_results_ = true;
   }
 
   /// A pass inside this one adds to what this one reduces, so it must not come too late.
@@ -156,6 +157,7 @@ void Bucketer::add(const StateDict& parameters) {
     params_.push_back(param);
     indices_[leaves_.emplace_back(autograd::edge_of(param).node.get())] = index;
     leaf(index).home.owner = weak_from_this();
+    if (!param.requires_grad()) leaf(index).home.was_added_to = false;
   }
   note_change();
 }
@@ -174,7 +176,18 @@ Forecast Bucketer::forecast(std::span<autograd::Node* const> order) const {
   return forecast;
 }
 
+void Bucketer::check_frozen() const {
+  for (size_t i = 0; i < params_.size(); ++i) {
+    if (params_[i].requires_grad() || !leaf(i).home.was_added_to || !leaf(i).grad.defined()) continue;
+    fail(name_,
+         "{} is frozen, but has a gradient that was never reduced: freeze it after the pass that ends the "
+         "accumulation, or call zero_grad()",
+         names_[i]);
+  }
+}
+
 void Bucketer::lay_out(const Forecast& forecast) {
+  check_frozen();
   bool is_current = buckets_.places.size() == params_.size();
   for (size_t i = 0; is_current && i < params_.size(); ++i) {
     is_current = params_[i].requires_grad() ? leaf(i).home.exists() : !buckets_.places[i].defined();
@@ -194,8 +207,10 @@ void Bucketer::lay_out(const Forecast& forecast) {
 }
 
 void Bucketer::reopen() {
+  const bool holds_results = std::exchange(holds_results_, false) || is_reduced_;
+  is_reduced_ = false;
   // An average of averages is right, but a sum that every rank holds must count only once.
-  if (!std::exchange(is_reduced_, false) || options_.op != ReduceOp::sum) return;
+  if (!holds_results || options_.op != ReduceOp::sum) return;
   for (size_t i = 0; i < params_.size(); ++i) {
     autograd::Output& output = leaf(i);
     if (!output.keeps_grad || !output.home.holds(output.grad)) continue;
@@ -236,7 +251,7 @@ void Bucketer::synchronize() {
   if (is_reduced_) return;
   lay_out(forecast({}));
   // Gradients may also have been set by hand.
-  for (size_t i = 0; i < params_.size(); ++i) leaf(i).home.was_added_to = true;
+  for (size_t i = 0; i < params_.size(); ++i) leaf(i).home.was_added_to = params_[i].requires_grad();
   Round(*this, std::vector(buckets_.list.size(), Timetable::at_end)).end();
 }
 

@@ -44,6 +44,8 @@ class Bucketer final : public autograd::HomeOwner, public std::enable_shared_fro
 
   autograd::Output& leaf(size_t index) const { return leaves_[index]->outputs.front(); }
   Forecast forecast(std::span<autograd::Node* const> order) const;
+  /// A frozen parameter is not sent, so the rank's own gradient would reach the optimiser.
+  void check_frozen() const;
   /// Makes the buckets anew if parameters were added, frozen, thawed or moved.
   void lay_out(const Forecast& forecast);
   /// Comes before anything more is added to the gradients.
@@ -65,6 +67,8 @@ class Bucketer final : public autograd::HomeOwner, public std::enable_shared_fro
   /// The reduction that is under way, if any.
   Round* round_ = nullptr;
   bool is_reduced_ = false;
+  /// No pass has added to the last reduction's results. A step does not change that.
+  bool holds_results_ = false;
 
   // A replay runs none of this code, so these stand for what it may have done.
   bool graph_accumulates_ = false;

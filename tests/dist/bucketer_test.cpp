@@ -191,6 +191,38 @@ TEST_P(Bucketer, ParametersMayBeFrozenThawedAndMoved) {
   });
 }
 
+TEST_P(Bucketer, FreezingMidwayThroughAnAccumulationIsRefused) {
+  launch([](World& world) {
+    Twins twins(world);
+    twins.expect_step(0);
+    {
+      const dist::NoSync no_sync;
+      twins.pass(1);
+    }
+    for (Net* net : {&twins.net, &twins.lone}) net->stem.requires_grad_(false);
+    expect_error([&] { twins.pass(2); }, "stem.weight is frozen, but has a gradient that was never reduced");
+    twins.expect_step(3);
+
+    // A gradient that has been reduced may stay.
+    for (Net* net : {&twins.net, &twins.lone}) net->block.requires_grad_(false);
+    twins.pass(4);
+    expect_reduced(world, twins.net, twins.lone);
+  });
+}
+
+TEST_P(Bucketer, ASumThatOutlastsAStepCountsOnce) {
+  launch([](World& world) {
+    const Tensor weight = zeros({1}, reals(world)).requires_grad_();
+    optim::SGD sgd({weight});
+    dist::DistributedOptimizer optimizer(sgd, world, {.op = dist::ReduceOp::sum});
+    for (int64_t passes = 1; passes <= 3; ++passes) {
+      weight.sum().backward();
+      EXPECT_EQ(weight.grad().item(), passes * world.size());
+      optimizer.step();
+    }
+  });
+}
+
 /// Types differ, one weight is tied to another's transpose, and one has no elements.
 struct Motley : nn::Module {
   explicit Motley(Device device) { to(device); }
