@@ -60,6 +60,10 @@ struct EngineSetup {
   /// Tells the job what this rank saw go wrong, and returns the job's first cause, which names the rank at
   /// fault. Any thread may call it. An engine throws that cause.
   std::function<std::string(const std::string& symptom)> diagnose;
+  // Nothing can abort an engine before it exists, so whatever it waits for until then goes through these.
+  std::function<void()> throw_if_failed;
+  /// The value in the store, once a rank has posted it.
+  std::function<std::string(const std::string& key)> await;
 };
 
 /// Where the other ranks can reach this one: a local job keeps to loopback.

@@ -1,9 +1,11 @@
 #include "wick/dist/gloo_context.h"
 
+#include <gloo/transport/context.h>
 #include <gloo/transport/tcp/device.h>
 #include <sched.h>
 
 #include <cstdlib>
+#include <future>
 
 #include "wick/tensor/check.h"
 
@@ -13,26 +15,8 @@ namespace {
 using gloo::transport::UnboundBuffer;
 using std::chrono::milliseconds;
 
-class GlooStore final : public gloo::rendezvous::Store {
- public:
-  explicit GlooStore(const EngineSetup& setup) : store_(&setup.store), timeout_(setup.timeout) {}
-
-  void set(const std::string& key, const std::vector<char>& data) override {
-    store_->set("gloo/" + key, {data.begin(), data.end()});
-  }
-  std::vector<char> get(const std::string& key) override {
-    const auto value = store_->get("gloo/" + key, timeout_);
-    if (!value) fail("Gloo", "a rank gave no address within the timeout of {} s", timeout_.count());
-    return {value->begin(), value->end()};
-  }
-  /// Gloo follows it with get(), which waits.
-  void wait(const std::vector<std::string>& /*keys*/) override {}
-  using gloo::rendezvous::Store::wait;
-
- private:
-  dist::Store* store_;
-  Seconds timeout_;
-};
+constexpr int most_attempts = 5;
+constexpr std::string_view advice = "Set GLOO_SOCKET_IFNAME to an interface that all machines share";
 
 gloo::transport::tcp::attr where_to_listen(const EngineSetup& setup) {
   gloo::transport::tcp::attr place;
@@ -133,26 +117,89 @@ class GlooContext::Transport final : public gloo::transport::Context {
 };
 
 GlooContext::GlooContext(const Placement& place)
-    : gloo::rendezvous::Context(static_cast<int>(place.rank), static_cast<int>(place.size)) {}
+    : gloo::Context(static_cast<int>(place.rank), static_cast<int>(place.size)) {}
 
-void GlooContext::connect(const EngineSetup& setup) {
-  // Gloo waits five times this for a connection.
-  setTimeout(std::chrono::ceil<milliseconds>(setup.timeout / 5));
+std::string GlooContext::listen(const EngineSetup& setup) {
   const gloo::transport::tcp::attr place = where_to_listen(setup);
   try {
-    GlooStore store(setup);
-    auto device = start_device(place);
-    connectFullMesh(store, device);
-  } catch (const gloo::Exception& error) {
-    fail("Gloo", "cannot connect from {}: {}. Set GLOO_SOCKET_IFNAME to an interface that all machines share",
-         place.iface + place.hostname, error.what());
-  } catch (const gloo::EnforceNotMet& error) {
-    fail("Gloo", "cannot listen on {}: {}. Set GLOO_SOCKET_IFNAME to an interface that all machines share",
-         place.iface + place.hostname, error.what());
+    if (!device_) device_ = start_device(place);
+    const auto pairs = device_->createContext(rank, size);
+    // Gloo waits five times this for a connection.
+    pairs->setTimeout(std::chrono::ceil<milliseconds>(setup.timeout / 5));
+    std::string addresses;
+    for (int other = 0; other < size; ++other) {
+      if (other == rank) continue;
+      const std::vector<char> address = pairs->createPair(other)->address().bytes();
+      addresses.append(address.begin(), address.end());
+    }
+    const std::lock_guard lock(mutex_);
+    transportContext_ = std::make_shared<Transport>(*this, pairs);
+    is_interrupted_ = false;
+    return addresses;
+  } catch (const std::exception& error) {
+    fail("Gloo", "cannot listen on {}: {}. {}", place.iface + place.hostname, error.what(), advice);
   }
-  transportContext_ = std::make_shared<Transport>(*this, transportContext_);
-  const std::lock_guard lock(mutex_);
-  is_connected_ = true;
+}
+
+void GlooContext::connect_pairs(const std::vector<std::string>& addresses) {
+  for (int other = 0; other < size; ++other) {
+    if (other == rank) continue;
+    const int64_t length = std::ssize(addresses[other]) / (size - 1);
+    const auto start = addresses[other].begin() + length * (rank > other ? rank - 1 : rank);
+    getPair(other)->connect({start, start + length});
+  }
+}
+
+void GlooContext::greet() {
+  std::vector<char> bytes(size);
+  const auto buffer = createUnboundBuffer(bytes.data(), bytes.size());
+  for (int other = 0; other < size; ++other) {
+    if (other == rank) continue;
+    buffer->recv(other, /*slot=*/0, /*offset=*/other, 1);
+    buffer->send(other, /*slot=*/0, /*offset=*/rank, 1);
+  }
+  for (int others = 1; others < size; ++others) {
+    buffer->waitRecv();
+    buffer->waitSend();
+  }
+}
+
+std::optional<std::string> GlooContext::try_to_connect(const EngineSetup& setup, const std::string& prefix) {
+  setup.store.set(prefix + std::to_string(rank), listen(setup));
+  std::vector<std::string> addresses(size);
+  for (int other = 0; other < size; ++other) addresses[other] = setup.await(prefix + std::to_string(other));
+
+  // Gloo blocks, so it gets a thread of its own, while this one listens for the other ranks' troubles.
+  const std::string verdict = prefix + "verdict";
+  const std::string all_is_well = "connected";
+  std::future<void> connecting = std::async(std::launch::async, [&] {
+    connect_pairs(addresses);
+    greet();
+  });
+  try {
+    while (connecting.wait_for(milliseconds(100)) != std::future_status::ready) {
+      setup.throw_if_failed();
+      if (setup.store.get(verdict, Seconds(0))) interrupt();
+    }
+    connecting.get();
+    if (setup.store.add(prefix + "count", 1) == size) setup.store.set_once(verdict, all_is_well);
+  } catch (const std::exception& error) {
+    if (connecting.valid()) {
+      interrupt();
+      throw;
+    }
+    setup.store.set_once(verdict, fmt::format("rank {} cannot connect: {}", rank, error.what()));
+  }
+  const std::string found = setup.await(verdict);
+  return found == all_is_well ? std::nullopt : std::optional(found);
+}
+
+void GlooContext::connect(const EngineSetup& setup) {
+  for (int attempt = 1;; ++attempt) {
+    const std::optional<std::string> trouble = try_to_connect(setup, fmt::format("gloo/{}/", attempt));
+    if (!trouble) return;
+    if (attempt == most_attempts) fail("Gloo", "after {} attempts, {}. {}", attempt, *trouble, advice);
+  }
 }
 
 void GlooContext::interrupt() {
@@ -162,7 +209,7 @@ void GlooContext::interrupt() {
     awaited_->abortWaitRecv();
     awaited_->abortWaitSend();
   }
-  if (is_connected_) closeConnections();
+  if (transportContext_) closeConnections();
 }
 
 }  // namespace wick::dist

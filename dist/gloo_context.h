@@ -2,20 +2,22 @@
 // data passes only between ranks that agree on what they are doing.
 #pragma once
 
-#include <gloo/rendezvous/context.h>
+#include <gloo/context.h>
 
 #include <mutex>
+#include <optional>
 
 #include "wick/dist/engine.h"
 
 namespace wick::dist {
 
 /// One thread uses it, and any may interrupt it.
-class GlooContext : public gloo::rendezvous::Context {
+class GlooContext : public gloo::Context {
  public:
   explicit GlooContext(const Placement& place);
 
-  /// Gloo listens only until this returns.
+  /// Gloo listens only until this returns. It takes the first connection to a port for the other rank's, so
+  /// if one rank finds a connection bad, all start again on new ports.
   void connect(const EngineSetup& setup);
   /// A send and a receive match only if they were posted under the same fingerprint.
   void set_fingerprint(uint64_t fingerprint) { fingerprint_ = fingerprint; }
@@ -26,10 +28,18 @@ class GlooContext : public gloo::rendezvous::Context {
   class Buffer;
   class Transport;
 
+  /// Opens a new port for each other rank, and returns their addresses, one after another.
+  std::string listen(const EngineSetup& setup);
+  /// `addresses` has what each rank's listen() returned.
+  void connect_pairs(const std::vector<std::string>& addresses);
+  /// Only a transfer shows that the far end of a connection is a rank.
+  void greet();
+  /// Returns the same on all ranks: the first trouble that any of them had.
+  std::optional<std::string> try_to_connect(const EngineSetup& setup, const std::string& prefix);
+
   uint64_t fingerprint_ = 0;
   std::mutex mutex_;
   gloo::transport::UnboundBuffer* awaited_ = nullptr;
-  bool is_connected_ = false;
   bool is_interrupted_ = false;
 };
 

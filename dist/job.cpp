@@ -53,10 +53,14 @@ Engine& Job::engine(Device device) {
   Slot& slot = slots_.at(device.is_cuda() ? 1 : 0);
   if (slot.engine) return *slot.engine;
 
-  // A library cannot be interrupted while it connects, so none starts before all ranks are ready.
+  // A library listens while it connects, so none starts before all ranks are ready.
   meet(device.is_cuda() ? "nccl" : "gloo");
-  const EngineSetup setup{rendezvous_.placement, store_, timeout_,
-                          [this](const std::string& symptom) { return monitor_.diagnose(symptom); }};
+  const EngineSetup setup{rendezvous_.placement,
+                          store_,
+                          timeout_,
+                          [this](const std::string& symptom) { return monitor_.diagnose(symptom); },
+                          [this] { monitor_.throw_if_failed(); },
+                          [this](const std::string& key) { return await(key, timeout_); }};
   try {
     std::unique_ptr<Engine> made = device.is_cuda() ? nccl_engine(setup, device) : gloo_engine(setup);
     const std::lock_guard lock(slots_mutex_);

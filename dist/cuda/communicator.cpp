@@ -1,7 +1,6 @@
 #include "wick/dist/cuda/communicator.h"
 
 #include <cstdlib>
-#include <cstring>
 #include <thread>
 
 #include "wick/tensor/check.h"
@@ -22,18 +21,15 @@ void check(const char* name, ncclResult_t result) {
   fail(name, "NCCL reports {}: {}", ncclGetErrorString(result), ncclGetLastError(nullptr));
 }
 
-ncclUniqueId shared_id(int64_t rank, Store& store, Seconds timeout) {
+ncclUniqueId shared_id(const EngineSetup& setup) {
   const std::string key = "nccl/id";
   ncclUniqueId id{};
-  if (rank == 0) {
+  if (setup.placement.rank == 0) {
     check("ncclGetUniqueId", ncclGetUniqueId(&id));
-    store.set(key, std::string(std::begin(id.internal), std::end(id.internal)));
-    return id;
+    setup.store.set(key, std::string(std::begin(id.internal), std::end(id.internal)));
+  } else {
+    setup.await(key).copy(std::data(id.internal), std::size(id.internal));
   }
-  const std::optional<std::string> bytes = store.get(key, timeout);
-  if (!bytes || bytes->size() != sizeof id)
-    fail("init", "rank 0 did not start NCCL within {} s", timeout.count());
-  std::memcpy(&id, bytes->data(), sizeof id);
   return id;
 }
 
@@ -47,15 +43,18 @@ Communicator::~Communicator() {
   if (released_.valid()) released_.wait_for(longest_release);
 }
 
-void Communicator::connect(const Placement& placement, Store& store) {
+void Communicator::connect(const EngineSetup& setup) {
+  const Placement& placement = setup.placement;
   cuda::select(device_);
   // NCCL would listen on the machine's outward interface.
   if (placement.local_size == placement.size) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
-  const ncclUniqueId id = shared_id(placement.rank, store, timeout_);
+  const ncclUniqueId id = shared_id(setup);
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
-  settle("ncclCommInitRankConfig", ncclCommInitRankConfig(&handle_, static_cast<int>(placement.size), id,
-                                                          static_cast<int>(placement.rank), &config));
+  settle("ncclCommInitRankConfig",
+         ncclCommInitRankConfig(&handle_, static_cast<int>(placement.size), id,
+                                static_cast<int>(placement.rank), &config),
+         setup.throw_if_failed);
 }
 
 void Communicator::enqueue(const char* name, const std::function<ncclResult_t(ncclComm_t)>& call) {
@@ -82,9 +81,10 @@ ncclResult_t Communicator::poll() {
   return state;
 }
 
-void Communicator::settle(const char* name, ncclResult_t result) {
+void Communicator::settle(const char* name, ncclResult_t result, const std::function<void()>& meanwhile) {
   const auto start = std::chrono::steady_clock::now();
   for (; result == ncclInProgress; result = poll()) {
+    if (meanwhile) meanwhile();
     const auto waited = std::chrono::steady_clock::now() - start;
     if (waited > timeout_) fail(name, "timed out after {} s, waiting for the other ranks", timeout_.count());
     if (waited < longest_spin) {

@@ -19,7 +19,7 @@ class Communicator {
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
 
-  void connect(const Placement& placement, Store& store);
+  void connect(const EngineSetup& setup);
   /// Makes the call, and waits until its work is on the stream.
   void enqueue(const char* name, const std::function<ncclResult_t(ncclComm_t)>& call);
   /// Throws if NCCL has met an error in the background.
@@ -31,7 +31,7 @@ class Communicator {
   ncclComm_t handle() const;
   ncclResult_t poll();
   /// Throws unless the call that returned `result` succeeds, now or in the background.
-  void settle(const char* name, ncclResult_t result);
+  void settle(const char* name, ncclResult_t result, const std::function<void()>& meanwhile = {});
   void release(ncclResult_t (*how)(ncclComm_t));
 
   Device device_;

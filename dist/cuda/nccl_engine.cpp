@@ -182,7 +182,7 @@ class NcclEngine final : public Engine {
 
 std::unique_ptr<Engine> nccl_engine(const EngineSetup& setup, Device device) {
   const auto communicator = std::make_shared<Communicator>(device, setup.timeout);
-  communicator->connect(setup.placement, setup.store);
+  communicator->connect(setup);
   return std::make_unique<NcclEngine>(communicator, setup, device);
 }
 

@@ -85,6 +85,16 @@ TEST(Failure, ADeathIsNoticedWithoutAnyTransfer) {
   expect_passed(endings, 1);
 }
 
+TEST(Failure, ARankThatCannotListenEndsTheOthersWait) {
+  expect_passed(run_ranks(2, [](int64_t rank) {
+    // As on two machines, for only there does the interface count.
+    setenv("LOCAL_RANK", "0", 1);
+    setenv("LOCAL_WORLD_SIZE", "1", 1);
+    setenv("GLOO_SOCKET_IFNAME", rank == 1 ? "absent0" : "lo", 1);
+    expect_error([] { join(); }, "rank 1 reports: Gloo: cannot listen on absent0");
+  }));
+}
+
 TEST(Failure, AStalledRankIsNamedAtTheTimeout) {
   expect_passed(run_ranks(4, [](int64_t rank) {
     const World world = join(short_timeout);

@@ -99,6 +99,16 @@ TEST(NcclFailure, AFailedCallEndsEveryRank) {
   });
 }
 
+TEST(NcclFailure, ARankThatCannotConnectEndsTheOthersWait) {
+  for (const char* call : {"ncclGetUniqueId", "ncclCommInitRankConfig"}) {
+    expect_passed(run_ranks(2, [&](int64_t rank) {
+      if (rank == 0) emulator::fail_call(call);
+      // The default timeout is beyond the ranks' deadline.
+      expect_error([] { return dist::init({.device = dist::DeviceChoice::cuda}); }, call);
+    }));
+  }
+}
+
 TEST(NcclFailure, TwoRanksOnOneGpuAreRefused) {
   expect_passed(run_ranks(2, [](int64_t /*rank*/) {
     emulator::configure({.devices = 1});
