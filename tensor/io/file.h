@@ -8,9 +8,9 @@
 
 namespace wick {
 
-/// The extension picks the format: .pt or .pth, .npz, .npy for one tensor, and otherwise safetensors. The
-/// tensors may have any strides and device. An older file at `path` stays whole until the new one is on the
-/// disk.
+/// The extension picks the format: .pt, .pth, .pth.tar, .ckpt or .bin for PyTorch's, .npz, .npy for one
+/// tensor, and otherwise safetensors. The tensors may have any strides and device. An older file at `path`
+/// stays whole until the new one is on the disk.
 void save(const StateDict& tensors, const std::filesystem::path& path);
 void save(const Tensor& tensor, const std::filesystem::path& path);
 

@@ -141,7 +141,7 @@ TEST_F(Formats, SavesByExtension) {
   for (const char* name : {"a.PTH", "a.pth.tar", "a.ckpt", "a.bin"}) EXPECT_EQ(saved(name), saved("a.pt"));
   EXPECT_THAT(saved("a.npz"), testing::HasSubstr("w.npy"));
   EXPECT_THAT(saved("a.npy"), testing::StartsWith("\x93NUMPY"));
-  EXPECT_EQ(saved("a.bin"), saved("a.safetensors"));
+  EXPECT_EQ(saved("a.weights"), saved("a.safetensors"));
 }
 
 TEST_F(Formats, RandomTensorsComeBackUnchanged) {
