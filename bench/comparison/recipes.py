@@ -78,6 +78,14 @@ RECIPES = {
         speed_steps=8,
         warm_up_steps=3,
     ),
+    "pbt": Recipe(
+        variants=(Variant("cifar10", ("--trials", 1)),),
+        parity_batch_size=2,
+        update_tolerance=0.03,
+        speed_batch_size=64,
+        speed_steps=12,
+        warm_up_steps=3,
+    ),
     "pets": Recipe(
         variants=(Variant("pets"), Variant("pets", ("--fix-quirks",))),
         data_flags=train_and_val,

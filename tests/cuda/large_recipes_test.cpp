@@ -39,6 +39,11 @@ TEST_F(RecipesOnGpu, FinetunePlansItsStepsInParts) {
   expect_planned_steps({"--batch-size", "2", "--accumulate", "2", "--precision", "bf16"});
 }
 
+TEST_F(RecipesOnGpu, PbtPlansTheStepsOfATrial) {
+  command = {SMALL_PBT, "--data", "cifar", "--trials", "1"};
+  expect_planned_steps({"--batch-size", "2"});
+}
+
 TEST_F(RecipesOnGpu, PetsPlansItsSteps) {
   command = {SMALL_PETS, "--data", "photos"};
   expect_planned_steps({"--batch-size", "2"});

@@ -36,6 +36,13 @@ TEST_F(RecipesOnTwoRanks, FinetuneSharesItsBatch) {
   EXPECT_EQ(samples_of_rank_one(), 2);
 }
 
+TEST_F(RecipesOnTwoRanks, PbtsSmokeTestIsOneStepOfOneTrial) {
+  command = {SMALL_PBT, "--smoke-test", "--batch-size", "2", "--device", "cpu", "--dump-batches", "batches"};
+  write_small_cifar(dir / "data");
+  EXPECT_EQ(train("out", {}).size(), 1);
+  EXPECT_EQ(samples_of_rank_one(), 2);
+}
+
 TEST_F(RecipesOnTwoRanks, PetsHalvesItsRateUnlessMended) {
   choose(SMALL_PETS);
   write_photos(dir / "data", {"cat", "dog"}, 1, 128, 128);

@@ -93,7 +93,7 @@ class Search {
                                fmt::join(arguments_of(leader), " "))
                 << std::flush;
       if (is_last) {
-        copy_files(folder_of(best), folder_, {weights_name, MetricsFile::name});
+        copy_files(folder_of(best), folder_, {weights_name, MetricsFile::name, report_name});
         return {best, leader.score, leader.values};
       }
       record_.rounds.push_back(next_trials(trials(), options_, flags_.seed, std::ssize(record_.rounds)));

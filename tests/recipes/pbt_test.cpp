@@ -1,0 +1,35 @@
+// wick-pbt from the outside, on a CIFAR-10 of ten images.
+#include "tests/recipes/recipe.h"
+#include "tests/recipes/small_sets.h"
+
+namespace wick::test {
+namespace {
+
+using testing::HasSubstr;
+
+struct WickPbt : RecipeTest {
+  WickPbt() : RecipeTest({SMALL_PBT, "--batch-size", "2", "--device", "cpu", "--no-eval"}) {
+    write_small_cifar(dir / "data");
+  }
+};
+
+TEST_F(WickPbt, SearchesAndKeepsTheBestTrial) {
+  EXPECT_EQ(
+      train("out", {"--trials", "2", "--workers-per-trial", "1", "--interval", "1", "--steps", "2"}).size(),
+      2);
+  EXPECT_THAT(last.out, HasSubstr("Best hyperparameters found were: lr "));
+  EXPECT_EQ(count_parameters(state("out")), 11'173'962);
+  const Words rows = lines_of(read_file(dir / "out/trials.csv"));
+  ASSERT_EQ(rows.size(), 1 + 2 * 2);
+  EXPECT_THAT(rows[1], testing::EndsWith(",0.1"));
+  EXPECT_THAT(rows[2], testing::EndsWith(",0.2"));
+}
+
+TEST_F(WickPbt, RefusesBadInputBeforeTheFirstStep) {
+  expect_refusal({"--trials", "0"}, {"--trials"});
+  expect_refusal({"--interval", "-1"}, {"interval is -1"});
+  expect_refusal({"--data", "absent"}, {"found nothing in absent"});
+}
+
+}  // namespace
+}  // namespace wick::test
