@@ -57,7 +57,8 @@ std::optional<fs::path> find_mnist(const std::string& op, const fs::path& root, 
 std::string describe_mnist_search(MnistKind kind, Split split) {
   return fmt::format("{}[.gz] and {}[.gz], or {}.npz, or {}, itself or under {} or raw",
                      idx_images_name(split), idx_labels_name(split), own_name(kind),
-                     csv_name(fmt::format("[{}_]", own_name(kind)), split), fmt::join(own_folders(kind), ", "));
+                     csv_name(fmt::format("[{}_]", own_name(kind)), split),
+                     fmt::join(own_folders(kind), ", "));
 }
 
 }  // namespace wick::data
