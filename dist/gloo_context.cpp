@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <future>
 
+#include "wick/dist/deadline.h"
 #include "wick/tensor/check.h"
 
 namespace wick::dist {
@@ -164,7 +165,8 @@ void GlooContext::greet() {
   }
 }
 
-std::optional<std::string> GlooContext::try_to_connect(const EngineSetup& setup, const std::string& prefix) {
+std::optional<std::string> GlooContext::try_to_connect(const EngineSetup& setup, int attempt) {
+  const std::string prefix = fmt::format("gloo/{}/", attempt);
   setup.store.set(prefix + std::to_string(rank), listen(setup));
   std::vector<std::string> addresses(size);
   for (int other = 0; other < size; ++other) addresses[other] = setup.await(prefix + std::to_string(other));
@@ -176,9 +178,13 @@ std::optional<std::string> GlooContext::try_to_connect(const EngineSetup& setup,
     connect_pairs(addresses);
     greet();
   });
+  // A stray's bytes can leave a connection out of step, which only silence shows. The last attempt has the
+  // whole timeout.
+  const Deadline patience(attempt < most_attempts ? attempt * Seconds(1 + 0.01 * size) : Seconds::max());
   try {
     while (connecting.wait_for(milliseconds(100)) != std::future_status::ready) {
       setup.throw_if_failed();
+      if (patience.has_passed()) setup.store.set_once(verdict, fmt::format("rank {} was not greeted", rank));
       if (setup.store.get(verdict, Seconds(0))) interrupt();
     }
     connecting.get();
@@ -196,7 +202,7 @@ std::optional<std::string> GlooContext::try_to_connect(const EngineSetup& setup,
 
 void GlooContext::connect(const EngineSetup& setup) {
   for (int attempt = 1;; ++attempt) {
-    const std::optional<std::string> trouble = try_to_connect(setup, fmt::format("gloo/{}/", attempt));
+    const std::optional<std::string> trouble = try_to_connect(setup, attempt);
     if (!trouble) return;
     if (attempt == most_attempts) fail("Gloo", "after {} attempts, {}. {}", attempt, *trouble, advice);
   }

@@ -35,7 +35,7 @@ class GlooContext : public gloo::Context {
   /// Only a transfer shows that the far end of a connection is a rank.
   void greet();
   /// Returns the same on all ranks: the first trouble that any of them had.
-  std::optional<std::string> try_to_connect(const EngineSetup& setup, const std::string& prefix);
+  std::optional<std::string> try_to_connect(const EngineSetup& setup, int attempt);
 
   uint64_t fingerprint_ = 0;
   std::mutex mutex_;

@@ -203,9 +203,9 @@ TEST(Transforms, PrintEverySettingExactly) {
   // The digits are those of Python's repr.
   const double third = 1.0 / 3;
   const std::vector<std::pair<Transform, std::string>> cases = {
-      {Pad({1, 2}, {third, PaddingMode::edge}),
+      {Pad({2, 1}, {third, PaddingMode::edge}),
        "Pad(padding=(2, 1), fill=0.3333333333333333, padding_mode=edge)"},
-      {RandomCrop({3, 4}, {{0, 2}, true, third, PaddingMode::symmetric}),
+      {RandomCrop({3, 4}, {{2, 0}, true, third, PaddingMode::symmetric}),
        "RandomCrop(size=(3, 4), padding=(2, 0), pad_if_needed=True, fill=0.3333333333333333, "
        "padding_mode=symmetric)"},
       {CenterCrop({3, 4}), "CenterCrop(size=(3, 4))"},
