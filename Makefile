@@ -22,7 +22,7 @@ build:
 
 demo:
 	@scripts/install.sh build demo
-	@$(call build,default)
+	@$(call build,default) --target wick-mnist
 	build/bin/wick-mnist --data $(DEMO_DATA)
 
 test:
