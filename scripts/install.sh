@@ -20,7 +20,10 @@ for group in "$@"; do
     launchers) required+=(openmpi-bin iproute2 util-linux mount) ;;
     bundle) required+=(libbenchmark-dev) ;;
     cache) required+=(ccache) ;;
-    lint) required+=(git clang-format-19 clang-tidy-19 shellcheck python3-venv) ;;
+    lint)
+      required+=(git clang-format-19 clang-tidy-19 shellcheck python3-venv)
+      optional+=(clang-tidy-22)
+      ;;
     *)
       echo "install.sh: no group is called '$group'; choose from build, demo, test, fuzz, lint, launchers, bundle and cache" >&2
       exit 2

@@ -31,10 +31,14 @@ type_check() {
   return $status
 }
 
+# Version 22 passes over system headers, which saves a third of the time.
+clang_tidy=$(command -v clang-tidy-22 || echo clang-tidy-19)
+export clang_tidy
+
 # A file outside this build borrows a neighbour's flags, and is passed over if it needs a library that is absent.
 tidy_file() {
   local output
-  output=$(clang-tidy-19 --quiet -p build --extra-arg=-isystem"$PWD/build/tidy" \
+  output=$("$clang_tidy" --quiet -p build --extra-arg=-isystem"$PWD/build/tidy" \
     '--extra-arg=-D__malloc__(deallocator)=' --extra-arg=-Wno-unknown-warning-option "$1" 2>&1) && return
   if [[ $output == *clang-diagnostic-error* ]] && ! grep --quiet --fixed-strings "/$1\"" build/compile_commands.json; then
     echo "Passing over $1, which this build cannot compile."
