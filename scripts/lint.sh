@@ -53,6 +53,8 @@ tidy() {
   # Installing Clang's own omp.h would remove any other version of libomp, so it reads GCC's, less one attribute.
   mkdir -p build/tidy
   ln -sf "$(g++ -print-file-name=include/omp.h)" build/tidy/
+  # Nor need Clang's sanitizer runtime be there.
+  ln -sf "$(g++ -print-file-name=include/sanitizer)" build/tidy/
   local file
   # Largest first, so that no core is left alone with a long file at the end.
   for file in $(files '*.cpp' '*.cu' | xargs ls -S); do
