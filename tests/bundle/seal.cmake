@@ -5,6 +5,15 @@ set(most_mebibytes 40)
 execute_process(COMMAND git describe --always --dirty OUTPUT_VARIABLE commit ERROR_QUIET)
 file(WRITE ${FOLDER}/version.txt "${VERSION} ${commit}")
 
+# Some ways of moving a folder turn a link into a copy, so each library is kept only under the name that programs ask for.
+file(GLOB libraries ${FOLDER}/lib/*)
+foreach(library IN LISTS libraries)
+  if(IS_SYMLINK ${library})
+    file(REAL_PATH ${library} target)
+    file(RENAME ${target} ${library})
+  endif()
+endforeach()
+
 file(GLOB binaries ${FOLDER}/bin/* ${FOLDER}/lib/*)
 execute_process(COMMAND ${OBJDUMP} --private-headers ${binaries} OUTPUT_VARIABLE headers COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL "GLIBC_[0-9.]+" versions "${headers}")
@@ -13,7 +22,6 @@ list(GET versions -1 newest)
 string(REPLACE GLIBC_ "" newest ${newest})
 file(WRITE ${FOLDER}/glibc.txt "${newest}\n")
 
-# A link counts as a copy, which some ways of moving a folder make of it.
 file(GLOB_RECURSE files ${FOLDER}/*)
 set(bytes 0)
 foreach(path IN LISTS files)
