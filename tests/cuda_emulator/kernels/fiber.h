@@ -28,7 +28,7 @@ class Fiber {
   void (*entry_)() = nullptr;
   const void* stack_ = nullptr;
   size_t stack_size_ = 0;
-  void* fake_stack_ = nullptr;  ///< AddressSanitizer's.
+  [[maybe_unused]] void* fake_stack_ = nullptr;  ///< AddressSanitizer's.
 };
 
 }  // namespace emulator
