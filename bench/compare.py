@@ -21,7 +21,7 @@ def parse_options(words: list[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(required=True, metavar="CHECK")
     for check in (speed, parity, accuracy, curves):
         command = commands.add_parser(check.__name__, help=check.__doc__, description=check.__doc__)
-        command.set_defaults(check=check)
+        command.set_defaults(check=check, keep=None)
         if check is parity:
             command.add_argument("recipe", choices=RECIPES, nargs="?", help="default: all, with their sets in --data")
         else:
@@ -38,6 +38,8 @@ def parse_options(words: list[str]) -> argparse.Namespace:
         if check is speed:
             command.add_argument("--repeats", type=int, default=3, help="turns for each side, at least 3")
             command.add_argument("--steps", type=int, help="in each turn, with the warm-up")
+        if check in (accuracy, curves):
+            command.add_argument("--keep", type=Path, metavar="DIR", help="keep the twin's runs here, and reuse them")
         if check is curves:
             command.add_argument("--steps", type=int, required=True)
             command.add_argument("--svg", type=Path, required=True, metavar="FILE", help="where the drawing goes")

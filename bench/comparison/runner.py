@@ -2,11 +2,13 @@
 
 import argparse
 import functools
+import hashlib
 import json
 import multiprocessing
 import os
 import runpy
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -31,8 +33,11 @@ class ProgramError(Exception):
 @dataclass(frozen=True)
 class Result:
     folder: Path
-    first_line: str
     peak_bytes: int
+
+    @property
+    def first_line(self) -> str:
+        return (self.folder / "stdout").read_text().partition("\n")[0]
 
     @property
     def weights_file(self) -> Path:
@@ -116,16 +121,26 @@ class Runner:
     def run(self, side: str, *flags: object, measured: bool = False) -> Result:
         """A run that is `measured` has a process that shares nothing."""
         options = self.options
-        folder = self.new_folder()
-        shared = [*self.recipe.data_flags(self.data), "--out", folder, "--device", options.device]
-        shared += ["--threads", options.threads, *self.variant.flags]
-        command = [str(word) for word in (*self.programs[side], *shared, *flags, *options.flags)]
-        status, peak_bytes = (run_afresh if measured or side == WICK else run_forked)(command, folder, options.timeout)
+        shared = [*self.recipe.data_flags(self.data), "--device", options.device, "--threads", options.threads]
+        words = [str(word) for word in (*shared, *self.variant.flags, *flags, *options.flags)]
+        if side == WICK or options.keep is None:
+            return self.run_into_new_folder(side, words, measured)
+        kept = options.keep / f"{self.name}-{hashlib.sha256(shlex.join(words).encode()).hexdigest()[:12]}"
+        if not kept.exists():
+            partial = kept.with_suffix(".partial")
+            shutil.copytree(self.run_into_new_folder(side, words, measured).folder, partial, dirs_exist_ok=True)
+            partial.rename(kept)
+        return Result(kept, peak_bytes=0)
+
+    def run_into_new_folder(self, side: str, words: Sequence[str], measured: bool) -> Result:
+        folder, timeout = self.new_folder(), self.options.timeout
+        command = [*map(str, self.programs[side]), "--out", str(folder), *words]
+        status, peak_bytes = (run_afresh if measured or side == WICK else run_forked)(command, folder, timeout)
         if status != 0:
             killed = status == -signal.SIGKILL
-            ending = f"was killed (--timeout is {options.timeout} s)" if killed else f"ended with {status}"
+            ending = f"was killed (--timeout is {timeout} s)" if killed else f"ended with {status}"
             raise ProgramError(f"{shlex.join(command)} {ending}\n{(folder / 'stderr').read_text()[-2000:]}".rstrip())
-        return Result(folder, (folder / "stdout").read_text().partition("\n")[0], peak_bytes)
+        return Result(folder, peak_bytes)
 
     def run_both(self, *flags: object) -> tuple[Result, Result]:
         return self.run(WICK, *flags), self.run(AS_WRITTEN, *flags)

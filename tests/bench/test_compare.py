@@ -30,7 +30,7 @@ class Compare(unittest.TestCase):
         lines = [json.dumps({"split": "train", "loss": loss}) for loss in losses]
         (folder / "metrics.jsonl").write_text("\n".join(lines))
         save_file({name: np.array(values) for name, values in tensors.items()}, folder / "model.safetensors")
-        return runner.Result(folder, "", 0)
+        return runner.Result(folder, 0)
 
     def test_float64_notices_each_difference(self):
         twin = self.result([2.0, 1.0], a=[3.0, 4.0], b=[0.0])
