@@ -10,6 +10,7 @@
 #include "wick/tensor/element_types.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
+#include "wick/tensor/trace.h"
 #include "wick/tensor/view.h"
 
 namespace wick {
@@ -171,6 +172,7 @@ Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Ten
   }
   if (x.numel() == 0 && !peers) return record_empty(x, options);
 
+  const trace::Span span(op);
   const DType dtype = compute_dtype(x.dtype());
   const Tensor weight = options.weight.defined() ? options.weight.to(dtype) : Tensor();
   const Tensor bias = options.bias.defined() ? options.bias.to(dtype) : Tensor();

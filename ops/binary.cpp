@@ -7,6 +7,7 @@
 #include "wick/ops/unary.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/impl.h"
+#include "wick/tensor/trace.h"
 
 namespace wick {
 namespace {
@@ -14,6 +15,7 @@ namespace {
 using autograd::Backward;
 
 Tensor compute(std::string_view name, BinaryOp op, const Operand& a, const Operand& b) {
+  const trace::Span span(name);
   DType dtype = result_type(a, b);
   if (op == BinaryOp::div && !is_floating(dtype)) dtype = DType::float32;
   Tensor out = broadcast_result(name, {a, b}, dtype);

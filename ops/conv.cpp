@@ -8,6 +8,7 @@
 #include "wick/ops/precision.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/layout.h"
+#include "wick/tensor/trace.h"
 
 namespace wick {
 namespace {
@@ -41,6 +42,15 @@ ConvShape checked_shape(const Tensor& x, const Tensor& weight, const Tensor& bia
   return {x.dim() == 4 ? x.size(0) : 1, x.size(-3), filters, groups, rows, columns};
 }
 
+trace::Span trace_pass(std::string_view name, const ConvShape& shape) {
+  return {name, [&] {
+            const auto& [batch, in, out, groups, rows, columns] = shape;
+            return fmt::format("{}x{}x{} to {}, {}x{} by {}{}", in, rows.in, columns.in, out, rows.kernel,
+                               columns.kernel, rows.stride,
+                               groups > 1 ? fmt::format(", {} groups", groups) : "");
+          }};
+}
+
 void backward(const ConvShape& shape, autograd::Backward& b) {
   const Tensor grad = gradient_before_relu(b, b.saved(2), dim_order(channels_last, 4));
   const auto& conv = kernels<ConvKernels>(grad.device());
@@ -51,12 +61,19 @@ void backward(const ConvShape& shape, autograd::Backward& b) {
     if (weight_grad.wanted() && !weight_grad.accumulate) weight_grad.tensor.zero_();
     return;
   }
-  if (weight_grad.wanted()) conv.weight_gradient(shape, grad, b.saved(0), weight_grad);
-  if (x_grad.wanted()) conv.input_gradient(shape, grad, b.saved(1), x_grad);
+  if (weight_grad.wanted()) {
+    const trace::Span span = trace_pass("conv2d weight gradient", shape);
+    conv.weight_gradient(shape, grad, b.saved(0), weight_grad);
+  }
+  if (x_grad.wanted()) {
+    const trace::Span span = trace_pass("conv2d input gradient", shape);
+    conv.input_gradient(shape, grad, b.saved(1), x_grad);
+  }
 }
 
 Tensor convolve(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias,
                 Activation activation) {
+  const trace::Span span = trace_pass("conv2d", shape);
   const Tensor images = in_format(x, channels_last);
   const Tensor filters = in_format(weight, channels_last);
   const Tensor y = allocate({shape.batch, shape.out_channels, shape.rows.out, shape.columns.out}, x.dtype(),

@@ -5,6 +5,7 @@
 #include "wick/tensor/check.h"
 #include "wick/tensor/generator.h"
 #include "wick/tensor/layout.h"
+#include "wick/tensor/trace.h"
 
 namespace wick {
 
@@ -12,6 +13,7 @@ Tensor dropout(const Tensor& x, double p, bool training) {
   check_floating("dropout", {"input", x});
   if (!(p >= 0 && p <= 1)) fail("dropout", "p is {}, but a probability from 0 to 1 is expected", p);
   if (!training || p == 0) return x;
+  const trace::Span span("dropout");
   // The mask goes by place in memory, so the order is fixed: the one that such tensors usually have anyway.
   const Shape order =
       dim_order(x.dim() == 4 ? MemoryFormat::channels_last : MemoryFormat::contiguous, x.dim());

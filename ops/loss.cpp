@@ -9,6 +9,7 @@
 #include "wick/tensor/check.h"
 #include "wick/tensor/element_types.h"
 #include "wick/tensor/layout.h"
+#include "wick/tensor/trace.h"
 #include "wick/tensor/view.h"
 
 namespace wick {
@@ -72,6 +73,7 @@ Tensor class_loss(std::string_view op, const ClassLoss& loss, const Tensor& scor
   if (autograd::is_tracked(weight))
     fail(op, "weight {} needs a gradient, but it cannot get one: detach() it", weight.shape());
 
+  const trace::Span span(op);
   const DType dtype = compute_dtype(scores.dtype());
   const Device device = scores.device();
   const int64_t rows = target.numel();

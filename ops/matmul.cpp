@@ -7,6 +7,7 @@
 #include "wick/ops/precision.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/layout.h"
+#include "wick/tensor/trace.h"
 #include "wick/tensor/view.h"
 
 namespace wick {
@@ -41,6 +42,7 @@ void multiply(const Tensor& a, const Tensor& b, const GradOut& out, const Tensor
 }
 
 Tensor product(const Tensor& a, const Tensor& b) {
+  const trace::Span span("matmul");
   Shape shape = a.shape();
   shape[a.dim() - 1] = b.size(-1);
   const Tensor y = allocate(shape, a.dtype(), a.device());
@@ -136,6 +138,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
   const Tensor offset = autocast_down(bias);
   check_same_dtype("linear", {{"input", input}, {"weight", w}, {"bias", offset}});
 
+  const trace::Span span("linear");
   const Tensor rows = as_rows(input);
   const Tensor y = allocate({rows.size(0), w.size(0)}, w.dtype(), w.device());
   const FusedRelu relu = fuse(activation, y, {rows, w, offset});

@@ -7,6 +7,7 @@
 #include "wick/ops/kernels/second_path.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/layout.h"
+#include "wick/tensor/trace.h"
 
 namespace wick {
 namespace {
@@ -37,6 +38,7 @@ PoolShape checked_windows(std::string_view op, const Tensor& x, WindowSettings s
 }
 
 Tensor max_pool(const MaxPoolKernels& kernel, const Tensor& batch, const PoolShape& shape, bool with_relu) {
+  const trace::Span span("max_pool2d");
   const Tensor x = in_format(batch, channels_last);
   const Tensor y = allocate_images(x, shape.rows.out, shape.columns.out, x.dtype());
   PoolTrace trace;
@@ -56,6 +58,7 @@ Tensor max_pool(const MaxPoolKernels& kernel, const Tensor& batch, const PoolSha
 }
 
 Tensor resample(std::string_view name, const Tensor& x, Kind kind, const Window& down, const Window& across) {
+  const trace::Span span(name);
   const ResampleAxis rows{kind, down};
   const ResampleAxis columns{kind, across};
   return on_batch(x, [&](const Tensor& batch) {

@@ -10,6 +10,7 @@
 #include "wick/ops/reshape.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/layout.h"
+#include "wick/tensor/trace.h"
 #include "wick/tensor/view.h"
 
 namespace wick {
@@ -70,6 +71,7 @@ class Fold {
 };
 
 Tensor add_up(std::string_view name, const Tensor& x, const Dims& dims, bool keepdim, bool average) {
+  const trace::Span span(name);
   const Fold fold(x, wrap_dims(name, dims, x.shape()));
   const double divisor = average ? static_cast<double>(fold.count()) : 1;
   const Tensor out = fold.allocate_result(is_floating(x.dtype()) ? x.dtype() : DType::int64);

@@ -8,6 +8,7 @@
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/layout.h"
+#include "wick/tensor/trace.h"
 
 namespace wick {
 
@@ -30,6 +31,7 @@ Tensor relu(const Tensor& x) {
   check_defined("relu", {"input", x});
   if (x.dtype() == DType::boolean) fail("relu", "input {} is bool, but a number type is expected", x.shape());
   if (!is_floating(x.dtype())) return maximum(x, 0);
+  const trace::Span span("relu");
   const Shape order = dim_order(x);
   const Tensor y = empty_like(x);
   const Tensor mask = fuse(Activation::relu, y, {x}).mask;

@@ -5,11 +5,13 @@
 #include "wick/ops/kernels/softmax.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/layout.h"
+#include "wick/tensor/trace.h"
 
 namespace wick {
 namespace {
 
 Tensor normalize(std::string_view name, bool log, const Tensor& x, int64_t dim) {
+  const trace::Span span(name);
   check_floating(name, {"input", x});
   const int64_t d = wrap_dim(name, dim, x.shape());
   const int64_t length = x.dim() == 0 || x.numel() == 0 ? 1 : x.size(d);

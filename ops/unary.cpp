@@ -7,11 +7,13 @@
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/layout.h"
+#include "wick/tensor/trace.h"
 
 namespace wick {
 namespace {
 
 Tensor apply(std::string_view name, Unary function, const Tensor& x) {
+  const trace::Span span(name);
   check_defined(name, {"input", x});
   const Tensor y = allocate_like(x, is_floating(x.dtype()) ? x.dtype() : DType::float32);
   kernels<ElementwiseKernels>(x.device()).unary(function, x, y);

@@ -3,6 +3,7 @@
 #include "wick/ops/broadcast.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/layout.h"
+#include "wick/tensor/trace.h"
 #include "wick/tensor/view.h"
 
 namespace wick {
@@ -75,7 +76,9 @@ Tensor Tensor::expand(const Shape& shape) const {
 }
 
 Tensor Tensor::to(DType dtype) const {
-  return dtype == this->dtype() ? *this : record_copy("to", copy_as(*this, dtype, device()), *this);
+  if (dtype == this->dtype()) return *this;
+  const trace::Span span("to");
+  return record_copy("to", copy_as(*this, dtype, device()), *this);
 }
 
 Tensor Tensor::to(Device device) const {

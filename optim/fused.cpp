@@ -9,6 +9,7 @@
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/modes.h"
+#include "wick/tensor/trace.h"
 
 namespace wick::optim {
 namespace {
@@ -70,6 +71,7 @@ void FusedOptimizer::add_param_group(const ParamGroup& group) {
 }
 
 void FusedOptimizer::step() {
+  const trace::Span span("optimiser");
   const NoGrad no_grad;
   // Every group is checked before any is changed.
   for (FusedGroup& group : groups_) group.prepare();

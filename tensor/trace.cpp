@@ -4,9 +4,13 @@
 #include <fmt/core.h>
 #include <sys/file.h>
 
+#include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <mutex>
+#include <utility>
+#include <vector>
 
 #include "wick/tensor/io/descriptor.h"
 
@@ -49,54 +53,96 @@ std::string append(const std::string& path, std::string events) {
 }
 
 struct Recorder {
-  /// Null without a trace. It is never destroyed, as other threads may outlive main().
-  static Recorder* get() {
-    static Recorder* const recorder = []() -> Recorder* {
+  /// It is never destroyed, as other threads may outlive main().
+  static Recorder& get() {
+    static Recorder* const recorder = [] {
       const char* path = std::getenv("WICK_TRACE");
-      if (path == nullptr || *path == 0) return nullptr;
+      if (path == nullptr || *path == 0) return new Recorder;
       std::atexit(flush);
-      return new Recorder{.path = path};
+      return new Recorder{.paths = {path}, .is_on = true};
     }();
-    return recorder;
+    return *recorder;
   }
 
   /// A trace is not worth a failed run, so this only warns.
   void write() {
     if (events.empty()) return;
-    if (const std::string problem = append(path, std::move(events)); !problem.empty())
-      std::fputs(fmt::format("wick: the trace was not written to {}: {}\n", path, problem).c_str(), stderr);
+    for (const std::string& path : paths) {
+      if (const std::string problem = append(path, events); !problem.empty())
+        std::fputs(fmt::format("wick: the trace was not written to {}: {}\n", path, problem).c_str(), stderr);
+    }
     events.clear();
   }
 
-  std::string path;
+  std::vector<std::string> paths{};
+  /// Whether there are paths, for a span to read without the mutex.
+  std::atomic<bool> is_on = false;
   std::mutex mutex{};
   std::string events{};
 };
 
+thread_local Span* innermost = nullptr;
+thread_local Totals* tallied = nullptr;
+
 }  // namespace
 
 Span::Span(std::string_view name) {
-  if (Recorder::get() == nullptr) return;
+  if (!Recorder::get().is_on.load(std::memory_order_relaxed) || name.empty()) return;
   name_ = name;
+  outer_ = std::exchange(innermost, this);
+  is_in_backward_ = outer_ != nullptr && (outer_->is_in_backward_ || outer_->name_ == "backward");
   start_ = microseconds();
 }
 
 Span::~Span() {
   if (name_.empty()) return;
   const double duration = microseconds() - start_;
-  Recorder& recorder = *Recorder::get();
+  // The steps of two runs that take turns need not end in the reverse of the order in which they began.
+  Span** link = &innermost;
+  while (*link != nullptr && *link != this) link = &(*link)->outer_;
+  if (*link == this) *link = outer_;
+  if (outer_ != nullptr) outer_->inner_microseconds_ += duration;
+  if (tallied != nullptr) {
+    Total& total = (*tallied)[{name_, detail_, is_in_backward_}];
+    ++total.calls;
+    total.microseconds += duration - inner_microseconds_;
+  }
+
+  const std::string arguments = detail_.empty() ? "" : R"(,"args":{"detail":)" + as_json(detail_) + "}";
+  Recorder& recorder = Recorder::get();
   const std::lock_guard lock(recorder.mutex);
   recorder.events +=
-      ",\n" + fmt::format(R"({{"name":{},"ph":"X","ts":{:.3f},"dur":{:.3f},"pid":{},"tid":{}}})",
-                          as_json(name_), start_, duration, getpid(), gettid());
+      ",\n" + fmt::format(R"({{"name":{},"ph":"X","ts":{:.3f},"dur":{:.3f},"pid":{},"tid":{}{}}})",
+                          as_json(name_), start_, duration, getpid(), gettid(), arguments);
   if (recorder.events.size() > most_unwritten_bytes) recorder.write();
 }
 
+Recording::Recording(std::string path) : path_(std::move(path)) {
+  Recorder& recorder = Recorder::get();
+  const std::lock_guard lock(recorder.mutex);
+  recorder.write();
+  recorder.paths.push_back(path_);
+  recorder.is_on = true;
+}
+
+Recording::~Recording() {
+  Recorder& recorder = Recorder::get();
+  const std::lock_guard lock(recorder.mutex);
+  recorder.write();
+  recorder.paths.erase(std::ranges::find(recorder.paths, path_));
+  recorder.is_on = !recorder.paths.empty();
+}
+
+Tally::Tally(Totals& totals) : totals_(&totals) { tallied = totals_; }
+
+Tally::~Tally() {
+  if (tallied == totals_) tallied = nullptr;
+}
+
 void flush() {
-  if (Recorder* recorder = Recorder::get()) {
-    const std::lock_guard lock(recorder->mutex);
-    recorder->write();
-  }
+  Recorder& recorder = Recorder::get();
+  const std::lock_guard lock(recorder.mutex);
+  recorder.write();
 }
 
 }  // namespace wick::trace

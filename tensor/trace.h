@@ -2,6 +2,10 @@
 // adds its spans to that file as it ends.
 #pragma once
 
+#include <compare>
+#include <concepts>
+#include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -11,6 +15,11 @@ namespace wick::trace {
 class Span {
  public:
   [[nodiscard]] explicit Span(std::string_view name);
+  /// `describe` tells calls apart, such as by their shapes. It is called only if there is a trace.
+  template <std::invocable Describe>
+  [[nodiscard]] Span(std::string_view name, const Describe& describe) : Span(name) {
+    if (!name_.empty()) detail_ = describe();
+  }
   ~Span();
   Span(const Span&) = delete;
   Span& operator=(const Span&) = delete;
@@ -18,7 +27,52 @@ class Span {
  private:
   /// Empty if there is no trace.
   std::string name_;
+  std::string detail_;
+  Span* outer_ = nullptr;
+  bool is_in_backward_ = false;
   double start_ = 0;
+  double inner_microseconds_ = 0;
+};
+
+/// While one lives, spans also go to the end of the trace at `path`.
+class Recording {
+ public:
+  [[nodiscard]] explicit Recording(std::string path);
+  ~Recording();
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+
+ private:
+  std::string path_;
+};
+
+struct Label {
+  std::string name;
+  std::string detail;
+  /// Whether it lay within the span "backward", where each node has the name of its op.
+  bool is_in_backward;
+
+  auto operator<=>(const Label&) const = default;
+};
+
+struct Total {
+  int64_t calls = 0;
+  /// Less that of the spans within.
+  double microseconds = 0;
+};
+
+using Totals = std::map<Label, Total>;
+
+/// While there is a trace, the spans that end on this thread are added to the `totals` of its latest Tally.
+class Tally {
+ public:
+  [[nodiscard]] explicit Tally(Totals& totals);
+  ~Tally();
+  Tally(const Tally&) = delete;
+  Tally& operator=(const Tally&) = delete;
+
+ private:
+  Totals* totals_;
 };
 
 /// Writes the spans that have ended so far.

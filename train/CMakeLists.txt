@@ -5,6 +5,7 @@ target_sources(wick PRIVATE checkpoint.cpp command_line.cpp flags.cpp foresee.cp
 target_sources(wick PRIVATE event_file.cpp summary_writer.cpp report/axis.cpp report/chart.cpp report/confusion.cpp
                             report/page.cpp report/text.cpp)
 target_link_libraries(wick PRIVATE CLI11::CLI11)
+target_sources(wick PRIVATE profile.cpp)
 
 wick_public_headers(population.h)
 target_sources(wick PRIVATE population/record.cpp population/rule.cpp population/search.cpp population/turns.cpp)

@@ -192,6 +192,7 @@ CommandLine parse_command_line(const std::string& name, int argc, const char* co
   parser.add_switch("--fix-quirks", "Do what the original script's author meant", flags.fix_quirks);
   parser.add_path("--dump-batches", "DIR", "Save every training batch, for another program to replay",
                   flags.dump_batches);
+  parser.add_switch("--profile", "Print the time by op, and write a trace for Perfetto", flags.profile);
 
   line.help = parser.parse(argc, argv);
   if (!line.help.empty()) return line;

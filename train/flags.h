@@ -56,6 +56,8 @@ struct Flags : Defaults {
   std::filesystem::path dump_batches{};
   /// The name and value of every flag, the program's own among them, for the run's record.
   std::vector<std::pair<std::string, std::string>> settings{};
+  /// Whether a Run prints its time by op, and writes a trace.
+  bool profile = false;
 
   Device device() const { return world.device(); }
   /// Of the weights and the inputs.

@@ -38,9 +38,9 @@ void apply_changes(optim::Optimizer& optimizer, const Tensor& before, const Tens
 
 std::vector<std::string> differences(const RunState& saved, const RunState& now, const dist::World& world) {
   // These change nothing in the steps, or are covered below.
-  constexpr std::array<std::string_view, 13> harmless = {
+  constexpr std::array<std::string_view, 14> harmless = {
       "--out",     "--overwrite", "--resume",  "--epochs", "--steps",    "--checkpoint-every", "--no-eval",
-      "--workers", "--timeout",   "--threads", "--nproc",  "--download", "--dump-batches"};
+      "--workers", "--timeout",   "--threads", "--nproc",  "--download", "--dump-batches",     "--profile"};
   std::vector<std::string> lines;
   if (saved.rng_states.size(0) != world.size())
     lines.push_back(fmt::format("notice: the ranks were {} and are now {}, {}", saved.rng_states.size(0),

@@ -17,6 +17,7 @@
 #include "wick/train/foresee.h"
 #include "wick/train/interrupt.h"
 #include "wick/train/out_folder.h"
+#include "wick/train/profile.h"
 #include "wick/train/report/page.h"
 #include "wick/train/resume.h"
 #include "wick/train/run_log.h"
@@ -92,6 +93,7 @@ struct Run::State {
     if (is_leader()) log.emplace(options.folder, run, last_step());
     for (const std::string& line : lines) print(line);
     if (!flags.dump_batches.empty()) std::filesystem::create_directories(flags.dump_batches);
+    if (flags.profile && is_leader()) profile.emplace(options.folder, flags.resume, flags.device());
     queue.emplace(flags.world, run.seconds);
   }
 
@@ -203,6 +205,10 @@ struct Run::State {
         phase = Phase::cut_short;
         return std::nullopt;
       }
+    }
+    if (profile) profile->begin_step();
+    const trace::Span span("wait for the loader");
+    if (position) {
       ++*position;
     } else {
       loader.set_epoch(run.epochs, batch);
@@ -239,6 +245,7 @@ struct Run::State {
   std::optional<RunLog> log;
   std::optional<StepQueue> queue;
   std::optional<InterruptWatch> watch;
+  std::optional<Profile> profile;
 
   Phase phase = Phase::outside;
   /// Batches of this epoch that have been handed out.
@@ -279,6 +286,7 @@ void Run::record_step(const Tensor& loss) {
   if (loss.numel() != 1) fail(op, "loss {} has {} elements, but must have 1", loss.shape(), loss.numel());
   state.queue->add(*std::exchange(state.under_way, std::nullopt), loss, InterruptWatch::caught() != 0);
   ++state.run.step;
+  if (state.profile) state.profile->end_step();
   state.catch_up(StepQueue::lag);
 }
 
@@ -304,6 +312,7 @@ void Run::finish() {
     save(state.model.state_dict(), folder() / weights_name);
     report::write(folder(), first_line(state.flags, state.loader.dataset()), state.run);
   }
+  if (state.profile) print(state.profile->table());
   state.flags.world.barrier();
 }
 

@@ -17,6 +17,8 @@ foreach(program bowl toy)
   add_dependencies(train_tests ${program})
 endforeach()
 set_property(SOURCE kill_test.cpp PROPERTY COMPILE_DEFINITIONS TOY_PROGRAM="$<TARGET_FILE:toy>")
+target_sources(train_tests PRIVATE profile_test.cpp)
+set_property(SOURCE profile_test.cpp PROPERTY COMPILE_DEFINITIONS TOY_PROGRAM="$<TARGET_FILE:toy>")
 target_sources(train_tests PRIVATE population_test.cpp)
 set_property(SOURCE population_test.cpp PROPERTY COMPILE_DEFINITIONS BOWL_PROGRAM="$<TARGET_FILE:bowl>")
 

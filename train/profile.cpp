@@ -1,0 +1,82 @@
+#include "wick/train/profile.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+#include <vector>
+
+namespace wick::training {
+namespace {
+
+constexpr std::string_view step_name = "step";
+
+using Rows = std::map<std::string, trace::Total>;
+
+std::string row_name(const trace::Label& label) {
+  if (label.is_in_backward) return "backward: " + label.name;
+  if (label.name == "backward") return "backward: other";
+  return label.name == step_name ? "other" : label.name;
+}
+
+void add(trace::Total& sum, const trace::Total& part) {
+  sum.calls += part.calls;
+  sum.microseconds += part.microseconds;
+}
+
+/// The longest first, with figures for one step.
+std::string lines(std::string_view heading, const Rows& rows, double steps, double all_microseconds) {
+  if (rows.empty()) return "";
+  std::vector<std::pair<std::string, trace::Total>> sorted(rows.begin(), rows.end());
+  std::ranges::stable_sort(sorted, std::greater(), [](const auto& row) { return row.second.microseconds; });
+  std::string text = fmt::format("\n{:>6} {:>10} {:>7}  {}\n", "share", "ms", "calls", heading);
+  for (const auto& [name, total] : sorted) {
+    text += fmt::format("{:5.1f}% {:10.3f} {:7.4g}  {}\n", 100 * total.microseconds / all_microseconds,
+                        total.microseconds / 1000 / steps, static_cast<double>(total.calls) / steps, name);
+  }
+  return text;
+}
+
+}  // namespace
+
+Profile::Profile(const std::filesystem::path& folder, bool resumes, Device device)
+    : path_(folder / "profile.trace.json"), device_(device), recording_(path_.string()) {
+  if (!resumes) std::filesystem::remove(path_);
+}
+
+void Profile::begin_step() {
+  // A batch that got no loss is not a step.
+  tally_.reset();
+  step_.emplace(step_name);
+  tally_.emplace(steps_ == 0 ? first_ : later_);
+}
+
+void Profile::end_step() {
+  step_.reset();
+  tally_.reset();
+  ++steps_;
+}
+
+std::string Profile::table() const {
+  if (steps_ == 0) return "profile: the run took no steps";
+  Rows by_op;
+  Rows by_shape;
+  trace::Total all;
+  for (const auto& [label, total] : steps_ > 1 ? later_ : first_) {
+    add(all, total);
+    add(by_op[row_name(label)], total);
+    if (!label.detail.empty()) add(by_shape[label.detail + ": " + label.name], total);
+  }
+  const auto steps = static_cast<double>(std::max<int64_t>(steps_ - 1, 1));
+  const std::string which =
+      steps_ > 1 ? fmt::format("the mean of {} after the first", steps) : "the only one";
+  const std::string_view caveat =
+      device_.is_cuda() ? "these are the host's times, and a captured step shows no ops when it is replayed\n"
+                        : "";
+  return fmt::format("profile: a step takes {:.3f} ms, {}\n{}{}{}\nthe trace is {}",
+                     all.microseconds / 1000 / steps, which, caveat,
+                     lines("op", by_op, steps, all.microseconds),
+                     lines("shape", by_shape, steps, all.microseconds), path_.string());
+}
+
+}  // namespace wick::training
