@@ -1,41 +1,86 @@
 // Convolution on the CPU: the choice of algorithm.
+#include <cstdlib>
+
 #include "wick/ops/cpu/conv_algorithm.h"
 #include "wick/ops/cpu/widened.h"
+#include "wick/ops/cpu/winograd.h"
+#include "wick/tensor/check.h"
 
 namespace wick {
+namespace cpu {
+namespace {
+
+bool winograd_is_wanted() {
+  const char* setting = std::getenv("WICK_CPU_WINOGRAD");
+  const std::string_view text = setting == nullptr ? "" : setting;
+  if (!text.empty() && text != "0" && text != "1") fail("WICK_CPU_WINOGRAD", "got \"{}\", but expects 0 or 1", text);
+  return text != "0";
+}
+
+/// The products along one axis that are not with padding.
+int64_t products(const Window& window) {
+  int64_t count = 0;
+  for (int64_t position = 0; position < window.out; ++position) {
+    const Span taps = window.taps_inside(position);
+    count += std::max<int64_t>(taps.end - taps.begin, 0);
+  }
+  return count;
+}
+
+/// Its products run at about two thirds of the direct ones' rate, transforms included, and transforming the
+/// filters costs as much as a few more tiles. Where the CPU multiplies bfloat16, only the direct ones gain.
+bool winograd_is_ahead(const ConvShape& shape, ConvPass pass, DType dtype) {
+  const bool gives_inputs = pass == ConvPass::input_gradient;
+  const winograd::Tiling tiling(shape.batch, gives_inputs ? shape.rows.in : shape.rows.out,
+                                gives_inputs ? shape.columns.in : shape.columns.out);
+  const int64_t cost = (tiling.count + 8) * winograd::positions * (words_for(dtype) == Words::floats ? 3 : 5);
+  return cost < 2 * shape.batch * products(shape.rows) * products(shape.columns);
+}
+
+}  // namespace
+
+const ConvAlgorithm& ConvAlgorithm::choose(const ConvShape& shape, ConvPass pass, DType dtype) {
+  static const bool has_winograd = winograd_is_wanted();
+  if (dtype == DType::float64) return im2col();
+  if (has_winograd && winograd().takes(shape, pass) && winograd_is_ahead(shape, pass, dtype)) return winograd();
+  return direct().takes(shape, pass) ? direct() : library();
+}
+
+}  // namespace cpu
+
 namespace {
 
 using cpu::ConvAlgorithm;
-using cpu::widened;
 
-template <class T>
-const ConvAlgorithm& choose(const ConvShape& shape, ConvPass pass) {
-  if (!std::is_same_v<T, float>) return ConvAlgorithm::im2col();
-  return ConvAlgorithm::direct_is_ahead(shape, pass) ? ConvAlgorithm::direct() : ConvAlgorithm::library();
+/// Calls `body(algorithm, as_taken, out)`, where `as_taken` gives an operand in the type of that `out`.
+template <class Body>
+void run(const ConvShape& shape, ConvPass pass, const GradOut& out, const Body& body) {
+  const ConvAlgorithm& algorithm = ConvAlgorithm::choose(shape, pass, out.tensor.dtype());
+  if (algorithm.takes_bfloat16()) return body(algorithm, std::identity(), out);
+  cpu::with_wide_result(out, [&]<class>(const GradOut& wide) { body(algorithm, cpu::widened, wide); });
 }
 
 struct CpuConv final : ConvKernels {
   void forward(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias,
                const FusedRelu& relu, const Tensor& y) const override {
-    cpu::with_wide_result({y}, [&]<class T>(const GradOut& out) {
-      choose<T>(shape, ConvPass::forward)
-          .forward(shape, widened(x), widened(weight), widened(bias), out.tensor);
+    run(shape, ConvPass::forward, {y}, [&](const ConvAlgorithm& algorithm, auto as_taken, const GradOut& out) {
+      algorithm.forward(shape, as_taken(x), as_taken(weight), as_taken(bias), out.tensor);
     });
     // oneDNN's own fused ReLU leaves no mask and turns NaN into 0.
     if (relu.enabled) ReluKernels::cpu().forward(y, y, relu.mask);
   }
 
   void input_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& weight,
-                      const GradOut& out) const override {
-    cpu::with_wide_result(out, [&]<class T>(const GradOut& wide) {
-      choose<T>(shape, ConvPass::input_gradient).input_gradient(shape, widened(grad), widened(weight), wide);
+                      const GradOut& result) const override {
+    run(shape, ConvPass::input_gradient, result, [&](const ConvAlgorithm& algorithm, auto as_taken, const GradOut& out) {
+      algorithm.input_gradient(shape, as_taken(grad), as_taken(weight), out);
     });
   }
 
   void weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x,
-                       const GradOut& out) const override {
-    cpu::with_wide_result(out, [&]<class T>(const GradOut& wide) {
-      choose<T>(shape, ConvPass::weight_gradient).weight_gradient(shape, widened(grad), widened(x), wide);
+                       const GradOut& result) const override {
+    run(shape, ConvPass::weight_gradient, result, [&](const ConvAlgorithm& algorithm, auto as_taken, const GradOut& out) {
+      algorithm.weight_gradient(shape, as_taken(grad), as_taken(x), out);
     });
   }
 };

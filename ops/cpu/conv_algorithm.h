@@ -5,15 +5,18 @@
 
 namespace wick::cpu {
 
-/// As ConvKernels, for float32 or float64 and without the ReLU.
+/// As ConvKernels, without the ReLU.
 struct ConvAlgorithm : KernelFamily {
-  /// Patches are copied into matrices. It takes every shape.
+  /// Patches are copied into matrices. It alone takes float64.
   static const ConvAlgorithm& im2col();
-  /// For float32: oneDNN, where the build has it and it has more than its reference kernel; else im2col.
+  /// oneDNN, where the build has it and it has more than its reference kernel; else im2col.
   static const ConvAlgorithm& library();
-  /// Wick's own, for float32 without groups. The filters must be a multiple of 16.
   static const ConvAlgorithm& direct();
-  static bool direct_is_ahead(const ConvShape& shape, ConvPass pass);
+  static const ConvAlgorithm& winograd();
+  static const ConvAlgorithm& choose(const ConvShape& shape, ConvPass pass, DType dtype);
+
+  virtual bool takes(const ConvShape& /*shape*/, ConvPass /*pass*/) const { return true; }
+  virtual bool takes_bfloat16() const { return false; }
 
   virtual void forward(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias,
                        const Tensor& y) const = 0;
@@ -22,5 +25,8 @@ struct ConvAlgorithm : KernelFamily {
   virtual void weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x,
                                const GradOut& out) const = 0;
 };
+
+/// The part of direct() that has a file of its own.
+void direct_weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x, const GradOut& out);
 
 }  // namespace wick::cpu

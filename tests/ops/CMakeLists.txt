@@ -1,9 +1,16 @@
 wick_add_tests(ops
   autocast_test.cpp batch_norm_test.cpp binary_test.cpp conv_test.cpp describe_test.cpp dropout_test.cpp
   edge_cases_test.cpp errors_test.cpp loss_test.cpp matmul_test.cpp pool_test.cpp reduce_test.cpp unary_test.cpp
-  views_test.cpp conv_direct_test.cpp)
+  views_test.cpp conv_algorithms_test.cpp)
 wick_test_gpu_targets(ops)
 wick_test_gpu_variants(ops)
 if(TARGET cuda_emulator)
   target_sources(ops_tests PRIVATE second_path_test.cpp)
 endif()
+
+# The kernels are compiled once for each instruction set.
+add_test(NAME ops.avx2 COMMAND ops_tests --gtest_brief=1 --gtest_filter=*Conv*:*Pool*:*BatchNorm*-*/cuda_*)
+add_test(NAME ops.baseline COMMAND ops_tests --gtest_brief=1 --gtest_filter=*Conv*:*Pool*:*BatchNorm*-Own*:*/cuda_*)
+foreach(isa baseline avx2)
+  set_tests_properties(ops.${isa} PROPERTIES ENVIRONMENT WICK_CPU_ISA=${isa})
+endforeach()

@@ -1,0 +1,69 @@
+// How Wick's own convolutions share out their work. It depends on sizes and the number of threads alone.
+#pragma once
+
+#include <functional>
+
+#include "wick/ops/cpu/panels.h"
+#include "wick/ops/kernels/conv.h"
+#include "wick/tensor/cpu/parallel.h"
+
+namespace wick::cpu {
+
+/// The threads that this convolution is worth.
+int64_t workers_for(const ConvShape& shape);
+
+/// Calls `body(worker, scratch)` for each worker at once. Each has `words` of scratch memory to itself.
+void for_each_worker(int64_t workers, int64_t words, const std::function<void(int64_t, float*)>& body);
+
+/// Piece `index` of `count` items cut into `pieces` of nearly one size.
+inline Span piece(int64_t count, int64_t pieces, int64_t index) {
+  return {count * index / pieces, count * (index + 1) / pieces};
+}
+
+/// Calls `body(block, is_first)` for the fewest pieces of `span` that have at most `most` items.
+template <class Body>
+void for_each_block(Span span, int64_t most, const Body& body) {
+  const int64_t blocks = ceil_div(span.end - span.begin, most);
+  for (int64_t index = 0; index < blocks; ++index) {
+    const Span block = piece(span.end - span.begin, blocks, index);
+    body(Span{span.begin + block.begin, span.begin + block.end}, index == 0);
+  }
+}
+
+/// The part of a tensor's memory that `span` is of `count`; nothing if that would crowd the cache.
+Ahead share_of(const Tensor& tensor, Span span, int64_t count);
+
+/// Workers as a grid. Those of one part take the same pixels, and those of one slice the same filters.
+struct Grid {
+  /// Parts of at least `least_items` items if possible, since each slice prepares its pixels again.
+  Grid(int64_t workers, int64_t items, int64_t least_items, int64_t most_slices);
+
+  int64_t workers() const { return parts * slices; }
+
+  int64_t parts;
+  int64_t slices;
+};
+
+/// A weight gradient that each part of the batch sums for itself, in float32.
+class PartialSums {
+ public:
+  PartialSums(const GradOut& out, int64_t parts);
+
+  float* of(int64_t part) const;
+  /// Whether the part's first terms must be added to what is there.
+  bool starts_full(int64_t part) const { return part < in_place_ && out_.accumulate; }
+  /// Adds them up, in order.
+  void finish() const;
+
+ private:
+  GradOut out_;
+  /// 1 if the first part writes straight to the result; else 0.
+  int64_t in_place_;
+  Tensor others_;
+};
+
+/// Packs one tap's filters, from `first_column` on. Columns are filters and the sum runs over channels or,
+/// for the input gradient, the other way round.
+void pack_tap(const Tensor& weight, ConvPass pass, int64_t tap, int64_t first_column, const Panels& to);
+
+}  // namespace wick::cpu

@@ -1,0 +1,201 @@
+#include "wick/ops/cpu/panel_product.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#include "wick/ops/cpu/simd.h"
+#include "wick/tensor/check.h"
+
+namespace wick::cpu {
+namespace {
+
+/// With two vectors to a row, the sums take 12 of AVX2's 16 registers; with four, 24 of AVX-512's 32.
+constexpr int64_t most_rows = 6;
+
+/// The next tile, and the next addresses to fetch, which move on by `steps` with each line.
+struct Progress {
+  int64_t row = 0;
+  int64_t panel = 0;
+  std::array<uintptr_t, 2> ahead{};
+  std::array<int64_t, 2> steps{};
+};
+
+template <class S>
+struct FloatWords : S {
+  using Word = float;
+
+  [[gnu::always_inline]] static void multiply_add(typename S::Floats& sum, Word a,
+                                                  const typename S::Floats& b) {
+    sum += a * b;
+  }
+};
+
+template <class W, int64_t rows, int64_t vectors, class T>
+[[gnu::always_inline]] inline void multiply_tile(const PanelProduct& product, Progress& progress) {
+  using Floats = typename W::Floats;
+  constexpr int64_t width = vectors * W::lanes;
+  const int64_t panel = progress.panel;
+  T* const c = static_cast<T*>(product.c) + panel * width;
+  const int64_t* const c_rows = product.c_rows + progress.row;
+  const int64_t* const a_rows = product.a_rows.data() + progress.row;
+
+  Floats sums[rows][vectors];
+#pragma GCC unroll 4
+  for (int64_t v = 0; v < vectors; ++v) {
+    Floats start{};
+    if (product.bias != nullptr) W::load(start, product.bias + panel * width + v * W::lanes);
+#pragma GCC unroll 6
+    for (int64_t i = 0; i < rows; ++i) {
+      sums[i][v] = start;
+      if (v * W::lanes * sizeof(T) % 64 == 0) __builtin_prefetch(c + c_rows[i] + v * W::lanes, 1);
+    }
+  }
+
+  const int64_t step = product.a_step;
+  std::array<uintptr_t, 2> ahead = progress.ahead;
+  for (const Stretch& stretch : product.stretches) {
+    const typename W::Word* a[rows];
+#pragma GCC unroll 6
+    for (int64_t i = 0; i < rows; ++i)
+      a[i] = static_cast<const typename W::Word*>(product.a) + (a_rows[i] + stretch.a);
+    const float* b = product.b + panel * product.panel_stride + stretch.b * width;
+    const float* const end = b + stretch.depth * width;
+    for (int64_t k = 0; b != end; b += width, k += step) {
+#pragma GCC unroll 2
+      for (size_t i = 0; i < ahead.size(); ++i) {
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead[i]), 0, 2);
+        ahead[i] += progress.steps[i];
+      }
+      Floats line[vectors];
+#pragma GCC unroll 4
+      for (int64_t v = 0; v < vectors; ++v) W::load(line[v], b + v * W::lanes);
+#pragma GCC unroll 6
+      for (int64_t i = 0; i < rows; ++i) {
+        typename W::Word word;
+        std::memcpy(&word, a[i] + k, sizeof word);
+#pragma GCC unroll 4
+        for (int64_t v = 0; v < vectors; ++v) W::multiply_add(sums[i][v], word, line[v]);
+      }
+    }
+  }
+
+  progress.ahead = ahead;
+  const bool accumulate = product.accumulate;
+#pragma GCC unroll 6
+  for (int64_t i = 0; i < rows; ++i) {
+    T* const row = c + c_rows[i];
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < vectors; ++v) {
+      if (accumulate) {
+        Floats old;
+        W::load(old, row + v * W::lanes);
+        sums[i][v] += old;
+      }
+      W::store(row + v * W::lanes, sums[i][v]);
+    }
+  }
+}
+
+using TileKernel = void (*)(const PanelProduct&, Progress&);
+
+#ifdef __x86_64__
+// Each tile is a function of its own, so that the compiler has all the registers for it.
+template <int64_t rows, int64_t vectors, class T>
+struct Avx2 {
+  [[gnu::target("avx2,fma")]] static void tile(const PanelProduct& product, Progress& progress) {
+    multiply_tile<FloatWords<Simd<8>>, rows, vectors, T>(product, progress);
+  }
+};
+
+template <int64_t rows, int64_t vectors, class T>
+struct Avx512 {
+  [[gnu::target("fma,avx512f,avx512bw")]] static void tile(const PanelProduct& product, Progress& progress) {
+    multiply_tile<FloatWords<Simd<16>>, rows, vectors, T>(product, progress);
+  }
+};
+
+struct PairWords : Simd<16> {
+  using Word = int32_t;
+  using Simd<16>::store;
+
+  [[gnu::target("avx512f,avx512bf16")]] static void multiply_add(Floats& sum, Word a, const Floats& b) {
+    sum = _mm512_dpbf16_ps(sum, reinterpret_cast<__m512bh>(b), reinterpret_cast<__m512bh>(_mm512_set1_epi32(a)));
+  }
+
+  [[gnu::target("avx512f,avx512bf16")]] static void store(BFloat16* to, const Floats& from) {
+    *reinterpret_cast<Halves*>(to) = reinterpret_cast<Halves>(_mm512_cvtneps_pbh(from));
+  }
+};
+
+template <int64_t rows, int64_t vectors, class T>
+struct Avx512Pairs {
+  [[gnu::flatten, gnu::target("fma,avx512f,avx512bw,avx512bf16")]] static void tile(const PanelProduct& product, Progress& progress) {
+    multiply_tile<PairWords, rows, vectors, T>(product, progress);
+  }
+};
+
+/// By the number of rows, less one.
+template <template <int64_t, int64_t, class> class Kernel, int64_t vectors>
+const TileKernel* tile_kernels(DType c_dtype) {
+  const auto table = []<class T>(T) -> const TileKernel* {
+    static constexpr TileKernel kernels[most_rows] = {Kernel<1, vectors, T>::tile, Kernel<2, vectors, T>::tile,
+                                                      Kernel<3, vectors, T>::tile, Kernel<4, vectors, T>::tile,
+                                                      Kernel<5, vectors, T>::tile, Kernel<6, vectors, T>::tile};
+    return kernels;
+  };
+  return c_dtype == DType::float32 ? table(float()) : table(BFloat16());
+}
+
+const TileKernel* tile_kernels(const PanelProduct& product) {
+  const DType dtype = product.c_dtype;
+  const bool is_wide = product.width == 64;
+  if (product.words == Words::bfloat16_pairs)
+    return is_wide ? tile_kernels<Avx512Pairs, 4>(dtype) : tile_kernels<Avx512Pairs, 2>(dtype);
+  if (isa() == Isa::avx512) return is_wide ? tile_kernels<Avx512, 4>(dtype) : tile_kernels<Avx512, 2>(dtype);
+  return tile_kernels<Avx2, 2>(dtype);
+}
+#else
+const TileKernel* tile_kernels(const PanelProduct& /*product*/) { fail("multiply", "this CPU has no panels"); }
+#endif
+
+}  // namespace
+
+Words words_for([[maybe_unused]] DType dtype) {
+#ifdef __x86_64__
+  if (dtype == DType::bfloat16 && isa() == Isa::avx512 && __builtin_cpu_supports("avx512bf16"))
+    return Words::bfloat16_pairs;
+#endif
+  return Words::floats;
+}
+
+int64_t panel_width(int64_t columns) {
+  if (isa() == Isa::baseline) return 0;
+  if (isa() == Isa::avx512 && columns % 64 == 0) return 64;
+  return columns % (2 * simd_lanes()) == 0 ? 2 * simd_lanes() : 0;
+}
+
+void multiply(const PanelProduct& product) {
+  const int64_t rows = std::ssize(product.a_rows);
+  if (rows == 0 || (product.stretches.empty() && product.accumulate && product.bias == nullptr)) return;
+  const TileKernel* const kernels = tile_kernels(product);
+  // Tiles of nearly one height, since a low one has too few sums to hide the latency of adding.
+  const int64_t tiles = ceil_div(rows, most_rows);
+  const int64_t low = rows / tiles;
+  int64_t lines = 0;
+  for (const Stretch& stretch : product.stretches) lines += stretch.depth * tiles * product.panels;
+  Progress progress;
+  for (size_t i = 0; i < product.ahead.size(); ++i) {
+    // An address that is not mapped would cost a walk of the page tables each time.
+    const Ahead ahead = product.ahead[i].bytes > 0 ? product.ahead[i] : Ahead(&progress, 0);
+    progress.ahead[i] = ahead.address;
+    progress.steps[i] = std::min<int64_t>(ceil_div(ahead.bytes, std::max<int64_t>(lines, 1)), 64);
+  }
+  for (int64_t tile = 0, high_tiles = rows % tiles; tile < tiles; ++tile) {
+    const int64_t height = tile < high_tiles ? low + 1 : low;
+    for (progress.panel = 0; progress.panel < product.panels; ++progress.panel) kernels[height - 1](product, progress);
+    progress.row += height;
+  }
+}
+
+}  // namespace wick::cpu

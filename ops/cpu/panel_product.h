@@ -1,0 +1,88 @@
+// The matrix product under Wick's own convolutions. Its left side is read where it lies, through tables of
+// offsets; its right side is packed in panels (see panels.h).
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "wick/tensor/dtype.h"
+
+namespace wick::cpu {
+
+/// What the 32-bit words of both sides hold. A pair is two neighbours along the sum.
+enum class Words : uint8_t { floats, bfloat16_pairs };
+
+/// Pairs for bfloat16 on a CPU that multiplies them; else floats.
+Words words_for(DType dtype);
+
+/// The widest panel that divides `columns`, or 0 if none does or the CPU lacks AVX2.
+int64_t panel_width(int64_t columns);
+
+/// A stretch of the sum: `depth` words from offset `a` of each row, times as many lines from line `b`.
+struct Stretch {
+  int64_t a;
+  int64_t b;
+  int64_t depth;
+};
+
+/// Extends the last stretch if `next` carries on from it, in steps of `a_step`.
+template <class Stretches>
+void append(Stretches& stretches, const Stretch& next, int64_t a_step) {
+  if (!stretches.empty()) {
+    Stretch& last = stretches.back();
+    if (last.a + last.depth * a_step == next.a && last.b + last.depth == next.b) {
+      last.depth += next.depth;
+      return;
+    }
+  }
+  stretches.push_back(next);
+}
+
+/// Memory that later work needs. A product fetches it bit by bit, which hides the wait behind its arithmetic.
+/// It need not be valid.
+struct Ahead {
+  Ahead() = default;
+  template <class T>
+  Ahead(const T* data, int64_t count) : address(reinterpret_cast<uintptr_t>(data)), bytes(count * sizeof(T)) {}
+
+  Ahead piece(int64_t pieces, int64_t index) const {
+    Ahead result = *this;
+    result.bytes /= pieces;
+    result.address += index * result.bytes;
+    return result;
+  }
+
+  uintptr_t address = 0;
+  int64_t bytes = 0;
+};
+
+/// c = a b + bias, or that added to c.
+struct PanelProduct {
+  Words words = Words::floats;
+  std::span<const Stretch> stretches{};
+
+  const void* a = nullptr;
+  /// Where each row starts, in words.
+  std::span<const int64_t> a_rows{};
+  int64_t a_step = 1;
+
+  /// Each panel is lines of `width` words.
+  const float* b = nullptr;
+  int64_t width = 0;
+  int64_t panels = 1;
+  int64_t panel_stride = 0;
+
+  void* c = nullptr;
+  /// Where each row starts, in elements.
+  const int64_t* c_rows = nullptr;
+  DType c_dtype = DType::float32;
+  const float* bias = nullptr;
+  bool accumulate = false;
+
+  std::array<Ahead, 2> ahead{};
+};
+
+/// On the calling thread.
+void multiply(const PanelProduct& product);
+
+}  // namespace wick::cpu

@@ -1,0 +1,70 @@
+// Vectors of floats in the width of this CPU's registers, for kernels that must keep values in them.
+#pragma once
+
+#include "wick/tensor/cpu/parallel.h"
+#include "wick/tensor/element_types.h"
+
+namespace wick::cpu {
+
+template <class T, int64_t count>
+struct VectorOf {
+  // GCC drops a dependent vector_size from a `using`.
+  typedef T Type __attribute__((vector_size(sizeof(T) * count)));
+  typedef T InMemory __attribute__((vector_size(sizeof(T) * count), aligned(2), may_alias));
+};
+
+/// Functions that take its vectors must be always_inline, so that they get their caller's instructions.
+template <int64_t count>
+struct Simd {
+  static constexpr int64_t lanes = count;
+  using Floats = typename VectorOf<float, count>::Type;
+  using Integers = typename VectorOf<int32_t, count>::Type;
+  using Bits = typename VectorOf<uint32_t, count>::Type;
+  using StoredFloats = typename VectorOf<float, count>::InMemory;
+  using Halves = typename VectorOf<uint16_t, count>::InMemory;
+
+  [[gnu::always_inline]] static void load(Floats& to, const float* from) {
+    to = *reinterpret_cast<const StoredFloats*>(from);
+  }
+
+  [[gnu::always_inline]] static void load(Floats& to, const BFloat16* from) {
+    to = reinterpret_cast<Floats>(__builtin_convertvector(*reinterpret_cast<const Halves*>(from), Bits) << 16);
+  }
+
+  [[gnu::always_inline]] static void store(float* to, const Floats& from) {
+    *reinterpret_cast<StoredFloats*>(to) = from;
+  }
+
+  /// Rounds as BFloat16 does. It has no comparison, which GCC would take apart before it is inlined.
+  [[gnu::always_inline]] static void store(BFloat16* to, const Floats& from) {
+    const Bits bits = reinterpret_cast<Bits>(from);
+    const Bits is_nan = reinterpret_cast<Bits>(reinterpret_cast<Integers>(0x7f800000 - (bits & 0x7fffffff)) >> 31);
+    const Bits rounded = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+    *reinterpret_cast<Halves*>(to) = __builtin_convertvector((rounded & ~is_nan) | (is_nan & 0x7fc0), Halves);
+  }
+
+  template <class T>
+  [[gnu::always_inline]] static void store_or_add(T* to, const Floats& from, bool add) {
+    if (!add) return store(to, from);
+    Floats old;
+    load(old, to);
+    store(to, old + from);
+  }
+};
+
+inline int64_t simd_lanes() {
+  if (isa() == Isa::avx512) return 16;
+  return isa() == Isa::avx2 ? 8 : 4;
+}
+
+/// Runs `body(Simd<simd_lanes()>())`, compiled for isa().
+template <class Body>
+void with_simd(const Body& body) {
+#ifdef __x86_64__
+  if (isa() == Isa::avx512) return run_avx512([=] { body(Simd<16>()); });
+  if (isa() == Isa::avx2) return run_avx2([=] { body(Simd<8>()); });
+#endif
+  run_baseline([=] { body(Simd<4>()); });
+}
+
+}  // namespace wick::cpu

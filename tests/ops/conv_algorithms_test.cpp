@@ -1,0 +1,131 @@
+// Wick's own convolutions against the patch matrix in float64, which the fixtures hold to PyTorch.
+#include <gtest/gtest.h>
+#include <wick/wick.h>
+
+#include <random>
+
+#include "tests/support/suite.h"
+#include "wick/ops/cpu/conv_algorithm.h"
+#include "wick/ops/image.h"
+#include "wick/tensor/cpu/parallel.h"
+
+namespace wick::test {
+namespace {
+
+using cpu::ConvAlgorithm;
+
+struct Problem {
+  Shape x;
+  Shape weight;
+  Size2d stride = 1;
+  Size2d padding = 1;
+  Size2d dilation = 1;
+};
+
+ConvShape shape_of(const Problem& problem) {
+  const auto [rows, columns] =
+      slide("conv2d", empty(problem.x),
+            {{problem.weight[2], problem.weight[3]}, problem.stride, problem.padding, problem.dilation});
+  return {problem.x[0], problem.x[1], problem.weight[0], 1, rows, columns};
+}
+
+/// Checks each pass that `algorithm` takes, and returns how many those were. `trial` varies the type, the
+/// threads, the bias and whether gradients are added to.
+int check(const ConvAlgorithm& algorithm, const Problem& problem, int trial) {
+  const DType dtype = trial % 5 < 3 ? DType::float32 : DType::bfloat16;
+  const Threads threads(1 + trial % 3);
+  const bool accumulate = trial % 4 < 2;
+  SCOPED_TRACE(testing::Message() << "trial " << trial << ": " << problem.x << " by " << problem.weight);
+  const auto values = [&](const Shape& shape) {
+    return randn(shape).to(dtype).contiguous(shape.size() == 4 ? MemoryFormat::channels_last : MemoryFormat::contiguous);
+  };
+  const auto exact = [](const Tensor& x) { return x.defined() ? x.to(DType::float64) : x; };
+  const ConvAlgorithm& plain = ConvAlgorithm::im2col();
+  const ConvShape shape = shape_of(problem);
+  manual_seed(trial);
+  const Tensor x = values(problem.x);
+  const Tensor weight = values(problem.weight);
+  const Tensor bias = trial % 2 == 0 ? values({shape.out_channels}) : Tensor();
+  const Tensor grad = values({shape.batch, shape.out_channels, shape.rows.out, shape.columns.out});
+
+  int checked = 0;
+  const auto compare = [&](ConvPass pass, const Tensor& start, const auto& run) {
+    if (!algorithm.takes(shape, pass)) return;
+    SCOPED_TRACE(testing::Message() << "pass " << static_cast<int>(pass));
+    const GradOut actual{start.clone(), accumulate};
+    const GradOut expected{exact(start), accumulate};
+    run(algorithm, std::identity(), actual);
+    run(plain, exact, expected);
+    expect_close(actual.tensor, expected.tensor);
+    ++checked;
+  };
+  compare(ConvPass::forward, grad, [&](const ConvAlgorithm& way, auto as, const GradOut& out) {
+    way.forward(shape, as(x), as(weight), as(bias), out.tensor);
+  });
+  compare(ConvPass::input_gradient, x, [&](const ConvAlgorithm& way, auto as, const GradOut& out) {
+    way.input_gradient(shape, as(grad), as(weight), out);
+  });
+  compare(ConvPass::weight_gradient, weight, [&](const ConvAlgorithm& way, auto as, const GradOut& out) {
+    way.weight_gradient(shape, as(grad), as(x), out);
+  });
+  return checked;
+}
+
+class OwnConvolution : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (cpu::isa() == cpu::Isa::baseline) GTEST_SKIP() << "Wick's own convolutions need AVX2";
+  }
+
+  int64_t up_to(int64_t most) { return 1 + static_cast<int64_t>(random_() % most); }
+
+ private:
+  std::mt19937 random_{1};
+};
+
+TEST_F(OwnConvolution, DirectAgreesWithThePatchMatrix) {
+  for (int trial = 0; trial < 120; ++trial) {
+    const bool is_thin = trial % 7 < 2;
+    const int64_t channels = is_thin ? up_to(20) : 32 * up_to(3);
+    const Problem problem{{up_to(5), channels, 6 + up_to(8), 6 + up_to(8)},
+                          {32 * up_to(3), channels, up_to(4), up_to(4)},
+                          {up_to(2), up_to(3)},
+                          {up_to(3) - 1, up_to(4) - 1},
+                          {up_to(2), up_to(2)}};
+    EXPECT_GE(check(ConvAlgorithm::direct(), problem, trial), is_thin ? 2 : 3);
+  }
+}
+
+TEST_F(OwnConvolution, DirectStepsOverThePaddingOfSmallMaps) {
+  for (int trial = 0; trial < 30; ++trial) {
+    const Problem problem{{up_to(150), 32, up_to(4), up_to(4)}, {64, 32, 3, 3}, up_to(2), up_to(3)};
+    EXPECT_EQ(check(ConvAlgorithm::direct(), problem, trial), 3);
+  }
+}
+
+TEST_F(OwnConvolution, WinogradAgreesWithThePatchMatrix) {
+  for (int trial = 0; trial < 60; ++trial) {
+    const int64_t channels = 32 * up_to(3);
+    const Problem problem{{up_to(5), channels, 2 + up_to(14), 2 + up_to(14)},
+                          {32 * up_to(3), channels, 3, 3},
+                          1,
+                          {up_to(3) - 1, up_to(4) - 1}};
+    EXPECT_EQ(check(ConvAlgorithm::winograd(), problem, trial), 3);
+  }
+}
+
+TEST_F(OwnConvolution, WorkOfSeveralBlocksIsJoined) {
+  // Many pixels; many channels; and one wide line.
+  const Problem problems[] = {
+      {{5, 32, 38, 34}, {32, 32, 3, 3}}, {{2, 288, 5, 6}, {192, 288, 3, 3}}, {{1, 32, 2, 300}, {32, 32, 3, 3}}};
+  for (const Problem& problem : problems) {
+    for (const int trial : {0, 2, 4, 7}) {
+      EXPECT_EQ(check(ConvAlgorithm::direct(), problem, trial), 3);
+      EXPECT_EQ(check(ConvAlgorithm::winograd(), problem, trial), 3);
+    }
+  }
+  EXPECT_EQ(check(ConvAlgorithm::direct(), {{2, 3, 9, 300}, {64, 3, 7, 7}, 2, 3}, 1), 2);
+}
+
+}  // namespace
+}  // namespace wick::test
