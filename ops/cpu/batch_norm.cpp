@@ -6,6 +6,7 @@
 
 #include "wick/ops/cpu/channels.h"
 #include "wick/ops/cpu/mask.h"
+#include "wick/ops/cpu/prefetch.h"
 
 namespace wick {
 namespace {
@@ -63,6 +64,7 @@ void find_statistics(const Tensor& input, const Tensor& mean_out, const Tensor& 
   const std::vector<C> pilot = pilot_means(x, rows, channels);
   const auto add = [x, channels, centres = pilot.data()](int64_t begin, int64_t count,
                                                          std::array<C*, 2> sums) {
+    cpu::prefetch(x + begin, count * sizeof(T));
     const C* centre = centres + begin % channels;
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) {
@@ -139,7 +141,9 @@ std::vector<double> sum_gradients(const Tensor& gradient, const MaskWords* mask,
   const auto add = [=, grad = elements<T>(gradient), channels = norm.count, centres = means.data()](
                        int64_t begin, int64_t count, std::array<C*, 2> sums) {
     alignas(64) std::array<T, mask_block> buffer;
+    cpu::prefetch(x + begin, count * sizeof(T));
     const T* g = masked(grad, mask, begin, count, buffer.data());
+    cpu::prefetch(grad + begin, count * sizeof(T));
     const C* mean = centres + begin % channels;
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) {
@@ -168,8 +172,10 @@ void map_gradient(const Tensor& gradient, const MaskWords* mask, const T* x, con
   const auto block = [=, grad = elements<T>(gradient), mean = means.data(), scale = scales.data(),
                       offset = offsets.data(), slope = slopes.data()](int64_t begin, int64_t count) {
     alignas(64) std::array<T, mask_block> buffer;
+    if (x != nullptr) cpu::prefetch(x + begin, count * sizeof(T));
     const T* g =
         masked(grad, mask, begin, count, residual_grad == nullptr ? buffer.data() : residual_grad + begin);
+    cpu::prefetch(grad + begin, count * sizeof(T));
     if (x_grad == nullptr) return;
     const int64_t c = begin % channels;
     if (x == nullptr) {

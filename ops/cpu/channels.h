@@ -33,7 +33,8 @@ std::vector<Total> sum_channels(int64_t total, int64_t channels, const Add& add)
 
   parallel_for(chunks, chunk, [&](int64_t first, int64_t last) {
     std::vector<T> scratch(N * width);
-    for (int64_t index = first; index < last; ++index) {
+    // From the end, which whoever wrote it left in the cache, to the start, where the next pass begins.
+    for (int64_t index = last - 1; index >= first; --index) {
       std::ranges::fill(scratch, T{});
       vectorized([=, running = scratch.data(), out = partial.data() + index * results] {
         const int64_t end = std::min(total, (index + 1) * chunk);

@@ -13,7 +13,8 @@ namespace {
 bool winograd_is_wanted() {
   const char* setting = std::getenv("WICK_CPU_WINOGRAD");
   const std::string_view text = setting == nullptr ? "" : setting;
-  if (!text.empty() && text != "0" && text != "1") fail("WICK_CPU_WINOGRAD", "got \"{}\", but expects 0 or 1", text);
+  if (!text.empty() && text != "0" && text != "1")
+    fail("WICK_CPU_WINOGRAD", "got \"{}\", but expects 0 or 1", text);
   return text != "0";
 }
 
@@ -42,7 +43,8 @@ bool winograd_is_ahead(const ConvShape& shape, ConvPass pass, DType dtype) {
 const ConvAlgorithm& ConvAlgorithm::choose(const ConvShape& shape, ConvPass pass, DType dtype) {
   static const bool has_winograd = winograd_is_wanted();
   if (dtype == DType::float64) return im2col();
-  if (has_winograd && winograd().takes(shape, pass) && winograd_is_ahead(shape, pass, dtype)) return winograd();
+  if (has_winograd && winograd().takes(shape, pass) && winograd_is_ahead(shape, pass, dtype))
+    return winograd();
   return direct().takes(shape, pass) ? direct() : library();
 }
 
@@ -63,25 +65,28 @@ void run(const ConvShape& shape, ConvPass pass, const GradOut& out, const Body& 
 struct CpuConv final : ConvKernels {
   void forward(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias,
                const FusedRelu& relu, const Tensor& y) const override {
-    run(shape, ConvPass::forward, {y}, [&](const ConvAlgorithm& algorithm, auto as_taken, const GradOut& out) {
-      algorithm.forward(shape, as_taken(x), as_taken(weight), as_taken(bias), out.tensor);
-    });
+    run(shape, ConvPass::forward, {y},
+        [&](const ConvAlgorithm& algorithm, auto as_taken, const GradOut& out) {
+          algorithm.forward(shape, as_taken(x), as_taken(weight), as_taken(bias), out.tensor);
+        });
     // oneDNN's own fused ReLU leaves no mask and turns NaN into 0.
     if (relu.enabled) ReluKernels::cpu().forward(y, y, relu.mask);
   }
 
   void input_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& weight,
                       const GradOut& result) const override {
-    run(shape, ConvPass::input_gradient, result, [&](const ConvAlgorithm& algorithm, auto as_taken, const GradOut& out) {
-      algorithm.input_gradient(shape, as_taken(grad), as_taken(weight), out);
-    });
+    run(shape, ConvPass::input_gradient, result,
+        [&](const ConvAlgorithm& algorithm, auto as_taken, const GradOut& out) {
+          algorithm.input_gradient(shape, as_taken(grad), as_taken(weight), out);
+        });
   }
 
   void weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x,
                        const GradOut& result) const override {
-    run(shape, ConvPass::weight_gradient, result, [&](const ConvAlgorithm& algorithm, auto as_taken, const GradOut& out) {
-      algorithm.weight_gradient(shape, as_taken(grad), as_taken(x), out);
-    });
+    run(shape, ConvPass::weight_gradient, result,
+        [&](const ConvAlgorithm& algorithm, auto as_taken, const GradOut& out) {
+          algorithm.weight_gradient(shape, as_taken(grad), as_taken(x), out);
+        });
   }
 };
 

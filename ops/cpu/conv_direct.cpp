@@ -72,8 +72,8 @@ Ahead coming(const Tensor& tensor, const std::vector<int64_t>& offsets, int64_t 
 
 class Gather {
  public:
-  Gather(const ConvShape& shape, ConvPass pass, const Tensor& source, const Tensor& weight, const Tensor& bias,
-         const GradOut& out)
+  Gather(const ConvShape& shape, ConvPass pass, const Tensor& source, const Tensor& weight,
+         const Tensor& bias, const GradOut& out)
       : pass_(pass),
         rows_(shape.rows, pass),
         columns_(shape.columns, pass),
@@ -86,7 +86,9 @@ class Gather {
         channels_(out.tensor.size(1)),
         width_(panel_width(channels_)),
         workers_(workers_for(shape)),
-        new_pixels_(pass == ConvPass::forward ? std::min(shape.rows.kernel, shape.rows.stride) * std::min(shape.columns.kernel, shape.columns.stride) : 1) {
+        new_pixels_(pass == ConvPass::forward ? std::min(shape.rows.kernel, shape.rows.stride) *
+                                                    std::min(shape.columns.kernel, shape.columns.stride)
+                                              : 1) {
     for (int64_t r = 0; r < shape.rows.kernel; ++r) {
       for (int64_t s = 0; s < shape.columns.kernel; ++s) {
         if (rows_.is_used[r] && columns_.is_used[s]) taps_.push_back(r * shape.columns.kernel + s);
@@ -98,7 +100,8 @@ class Gather {
         for (const auto& [r, below] : down) {
           for (const auto& [s, beside] : across) {
             const int64_t slot = std::ranges::find(taps_, r * shape.columns.kernel + s) - taps_.begin();
-            append(region.stretches, {(below * columns_.sources + beside) * depth_, slot * depth_, depth_}, 1);
+            append(region.stretches, {(below * columns_.sources + beside) * depth_, slot * depth_, depth_},
+                   1);
           }
         }
       }
@@ -164,7 +167,8 @@ class Gather {
               .bias = bias_.defined() ? elements<float>(bias_) + column : nullptr,
               .accumulate = out_.accumulate,
               .ahead = {coming(source_, region.sources, sizeof(float), new_pixels_),
-                        coming(out_.tensor, region.targets, element_size(dtype), filters.count * width_ == channels_ ? 1 : 0)}});
+                        coming(out_.tensor, region.targets, element_size(dtype),
+                               filters.count * width_ == channels_ ? 1 : 0)}});
   }
 
   ConvPass pass_;

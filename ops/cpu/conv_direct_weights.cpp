@@ -143,7 +143,8 @@ void pad_image(const ConvShape& shape, const float* image, float* padded) {
   const int64_t inside = shape.columns.in * shape.in_channels;
   const int64_t margin = shape.columns.padding * shape.in_channels;
   for (int64_t row = 0; row < shape.rows.in; ++row)
-    std::copy_n(image + row * inside, inside, padded + (row + shape.rows.padding) * (inside + 2 * margin) + margin);
+    std::copy_n(image + row * inside, inside,
+                padded + (row + shape.rows.padding) * (inside + 2 * margin) + margin);
 }
 
 /// For channels that fill no panel, as in a first layer. Rows are the elements of a filter, read from the
@@ -183,7 +184,8 @@ void sum_thin(const ConvShape& shape, const Tensor& grad, const Tensor& input, c
         pad_image(shape, elements<float>(x) + line / shape.rows.out * (x.numel() / shape.batch), padded);
       stretches.clear();
       for (int64_t i = 0; i < std::min({block, own.end - line, shape.rows.out - row}); ++i)
-        stretches.push_back({(row + i) * shape.rows.stride * padded_line, i * shape.columns.out, shape.columns.out});
+        stretches.push_back(
+            {(row + i) * shape.rows.stride * padded_line, i * shape.columns.out, shape.columns.out});
       pack_rows(grad, std::span(pixels).first(stretches.size() * shape.columns.out),
                 line * shape.columns.out * shape.out_channels, right);
       multiply({.stretches = stretches,

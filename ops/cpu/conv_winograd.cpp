@@ -27,8 +27,8 @@ int64_t words_in(const Transformed& layout) { return layout.panels.count * layou
 /// each block of tiles: kept whole they would be four times the size, and come from memory.
 class TileProducts {
  public:
-  TileProducts(const ConvShape& shape, ConvPass pass, const Tensor& source, const Tensor& weight, const Tensor& bias,
-               const GradOut& out)
+  TileProducts(const ConvShape& shape, ConvPass pass, const Tensor& source, const Tensor& weight,
+               const Tensor& bias, const GradOut& out)
       : source_(source),
         bias_(widened(bias)),
         out_(out),
@@ -61,14 +61,15 @@ class TileProducts {
                          lay_out(1, block_tiles, width_, scratch + tile_words),
                          lay_out(1, depth_, width_, scratch + tile_words + sum_words)};
       const Span slice = piece(panels_, grid_.slices, worker % grid_.slices);
-      for_each_block(piece(tiling_.count, grid_.parts, worker / grid_.slices), block_tiles, [&](Span block, bool) {
-        transform_inputs({source_, tiling_, block, 0, top_, left_}, room.tiles);
-        for (int64_t panel = slice.begin; panel < slice.end; ++panel) {
-          for (int64_t step = 0; step < steps_; ++step) add_products(room, block, panel, step);
-          const float* const bias = bias_.defined() ? elements<float>(bias_) + panel * width_ : nullptr;
-          write_results(room.sums, bias, out_.accumulate, {out_.tensor, tiling_, block, panel * width_});
-        }
-      });
+      for_each_block(
+          piece(tiling_.count, grid_.parts, worker / grid_.slices), block_tiles, [&](Span block, bool) {
+            transform_inputs({source_, tiling_, block, 0, top_, left_}, room.tiles);
+            for (int64_t panel = slice.begin; panel < slice.end; ++panel) {
+              for (int64_t step = 0; step < steps_; ++step) add_products(room, block, panel, step);
+              const float* const bias = bias_.defined() ? elements<float>(bias_) + panel * width_ : nullptr;
+              write_results(room.sums, bias, out_.accumulate, {out_.tensor, tiling_, block, panel * width_});
+            }
+          });
     });
   }
 
@@ -96,7 +97,8 @@ class TileProducts {
     const int64_t count = block.end - block.begin;
     const Stretch whole{0, 0, depth_};
     const float* const filters = filters_of(panel, step);
-    const float* const next_filters = filters_of((panel + (step + 1) / steps_) % panels_, (step + 1) % steps_);
+    const float* const next_filters =
+        filters_of((panel + (step + 1) / steps_) % panels_, (step + 1) % steps_);
     const Ahead next_pixels = share_of(source_, {block.end, block.end + count}, tiling_.count);
     // A few filters stay in the cache, and so leave room to fetch the next block.
     const bool filters_stay = panels_ * steps_ <= 2;
@@ -159,7 +161,8 @@ void sum_weight_gradient(const ConvShape& shape, const Tensor& grad, const Tenso
   const auto add_block = [&](Span group, Span block, float* scratch, float* total, bool accumulate) {
     const Transformed right = lay_out(1, block_tiles, width, scratch);
     const Transformed sums = lay_out(1, height, width, scratch + right_words);
-    const Transformed left = lay_out(group.end - group.begin, block_tiles, height, scratch + right_words + sum_words);
+    const Transformed left =
+        lay_out(group.end - group.begin, block_tiles, height, scratch + right_words + sum_words);
     const Stretch whole{0, 0, block.end - block.begin};
     transform_gradients({grad, tiling, block, group.begin * height}, left);
     for (int64_t channel = 0; channel < channels; channel += width) {
@@ -185,18 +188,21 @@ void sum_weight_gradient(const ConvShape& shape, const Tensor& grad, const Tenso
   };
   for_each_worker(grid.workers(), right_words + sum_words + left_words, [&](int64_t worker, float* scratch) {
     const int64_t part = worker / grid.slices;
-    for_each_block(piece(panels, grid.slices, worker % grid.slices), group_filters / height, [&](Span group, bool) {
-      for_each_block(piece(tiling.count, grid.parts, part), block_tiles, [&](Span block, bool is_first) {
-        add_block(group, block, scratch, totals.of(part), !is_first || totals.starts_full(part));
-      });
-    });
+    for_each_block(
+        piece(panels, grid.slices, worker % grid.slices), group_filters / height, [&](Span group, bool) {
+          for_each_block(piece(tiling.count, grid.parts, part), block_tiles, [&](Span block, bool is_first) {
+            add_block(group, block, scratch, totals.of(part), !is_first || totals.starts_full(part));
+          });
+        });
   });
   totals.finish();
 }
 
 struct Winograd final : ConvAlgorithm {
   bool takes(const ConvShape& shape, ConvPass pass) const override {
-    const auto is_plain = [](const Window& axis) { return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1; };
+    const auto is_plain = [](const Window& axis) {
+      return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+    };
     const int64_t columns = pass == ConvPass::forward ? shape.out_channels : shape.in_channels;
     return shape.groups == 1 && is_plain(shape.rows) && is_plain(shape.columns) && panel_width(columns) > 0 &&
            shape.in_channels % left_width == 0 && shape.out_channels % left_width == 0;

@@ -25,7 +25,8 @@ void for_each_worker(int64_t workers, int64_t words, const std::function<void(in
 
 Ahead share_of(const Tensor& tensor, Span span, int64_t count) {
   constexpr int64_t most_bytes = int64_t{300} << 10;
-  const double unit = static_cast<double>(tensor.numel() * element_size(tensor.dtype())) / static_cast<double>(count);
+  const double unit =
+      static_cast<double>(tensor.numel() * element_size(tensor.dtype())) / static_cast<double>(count);
   const auto begin = static_cast<int64_t>(unit * static_cast<double>(std::min(span.begin, count)));
   const auto end = static_cast<int64_t>(unit * static_cast<double>(std::min(span.end, count)));
   return end - begin > most_bytes ? Ahead() : Ahead(elements<std::byte>(tensor) + begin, end - begin);

@@ -25,11 +25,11 @@ cpu::Links<int32_t> link(const Window& window, int64_t unit, bool by_input) {
   return links;
 }
 
-template <class Body>
+template <class T, class Body>
 void for_each_pixel(const PoolShape& shape, bool by_input, const Tensor& source, const Tensor& target,
                     const Body& body) {
-  cpu::for_each_pixel(link(shape.rows, shape.columns.kernel, by_input), link(shape.columns, 1, by_input),
-                      std::plus(), source, target, body);
+  cpu::for_each_pixel<T>(link(shape.rows, shape.columns.kernel, by_input), link(shape.columns, 1, by_input),
+                         std::plus(), source, target, body);
 }
 
 template <class T, class Choice>
@@ -62,7 +62,7 @@ void pool(const PoolShape& shape, bool relu, const Tensor& input, const Tensor& 
     for (int64_t i = 0; i < count; ++i)
       choices[out + i] = static_cast<Choice>(winner[i] > first_tap ? winner[i] : first_tap);
   };
-  for_each_pixel(shape, false, input, output, pixel);
+  for_each_pixel<T>(shape, false, input, output, pixel);
 }
 
 /// Each input pixel collects from the windows over it, so the result is written once and never zeroed.
@@ -83,7 +83,7 @@ void unpool(const PoolShape& shape, const Tensor& gradient, const Choice* choice
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) result[in + i] = convert<T>(sum[i]);
   };
-  for_each_pixel(shape, true, gradient, output, pixel);
+  for_each_pixel<T>(shape, true, gradient, output, pixel);
 }
 
 struct CpuMaxPool final : MaxPoolKernels {

@@ -120,7 +120,8 @@ struct PairWords : Simd<16> {
   using Simd<16>::store;
 
   [[gnu::target("avx512f,avx512bf16")]] static void multiply_add(Floats& sum, Word a, const Floats& b) {
-    sum = _mm512_dpbf16_ps(sum, reinterpret_cast<__m512bh>(b), reinterpret_cast<__m512bh>(_mm512_set1_epi32(a)));
+    sum = _mm512_dpbf16_ps(sum, reinterpret_cast<__m512bh>(b),
+                           reinterpret_cast<__m512bh>(_mm512_set1_epi32(a)));
   }
 
   [[gnu::target("avx512f,avx512bf16")]] static void store(BFloat16* to, const Floats& from) {
@@ -130,7 +131,8 @@ struct PairWords : Simd<16> {
 
 template <int64_t rows, int64_t vectors, class T>
 struct Avx512Pairs {
-  [[gnu::flatten, gnu::target("fma,avx512f,avx512bw,avx512bf16")]] static void tile(const PanelProduct& product, Progress& progress) {
+  [[gnu::flatten, gnu::target("fma,avx512f,avx512bw,avx512bf16")]] static void tile(
+      const PanelProduct& product, Progress& progress) {
     multiply_tile<PairWords, rows, vectors, T>(product, progress);
   }
 };
@@ -139,9 +141,9 @@ struct Avx512Pairs {
 template <template <int64_t, int64_t, class> class Kernel, int64_t vectors>
 const TileKernel* tile_kernels(DType c_dtype) {
   const auto table = []<class T>(T) -> const TileKernel* {
-    static constexpr TileKernel kernels[most_rows] = {Kernel<1, vectors, T>::tile, Kernel<2, vectors, T>::tile,
-                                                      Kernel<3, vectors, T>::tile, Kernel<4, vectors, T>::tile,
-                                                      Kernel<5, vectors, T>::tile, Kernel<6, vectors, T>::tile};
+    static constexpr TileKernel kernels[most_rows] = {
+        Kernel<1, vectors, T>::tile, Kernel<2, vectors, T>::tile, Kernel<3, vectors, T>::tile,
+        Kernel<4, vectors, T>::tile, Kernel<5, vectors, T>::tile, Kernel<6, vectors, T>::tile};
     return kernels;
   };
   return c_dtype == DType::float32 ? table(float()) : table(BFloat16());
@@ -156,7 +158,9 @@ const TileKernel* tile_kernels(const PanelProduct& product) {
   return tile_kernels<Avx2, 2>(dtype);
 }
 #else
-const TileKernel* tile_kernels(const PanelProduct& /*product*/) { fail("multiply", "this CPU has no panels"); }
+const TileKernel* tile_kernels(const PanelProduct& /*product*/) {
+  fail("multiply", "this CPU has no panels");
+}
 #endif
 
 }  // namespace
@@ -193,7 +197,8 @@ void multiply(const PanelProduct& product) {
   }
   for (int64_t tile = 0, high_tiles = rows % tiles; tile < tiles; ++tile) {
     const int64_t height = tile < high_tiles ? low + 1 : low;
-    for (progress.panel = 0; progress.panel < product.panels; ++progress.panel) kernels[height - 1](product, progress);
+    for (progress.panel = 0; progress.panel < product.panels; ++progress.panel)
+      kernels[height - 1](product, progress);
     progress.row += height;
   }
 }

@@ -43,7 +43,8 @@ void append(Stretches& stretches, const Stretch& next, int64_t a_step) {
 struct Ahead {
   Ahead() = default;
   template <class T>
-  Ahead(const T* data, int64_t count) : address(reinterpret_cast<uintptr_t>(data)), bytes(count * sizeof(T)) {}
+  Ahead(const T* data, int64_t count)
+      : address(reinterpret_cast<uintptr_t>(data)), bytes(count * sizeof(T)) {}
 
   Ahead piece(int64_t pieces, int64_t index) const {
     Ahead result = *this;

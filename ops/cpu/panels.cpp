@@ -48,8 +48,9 @@ void pack_paired_rows(const BFloat16* from, std::span<const int64_t> rows, const
           Floats high{};
           if (first != no_row) S::load(low, from + first + panel * to.width + j);
           if (second != no_row) S::load(high, from + second + panel * to.width + j);
-          S::store(to.data + panel * to.stride + i / 2 * to.width + j,
-                   reinterpret_cast<Floats>(reinterpret_cast<Bits>(low) >> 16 | reinterpret_cast<Bits>(high)));
+          S::store(
+              to.data + panel * to.stride + i / 2 * to.width + j,
+              reinterpret_cast<Floats>(reinterpret_cast<Bits>(low) >> 16 | reinterpret_cast<Bits>(high)));
         }
       }
     }

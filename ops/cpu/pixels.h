@@ -6,8 +6,9 @@
 #include <span>
 #include <vector>
 
+#include "wick/ops/cpu/prefetch.h"
 #include "wick/tensor/cpu/parallel.h"
-#include "wick/tensor/tensor.h"
+#include "wick/tensor/element_types.h"
 
 namespace wick::cpu {
 
@@ -38,13 +39,21 @@ void for_each_channel_group(int64_t channels, const Body& body) {
 /// Calls `body(offset, lanes, for_each_link)` for each group of channels of each pixel of `target`.
 /// `for_each_link(visit)` calls `visit(combine(row's label, column's label), offset)` for that group in each
 /// linked pixel of `source`. Offsets count elements from the start of their tensor.
-template <class Label, class Combine, class Body>
+template <class T, class Label, class Combine, class Body>
 void for_each_pixel(const Links<Label>& rows, const Links<Label>& columns, Combine combine,
                     const Tensor& source, const Tensor& target, const Body& body) {
   const int64_t channels = target.size(1);
   const int64_t height = target.size(2);
   const int64_t width = target.size(3);
-  const auto lines = [=, down = rows.data(), across = columns.data(), source_height = source.size(2),
+  const int64_t count = target.size(0) * height;
+  if (count == 0) return;
+  // Where lines are short, what lies a fixed distance ahead may be what another link is reading now.
+  const int64_t advance =
+      std::max<int64_t>(source.size(2) / height, 1) * source.size(3) * channels * sizeof(T);
+  const int64_t distance =
+      advance > 8 * prefetch_distance ? prefetch_distance : ceil_div(prefetch_distance, advance) * advance;
+  const auto lines = [=, from = elements<T>(source), to = elements<T>(target), down = rows.data(),
+                      across = columns.data(), source_height = source.size(2),
                       source_width = source.size(3)](int64_t first, int64_t last) {
     for (int64_t row = first; row < last; ++row) {
       const int64_t image = row / height * source_height;
@@ -52,11 +61,14 @@ void for_each_pixel(const Links<Label>& rows, const Links<Label>& columns, Combi
       for (int64_t column = 0; column < width; ++column) {
         const std::span<const Link<Label>> horizontals = across[column];
         for_each_channel_group(channels, [&](int64_t c, auto lanes) {
+          prefetch(to + (row * width + column) * channels + c, lanes * sizeof(T));
           body((row * width + column) * channels + c, lanes, [&](const auto& visit) {
             for (const Link<Label> vertical : verticals) {
               const int64_t line = (image + vertical.position) * source_width;
               for (const Link<Label> horizontal : horizontals) {
-                visit(combine(vertical.label, horizontal.label), (line + horizontal.position) * channels + c);
+                const int64_t offset = (line + horizontal.position) * channels + c;
+                prefetch(from + offset, lanes * sizeof(T), distance);
+                visit(combine(vertical.label, horizontal.label), offset);
               }
             }
           });
@@ -64,8 +76,7 @@ void for_each_pixel(const Links<Label>& rows, const Links<Label>& columns, Combi
       }
     }
   };
-  const int64_t count = target.size(0) * height;
-  if (count > 0) parallel_vectorized(count, (source.numel() + target.numel()) / count, lines);
+  parallel_vectorized(count, (source.numel() + target.numel()) / count, lines);
 }
 
 }  // namespace wick::cpu

@@ -36,8 +36,8 @@ void weighted_sums(const ResampleAxis& rows, const ResampleAxis& columns, bool b
 #pragma omp simd
       for (int64_t i = 0; i < count; ++i) to[out + i] = convert<T>(sum[i]);
     };
-    cpu::for_each_pixel(link<C>(rows, by_input), link<C>(columns, by_input), std::multiplies(), source,
-                        target, pixel);
+    cpu::for_each_pixel<T>(link<C>(rows, by_input), link<C>(columns, by_input), std::multiplies(), source,
+                           target, pixel);
   });
 }
 

@@ -28,7 +28,8 @@ struct Simd {
   }
 
   [[gnu::always_inline]] static void load(Floats& to, const BFloat16* from) {
-    to = reinterpret_cast<Floats>(__builtin_convertvector(*reinterpret_cast<const Halves*>(from), Bits) << 16);
+    to =
+        reinterpret_cast<Floats>(__builtin_convertvector(*reinterpret_cast<const Halves*>(from), Bits) << 16);
   }
 
   [[gnu::always_inline]] static void store(float* to, const Floats& from) {
@@ -38,7 +39,8 @@ struct Simd {
   /// Rounds as BFloat16 does. It has no comparison, which GCC would take apart before it is inlined.
   [[gnu::always_inline]] static void store(BFloat16* to, const Floats& from) {
     const Bits bits = reinterpret_cast<Bits>(from);
-    const Bits is_nan = reinterpret_cast<Bits>(reinterpret_cast<Integers>(0x7f800000 - (bits & 0x7fffffff)) >> 31);
+    const Bits is_nan =
+        reinterpret_cast<Bits>(reinterpret_cast<Integers>(0x7f800000 - (bits & 0x7fffffff)) >> 31);
     const Bits rounded = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
     *reinterpret_cast<Halves*>(to) = __builtin_convertvector((rounded & ~is_nan) | (is_nan & 0x7fc0), Halves);
   }

@@ -157,7 +157,8 @@ class Pixels {
       for (int64_t j = 0; j < side; ++j) {
         const int64_t column = across_ * outputs - left_ + j;
         const bool is_inside = row >= 0 && row < height_ && column >= 0 && column < width_;
-        square[i * side + j] = is_inside ? data_ + ((image_ * height_ + row) * width_ + column) * channels_ : outside_;
+        square[i * side + j] =
+            is_inside ? data_ + ((image_ * height_ + row) * width_ + column) * channels_ : outside_;
       }
     }
     if (++across_ < tiling_.across) return;
@@ -197,8 +198,12 @@ void transform_tiles(const Tiles& from, const Transformed& to) {
         for (int64_t j = 0; j < to.panels.width; j += S::lanes) {
           const int64_t channel = panel * to.panels.width + j;
           float* const out = to.panels.data + panel * to.panels.stride + tile * to.panels.width + j;
-          apply_twice<S, M>([&](auto& x, int64_t i) { S::load(x, square[i] + channel); if (i % M::in >= M::in - outputs) __builtin_prefetch(next[i] + channel); },
-                            [&](int64_t i, const auto& y) { S::store(out + i * to.position_stride, y); });
+          apply_twice<S, M>(
+              [&](auto& x, int64_t i) {
+                S::load(x, square[i] + channel);
+                if (i % M::in >= M::in - outputs) __builtin_prefetch(next[i] + channel);
+              },
+              [&](int64_t i, const auto& y) { S::store(out + i * to.position_stride, y); });
         }
       }
     }
@@ -221,9 +226,11 @@ void write_tiles(const Transformed& from, const float* bias, bool accumulate, co
         const float* const in = from.panels.data + tile * from.panels.width + j;
         typename S::Floats offset{};
         if (bias != nullptr) S::load(offset, bias + j);
-        apply_twice<S, ATransposed>(
-            [&](auto& x, int64_t i) { S::load(x, in + i * from.position_stride); },
-            [&](int64_t i, const auto& y) { S::store_or_add(square[i] + j, y + offset, accumulate); __builtin_prefetch(next[i] + j, 1); });
+        apply_twice<S, ATransposed>([&](auto& x, int64_t i) { S::load(x, in + i * from.position_stride); },
+                                    [&](int64_t i, const auto& y) {
+                                      S::store_or_add(square[i] + j, y + offset, accumulate);
+                                      __builtin_prefetch(next[i] + j, 1);
+                                    });
       }
     }
   });
@@ -246,7 +253,8 @@ void write_results(const Transformed& from, const float* bias, bool accumulate, 
   write_tiles<BFloat16>(from, bias, accumulate, to);
 }
 
-void transform_filters(const float* from, int64_t tap_stride, int64_t count, int64_t row, const Transformed& to) {
+void transform_filters(const float* from, int64_t tap_stride, int64_t count, int64_t row,
+                       const Transformed& to) {
   with_simd([=, g0 = g_matrix[row][0], g1 = g_matrix[row][1], g2 = g_matrix[row][2]]<class S>(S) {
     for (int64_t j = 0; j < count; j += S::lanes) {
       typename S::Floats x[3];
@@ -268,9 +276,12 @@ void write_filters(const Transformed& from, int64_t filters, int64_t channels, b
       for (int64_t j = 0; j < from.panels.width; j += S::lanes) {
         const float* const in = from.panels.data + k * from.panels.width + j;
         float* const out = to + k * taps * channels + j;
-        apply_twice<S, GTransposed>(
-            [&](auto& x, int64_t i) { S::load(x, in + i * from.position_stride); },
-            [&](int64_t i, const auto& y) { S::store_or_add(out + i * channels, y, accumulate); if (k + 4 < filters) __builtin_prefetch(out + (4 * taps + i) * channels, 1); });
+        apply_twice<S, GTransposed>([&](auto& x, int64_t i) { S::load(x, in + i * from.position_stride); },
+                                    [&](int64_t i, const auto& y) {
+                                      S::store_or_add(out + i * channels, y, accumulate);
+                                      if (k + 4 < filters)
+                                        __builtin_prefetch(out + (4 * taps + i) * channels, 1);
+                                    });
       }
     }
   });

@@ -52,7 +52,8 @@ void transform_gradients(const Tiles& from, const Transformed& to);
 void write_results(const Transformed& from, const float* bias, bool accumulate, const Tiles& to);
 
 /// One row of G w G', which is 6 positions, for `count` words. The 9 taps are `tap_stride` words apart.
-void transform_filters(const float* from, int64_t tap_stride, int64_t count, int64_t row, const Transformed& to);
+void transform_filters(const float* from, int64_t tap_stride, int64_t count, int64_t row,
+                       const Transformed& to);
 /// G' m G, or that added to `to`. `from` is one panel with a line for each filter, and `to` is those
 /// filters, channels-last, from the panel's first channel on.
 void write_filters(const Transformed& from, int64_t filters, int64_t channels, bool accumulate, float* to);

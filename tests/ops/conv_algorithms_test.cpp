@@ -37,7 +37,8 @@ int check(const ConvAlgorithm& algorithm, const Problem& problem, int trial) {
   const bool accumulate = trial % 4 < 2;
   SCOPED_TRACE(testing::Message() << "trial " << trial << ": " << problem.x << " by " << problem.weight);
   const auto values = [&](const Shape& shape) {
-    return randn(shape).to(dtype).contiguous(shape.size() == 4 ? MemoryFormat::channels_last : MemoryFormat::contiguous);
+    return randn(shape).to(dtype).contiguous(shape.size() == 4 ? MemoryFormat::channels_last
+                                                               : MemoryFormat::contiguous);
   };
   const auto exact = [](const Tensor& x) { return x.defined() ? x.to(DType::float64) : x; };
   const ConvAlgorithm& plain = ConvAlgorithm::im2col();
@@ -116,8 +117,9 @@ TEST_F(OwnConvolution, WinogradAgreesWithThePatchMatrix) {
 
 TEST_F(OwnConvolution, WorkOfSeveralBlocksIsJoined) {
   // Many pixels; many channels; and one wide line.
-  const Problem problems[] = {
-      {{5, 32, 38, 34}, {32, 32, 3, 3}}, {{2, 288, 5, 6}, {192, 288, 3, 3}}, {{1, 32, 2, 300}, {32, 32, 3, 3}}};
+  const Problem problems[] = {{{5, 32, 38, 34}, {32, 32, 3, 3}},
+                              {{2, 288, 5, 6}, {192, 288, 3, 3}},
+                              {{1, 32, 2, 300}, {32, 32, 3, 3}}};
   for (const Problem& problem : problems) {
     for (const int trial : {0, 2, 4, 7}) {
       EXPECT_EQ(check(ConvAlgorithm::direct(), problem, trial), 3);
