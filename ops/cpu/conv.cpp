@@ -31,6 +31,8 @@ int64_t products(const Window& window) {
 /// Its products run at about two thirds of the direct ones' rate, transforms included, and transforming the
 /// filters costs as much as a few more tiles. Where the CPU multiplies bfloat16, only the direct ones gain.
 bool winograd_is_ahead(const ConvShape& shape, ConvPass pass, DType dtype) {
+  // With few channels, the transforms take much of what the products save.
+  if (std::min(shape.in_channels, shape.out_channels) < 64) return false;
   const bool gives_inputs = pass == ConvPass::input_gradient;
   const winograd::Tiling tiling(shape.batch, gives_inputs ? shape.rows.in : shape.rows.out,
                                 gives_inputs ? shape.columns.in : shape.columns.out);

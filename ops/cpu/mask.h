@@ -50,9 +50,11 @@ void relu_block(int64_t begin, int64_t count, const Value& value, T* y, MaskWord
 template <class T>
 void mask_block_gradient(int64_t begin, int64_t count, const T* grad, const MaskWords* mask, T* out) {
   const MaskWords words = mask[begin / mask_block];
+  // Choosing needs no arithmetic, and so no rounding.
+  using Stored = std::conditional_t<std::is_same_v<T, BFloat16>, uint16_t, T>;
   for_each_mask_bit(count, [&](int64_t i, int64_t lane, uint32_t bit) {
-    const Compute<T> g = grad[i];
-    out[i] = convert<T>((words[lane] & bit) != 0 ? g : 0);
+    const Stored g = reinterpret_cast<const Stored*>(grad)[i];
+    reinterpret_cast<Stored*>(out)[i] = (words[lane] & bit) != 0 ? g : 0;
   });
 }
 
