@@ -26,6 +26,8 @@ struct Place {
 struct Work {
   std::function<void()> call;
   double amount;
+  /// Of the first operand, for the twin.
+  Shape shape;
 };
 
 enum class Kind : uint8_t {
@@ -38,6 +40,8 @@ struct Row {
   std::string name;
   Kind kind;
   std::function<Work(const Place&)> prepare;
+  /// How often a step of its model runs it; 0 if it belongs to none.
+  int64_t calls_in_a_step = 0;
 };
 
 /// Runs the backward pass from `y` to `inputs`, as often as it is called.

@@ -1,8 +1,10 @@
 // The ops whose speed is that of memory: batch norm, pooling, softmax, the loss, dropout and the optimisers.
+// Also ops on a single element, whose time is all overhead.
 #include <memory>
 
 #include "rows.h"
 #include "wick/ops/batch_norm.h"
+#include "wick/ops/binary.h"
 #include "wick/ops/dropout.h"
 #include "wick/ops/loss.h"
 #include "wick/ops/pool.h"
@@ -35,9 +37,9 @@ void add(std::vector<Row>& rows, const std::string& name, Kind kind,
                       const Tensor y = op.forward();
                       double bytes = bytes_of(y);
                       for (const Tensor& input : op.inputs) bytes += bytes_of(input);
-                      if (!backward) return {op.forward, bytes};
+                      if (!backward) return {op.forward, bytes, op.inputs[0].shape()};
                       return {backward_of(place, y, op.inputs),
-                              bytes + (op.rereads ? bytes_of(op.inputs[0]) : 0)};
+                              bytes + (op.rereads ? bytes_of(op.inputs[0]) : 0), op.inputs[0].shape()};
                     }});
   }
 }
@@ -78,7 +80,9 @@ Work step(const Place& place, const Options& options, int states) {
     parameter.set_grad(place.random(parameter.shape()));
     bytes += 3 * bytes_of(parameter) + static_cast<double>(parameter.numel() * states * 2 * sizeof(float));
   }
-  return {[optimizer = std::make_shared<Optimizer>(parameters, options)] { optimizer->step(); }, bytes};
+  return {[optimizer = std::make_shared<Optimizer>(parameters, options)] { optimizer->step(); },
+          bytes,
+          {std::ssize(parameters), parameters[0].numel()}};
 }
 
 }  // namespace
@@ -95,6 +99,10 @@ std::vector<Row> streaming_rows() {
     return of_one(images(place, 64, 112),
                   [](const Tensor& x) { return max_pool2d(x, 3, {.stride = 2, .padding = 1}); });
   });
+  add(rows, "max_pool/2x2_by_2", Kind::with_cudnn, [](const Place& place) {
+    return of_one(place.random({place.batch(32, 8), 512, 90, 90}, true),
+                  [](const Tensor& x) { return max_pool2d(x, 2); });
+  });
   add(rows, "avg_pool/7x7", Kind::with_cudnn, [](const Place& place) {
     return of_one(images(place, 2048, 7), [](const Tensor& x) { return avg_pool2d(x, 7); });
   });
@@ -108,6 +116,12 @@ std::vector<Row> streaming_rows() {
   });
   add(rows, "dropout/64x56x56", Kind::streaming, [](const Place& place) {
     return of_one(images(place, 64, 56), [](const Tensor& x) { return dropout(x); });
+  });
+  add(rows, "overhead/100_products", Kind::streaming, [](const Place& place) {
+    return of_one(place.random({1}, true), [](Tensor x) {
+      for (int i = 0; i < 100; ++i) x = x * 1.01;
+      return x;
+    });
   });
   rows.push_back({"sgd/nesterov/step", Kind::streaming, [](const Place& place) {
                     return step<optim::SGD>(place, optim::SGDOptions{.momentum = 0.9, .nesterov = true}, 1);
