@@ -1,10 +1,17 @@
-# Short ways into CMake. `demo`, `test`, `test-long`, `fuzz`, `lint` and `gpu-bundle` first install the packages that they lack.
+# Short ways into CMake. `demo`, `test`, `test-long`, `fuzz`, `lint`, `bench` and `gpu-bundle` first install the packages that they lack.
 
 # nproc would otherwise answer with OMP_NUM_THREADS.
 JOBS ?= $(shell env -u OMP_NUM_THREADS nproc)
 CMAKE_FLAGS ?=
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?=
+# For `bench`: a Python that has PyTorch, and what to compare. docs/measuring.md explains them.
+PYTHON ?= .venv/torch/bin/python
+RECIPES ?=
+PRECISION ?= fp32,bf16
+TRIAL ?= channels-last,workers,compile
+BENCH_OUT ?= runs/bench
+BENCH_FLAGS ?=
 DEMO_DATA := /usr/share/datasets/fashion-mnist
 # With relative paths, ccache serves one build folder from another.
 export CCACHE_BASEDIR ?= $(CURDIR)
@@ -14,7 +21,7 @@ configure = if command -v ninja >/dev/null; then export CMAKE_GENERATOR=Ninja; f
 build = $(call configure,$(1)) && cmake --build --preset $(1) --parallel $(JOBS)
 test = $(call build,$(1)) && ctest --preset $(1) --parallel $(JOBS)
 
-.PHONY: build demo test test-long fuzz lint gpu-bundle
+.PHONY: build demo test test-long fuzz lint bench-programs bench gpu-bundle
 .NOTPARALLEL:
 
 build:
@@ -44,6 +51,17 @@ lint:
 	@scripts/install.sh build test lint
 	@$(call configure,test)
 	@scripts/lint.sh $(JOBS)
+
+bench-programs:
+	@scripts/install.sh build bench
+	@$(call configure,default) -DWICK_BENCHMARKS=ON && cmake --build --preset default --parallel $(JOBS)
+
+bench:
+	@test -d "$(DATA)" || { echo "make bench needs DATA=DIR, a folder that holds mnist/, cifar10/ and pets/" >&2; exit 2; }
+	@command -v "$(PYTHON)" >/dev/null || { echo "$(PYTHON) is missing; see docs/measuring.md, or give PYTHON=" >&2; exit 2; }
+	@$(MAKE) --no-print-directory bench-programs
+	"$(PYTHON)" bench/compare.py speed $(RECIPES) --data "$(DATA)" --out "$(BENCH_OUT)" --precision "$(PRECISION)" \
+	  --trial "$(TRIAL)" $(BENCH_FLAGS)
 
 gpu-bundle:
 	@scripts/install.sh build test bundle

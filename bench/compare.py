@@ -4,68 +4,153 @@ import argparse
 import os
 import sys
 import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from comparison import tuning
 from comparison.accuracy import accuracy
 from comparison.curves import curves
+from comparison.growth import growth, memory
+from comparison.kernels import kernels
 from comparison.parity import parity
-from comparison.recipes import RECIPES
+from comparison.recipes import RECIPES, THE_FIVE
 from comparison.runner import ProgramError, Runner
 from comparison.speed import speed
 
 ROOT = Path(__file__).resolve().parent.parent
+PRECISIONS = ("fp32", "tf32", "bf16")
+# For Wick, for the oneDNN of either side, and for PyTorch's own kernels and its MKL.
+AVX2 = {
+    "WICK_CPU_ISA": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
+
+def list_of(choices: Sequence[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        words = list(dict.fromkeys(filter(None, text.split(","))))
+        if not set(words) <= set(choices):
+            raise argparse.ArgumentTypeError(f"got {text!r}, but wants some of {','.join(choices)}")
+        return words
+
+    return parse
+
+
+def named_tuning(text: str) -> tuple[str, list[str]]:
+    scope, _, tunings = text.rpartition("=")
+    scopes = ["", *RECIPES, *(f"{name}:{precision}" for name in RECIPES for precision in PRECISIONS)]
+    if scope not in scopes or not tunings.strip(","):
+        raise argparse.ArgumentTypeError(f"got {text!r}, but wants the like of fused,pages or pets:bf16=fused,pages")
+    return scope, list_of(tuning.TUNINGS)(tunings)
+
+
+def add_recipe_options(command: argparse.ArgumentParser, check: object) -> None:
+    if check in (accuracy, curves):
+        command.add_argument("recipes", choices=RECIPES, nargs=1)
+    else:
+        names = f"any of {', '.join(RECIPES)}; default: all but vgg, with their sets in --data"
+        command.add_argument("recipes", metavar="RECIPE", nargs="*", help=names)
+    source = command.add_mutually_exclusive_group(required=check is not parity)
+    source.add_argument("--data", type=Path, metavar="DIR")
+    source.add_argument("--generated", action="store_true", help="make up data, in place of --data")
+    command.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    if check is not speed:
+        command.add_argument("--precision", choices=PRECISIONS, help="default: the device's")
+    if check in (accuracy, curves):
+        command.add_argument("--keep", type=Path, metavar="DIR", help="keep the twin's runs here, and reuse them")
+    if check is curves:
+        command.add_argument("--steps", type=int, required=True)
+        command.add_argument("--svg", type=Path, required=True, metavar="FILE", help="where the drawing goes")
+        command.add_argument("--eval", action="store_true", help="also score the test set")
+    if check is memory:
+        command.add_argument("--steps", type=int, default=2000)
+
+
+def add_speed_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--precision", type=list_of(PRECISIONS), metavar="LIST", help="such as fp32,bf16; default: the device's")
+    add("--out", type=Path, metavar="DIR", help="for the table, the chart and the figures; what it holds is reused")
+    add("--repeats", type=int, default=3, help="turns for each side, at least 3; 0 holds only the trial")
+    add("--seconds", type=float, default=2.5, help="to time in each run, which takes at least 2 steps for it")
+    add("--trial", type=list_of(tuning.TUNINGS), default=[], metavar="LIST", help="tunings to try the other way")
+    add(
+        "--tuned",
+        type=named_tuning,
+        action="append",
+        default=[],
+        metavar="[RECIPE[:PRECISION]=]LIST",
+        help=f"takes these without a trial, out of {','.join(tuning.TUNINGS)}; may be repeated",
+    )
+
+
+def add_kernel_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--filter", default="", metavar="REGEX", help="picks rows of wick-bench, such as conv/pbt/.*/forward/fp32")
+    add("--repeats", type=int, default=1, help="turns for each side")
+    add("--seconds", type=float, default=0.05, help="to time each row, at least")
+    add("--cifar", type=Path, metavar="DIR", help="adds its loader; it holds cifar-10-batches-py")
+    add("--photos", type=Path, metavar="DIR", help="adds the loader of this image folder")
+    add("--all-reduce", action="store_true", help="adds sums over two ranks")
 
 
 def parse_options(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Flags after -- go to both programs.")
     commands = parser.add_subparsers(required=True, metavar="CHECK")
-    for check in (speed, parity, accuracy, curves):
+    for check in (speed, kernels, growth, memory, parity, accuracy, curves):
         command = commands.add_parser(check.__name__, help=check.__doc__, description=check.__doc__)
-        command.set_defaults(check=check, keep=None)
-        if check is parity:
-            command.add_argument("recipe", choices=RECIPES, nargs="?", help="default: all, with their sets in --data")
-        else:
-            command.add_argument("recipe", choices=RECIPES)
-        source = command.add_mutually_exclusive_group(required=check is not parity)
-        source.add_argument("--data", type=Path, metavar="DIR")
-        source.add_argument("--generated", action="store_true", help="make up data, in place of --data")
+        is_measurement = check in (speed, kernels, growth, memory)
+        command.set_defaults(check=check, recipes=[], keep=None, avx2=False, finds_set=is_measurement)
         command.add_argument("--build", type=Path, default=ROOT / "build", metavar="DIR", help="Wick's build folder")
-        command.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
         command.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for both sides")
         command.add_argument("--batch-size", type=int, help="default: the recipe's")
         command.add_argument("--timeout", type=float, default=900, metavar="SECONDS", help="for each program run")
-        command.add_argument("--precision", choices=["fp32", "tf32", "bf16"], help="default: the device's")
+        if is_measurement:
+            command.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
+        if check is kernels:
+            add_kernel_options(command)
+        else:
+            add_recipe_options(command, check)
         if check is speed:
-            command.add_argument("--repeats", type=int, default=3, help="turns for each side, at least 3")
-            command.add_argument("--steps", type=int, help="in each turn, with the warm-up")
-        if check in (accuracy, curves):
-            command.add_argument("--keep", type=Path, metavar="DIR", help="keep the twin's runs here, and reuse them")
-        if check is curves:
-            command.add_argument("--steps", type=int, required=True)
-            command.add_argument("--svg", type=Path, required=True, metavar="FILE", help="where the drawing goes")
-            command.add_argument("--eval", action="store_true", help="also score the test set")
+            add_speed_options(command)
     own = words.index("--") if "--" in words else len(words)
     options = parser.parse_args(words[:own])
     options.flags = words[own + 1 :]
-    if options.check is speed and options.repeats < 3:
+    options.recipes = list(dict.fromkeys(options.recipes)) or THE_FIVE
+    if unknown := [name for name in options.recipes if name not in RECIPES]:
+        parser.error(f"no recipe is called {unknown[0]}; choose from {', '.join(RECIPES)}")
+    if options.check is speed and options.repeats < 3 and options.repeats != 0:
         parser.error("--repeats must be at least 3: timings drift")
-    if options.check is curves and options.steps < 2:
+    if options.check is kernels and (options.repeats < 1 or options.flags):
+        parser.error("--repeats must be at least 1, and the rows take no flags after --")
+    if options.check in (curves, memory) and options.steps < 2:
         parser.error("--steps must be at least 2")
     return options
+
+
+def run_check(options: argparse.Namespace, scratch: Path) -> bool:
+    if options.check is kernels:
+        return kernels(options, scratch)
+    runners = [Runner(options, name, scratch) for name in options.recipes]
+    if options.check is speed:
+        return speed(runners)
+    passed = [options.check(runner) for runner in runners]
+    return all(passed)
 
 
 def main() -> int:
     options = parse_options(sys.argv[1:])
     # wick-pets and its twin would replace the final.pt that is there.
     os.environ.pop("DATA_ROOT", None)
+    if options.avx2:
+        os.environ.update(AVX2)
     with tempfile.TemporaryDirectory(prefix="wick-compare-") as scratch:
         try:
-            names = [options.recipe] if options.recipe else RECIPES
-            passed = [options.check(Runner(options, name, Path(scratch))) for name in names]
-        except ProgramError as error:
+            return 0 if run_check(options, Path(scratch)) else 1
+        except (ProgramError, OSError) as error:
             print(f"compare: {error}", file=sys.stderr)
             return 2
-    return 0 if all(passed) else 1
 
 
 if __name__ == "__main__":

@@ -73,10 +73,10 @@ def curves(runner: Runner) -> bool:
     losses = {side: result.column("train", "loss") for side, result in sides.items()}
 
     tail = math.ceil(steps / 10)
-    print(f"| {runner.name} | First loss | Mean of the last {tail} | Test accuracy | Seconds |\n|---|---|---|---|---|")
+    print(f"| {runner.name} | First loss | Mean of the last {tail} | Test accuracy |\n|---|---|---|---|")
     for side, result in sides.items():
         accuracy = "".join(f"{score:.2%}" for score in result.column("test", "accuracy")[-1:])
         first, last = losses[side][0], statistics.fmean(losses[side][-tail:])
-        print(f"| {side} | {first:.4f} | {last:.4f} | {accuracy} | {result.column('train', 'seconds')[-1]:.0f} |")
+        print(f"| {side} | {first:.4f} | {last:.4f} | {accuracy} |")
     svg.write_text(draw(f"wick-{runner.name}: training loss", losses))
     return report(all(len(side) == steps for side in losses.values()), f"{steps} steps of each side are in {svg}")

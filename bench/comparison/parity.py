@@ -1,7 +1,6 @@
 """Whether both sides compute the same, from the same weights."""
 
 import math
-import shutil
 
 import numpy as np
 from safetensors.numpy import load_file
@@ -126,7 +125,5 @@ def parity(first: Runner) -> bool:
     for variant in range(len(first.recipe.variants)):
         runner = Runner(first.options, first.name, first.scratch, variant)
         results += check_variant(runner)
-        # A float64 checkpoint of ResNet-50 has 570 MB.
-        for folder in runner.folders:
-            shutil.rmtree(folder)
+        runner.remove_folders()
     return all(results)

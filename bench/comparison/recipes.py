@@ -18,6 +18,10 @@ def whole_folder(folder: Path) -> Words:
     return "--data", folder
 
 
+def train_only(folder: Path) -> Words:
+    return whole_folder(folder / "train" if (folder / "train").is_dir() else folder)
+
+
 def train_and_val(folder: Path) -> Words:
     if not (folder / "train").is_dir():
         return whole_folder(folder)
@@ -42,8 +46,10 @@ class Recipe:
     torch_file: str | None = None
 
     speed_batch_size: int
-    speed_steps: int
-    warm_up_steps: int
+    # The first step plans and allocates, and the second finds the optimiser's state in its way.
+    warm_up_steps: int = 2
+    # For a side's first run, which shows how many it takes to fill --seconds.
+    timed_steps: int = 2
     # Over the twin as written, on a CPU. On a GPU Wick must only not be slower.
     least_speedup: float = 1
 
@@ -54,8 +60,8 @@ RECIPES = {
         parity_batch_size=8,
         update_tolerance=0.03,
         speed_batch_size=128,
-        speed_steps=400,
-        warm_up_steps=20,
+        warm_up_steps=10,
+        timed_steps=80,
         least_speedup=2,
     ),
     "cifar": Recipe(
@@ -64,8 +70,7 @@ RECIPES = {
         parity_batch_size=16,
         update_tolerance=0.03,
         speed_batch_size=512,
-        speed_steps=16,
-        warm_up_steps=3,
+        timed_steps=3,
     ),
     "finetune": Recipe(
         variants=(Variant("cifar10"), Variant("pets", ("--fix-quirks", "--accumulate", 2))),
@@ -75,16 +80,13 @@ RECIPES = {
         # Adam's first step is the gradient's sign, in which PyTorch's two layouts are 20% apart.
         update_tolerance=0.4,
         speed_batch_size=16,
-        speed_steps=8,
-        warm_up_steps=3,
     ),
     "pbt": Recipe(
         variants=(Variant("cifar10", ("--trials", 1)),),
         parity_batch_size=2,
         update_tolerance=0.03,
         speed_batch_size=64,
-        speed_steps=12,
-        warm_up_steps=3,
+        timed_steps=3,
     ),
     "pets": Recipe(
         variants=(Variant("pets"), Variant("pets", ("--fix-quirks",))),
@@ -94,7 +96,16 @@ RECIPES = {
         update_tolerance=0.08,
         torch_file="final.pt",
         speed_batch_size=8,
-        speed_steps=8,
-        warm_up_steps=3,
+    ),
+    "vgg": Recipe(
+        variants=(Variant("pets"),),
+        data_flags=train_only,
+        parity_batch_size=2,
+        float64_flags=("--image-size", 35, "--lr", 1e-5),
+        update_tolerance=0.03,
+        speed_batch_size=24,
+        timed_steps=3,
     ),
 }
+# What a check covers unless it is given names. wick-vgg is only a benchmark.
+THE_FIVE = [name for name in RECIPES if name != "vgg"]

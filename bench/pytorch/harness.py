@@ -1,6 +1,7 @@
 """What the PyTorch twins share with Wick's recipes: the flags, the loaders, the output files and the evaluation."""
 
 import argparse
+import contextlib
 import ctypes
 import json
 import math
@@ -15,17 +16,18 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
+from torch.utils.flop_counter import FlopCounterMode
 
 Loss = Callable[[Tensor, Tensor], Tensor]
+TUNINGS = ("channels-last", "fused", "pages", "workers", "compile")
 
 
 def make_parser(
     about: str | None, *, epochs: int, batch_size: int, lr: float, seed: int = 0
 ) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=about, epilog="The other flags mean what they do in Wick's recipe.")
-    parser.add_argument(
-        "--tuned", action="store_true", help="channels-last, a fused optimiser, kept pages, timed cuDNN"
-    )
+    parser.add_argument("--tuned", nargs="+", default=(), choices=TUNINGS, help="with any of them, cuDNN is timed")
+    parser.add_argument("--count", action="store_true", help="write work.json: the images, and the FLOP for each")
     parser.add_argument("--replay", type=Path, metavar="DIR", help="train on the images of Wick's --dump-batches")
     parser.add_argument("--data", type=Path, default=Path("data"))
     parser.add_argument("--out", type=Path)
@@ -72,25 +74,26 @@ class Setup:
         if self.gpu and not torch.cuda.is_available():
             sys.exit(f"--device cuda: PyTorch {torch.__version__} finds no GPU")
         self.dtype = torch.float64 if self.precision == "fp64" else torch.float32
-        self.layout = torch.channels_last if flags.tuned else torch.preserve_format
-        self.fused: bool | None = flags.tuned or None
+        self.layout = torch.channels_last if "channels-last" in flags.tuned else torch.preserve_format
+        self.fused: bool | None = "fused" in flags.tuned or None
 
         torch.backends.cudnn.allow_tf32 = self.precision == "tf32"
         torch.backends.cudnn.deterministic = flags.deterministic
-        torch.backends.cudnn.benchmark = flags.tuned and not flags.deterministic
+        torch.backends.cudnn.benchmark = bool(flags.tuned) and not flags.deterministic
         # Each rank crops and drops out in its own way, and takes the weights of rank 0.
         torch.manual_seed(flags.seed + 1000 * ranks.rank())
         if flags.threads or ranks.size() > 1:
             torch.set_num_threads(flags.threads or max(1, torch.get_num_threads() // ranks.size()))
         if self.gpu:
             torch.cuda.set_device(ranks.rank())
-        if flags.tuned:
+        if "pages" in flags.tuned:
             keep_freed_pages()
 
     def announce(self, images: int) -> None:
-        style = "tuned" if self.flags.tuned else "as written"
-        hardware = torch.cuda.get_device_name() if self.gpu else f"{torch.get_num_threads()} threads"
-        kernels = f"{self.device} ({hardware}, PyTorch {torch.__version__} {style})"
+        style = f"with {', '.join(self.flags.tuned)}" if self.flags.tuned else "as written"
+        cpu = f"{torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability().lower()}"
+        hardware = torch.cuda.get_device_name() if self.gpu else cpu
+        kernels = f"{self.device} ({hardware}, PyTorch {torch.__version__}), {style}"
         ranks.say(f"{kernels}, {self.precision}, {images} images in {self.flags.data}")
 
     def loader(self, images: Dataset, batch_size: int, *, drop_last: bool = False, gpu_workers: int = 0) -> DataLoader:
@@ -98,17 +101,29 @@ class Setup:
         flags = self.flags
         if batch_size < 1:
             sys.exit("--batch-size: it needs a sample for each rank")
-        workers = flags.workers if flags.workers is not None else gpu_workers if self.gpu else 0
+        workers = gpu_workers if self.gpu else 0
+        if "workers" in flags.tuned:
+            workers = max(workers, min(torch.get_num_threads() // 2, 8), 1)
+        if flags.workers is not None:
+            workers = flags.workers
         sampler = DistributedSampler(images, ranks.size(), ranks.rank(), not flags.no_shuffle, flags.seed)
-        pins = self.gpu and flags.tuned
         return DataLoader(
-            images, batch_size, sampler=sampler, drop_last=drop_last, num_workers=workers, pin_memory=pins
+            images,
+            batch_size,
+            sampler=sampler,
+            drop_last=drop_last,
+            num_workers=workers,
+            pin_memory=self.gpu and bool(flags.tuned),
+            # Linux's default, but a process that came from a fork server would use the server again.
+            multiprocessing_context="fork" if workers else None,
         )
 
     def place_model(self, model: nn.Module) -> nn.Module:
         model.to(self.device, self.dtype, memory_format=self.layout)
         if self.flags.init:
             model.load_state_dict(load_weights(self.flags.init))
+        if "compile" in self.flags.tuned:
+            model.compile(mode="reduce-overhead" if self.gpu else None)
         return model
 
     def place_batch(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -158,6 +173,8 @@ class Run:
         self.epoch_losses: list[float] = []
         self.records: list[dict[str, float | str | None]] = []
         self.start = synchronised_time()
+        # As in Wick, this line marks the moment from which the seconds count.
+        ranks.say(f"the results go to {self.folder}")
 
     def epochs(self) -> Iterator[int]:
         """Counted from 0."""
@@ -168,7 +185,8 @@ class Run:
     def batches(self) -> Iterator[tuple[Tensor, Tensor]]:
         self.loader.sampler.set_epoch(self.step // len(self.loader))
         for images, labels in self.loader:
-            yield self.setup.place_batch(self._replayed(labels) if self.setup.flags.replay else images, labels)
+            with self._counted(len(labels)) if self.setup.flags.count else contextlib.nullcontext():
+                yield self.setup.place_batch(self._replayed(labels) if self.setup.flags.replay else images, labels)
             if self.step >= self.steps:
                 return
 
@@ -212,6 +230,14 @@ class Run:
         if ranks.rank() == 0:
             state = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
             save_file(state, self.folder / "model.safetensors")
+
+    @contextlib.contextmanager
+    def _counted(self, samples: int) -> Iterator[None]:
+        """PyTorch counts the products and the direct convolutions, padding included, of both passes."""
+        with FlopCounterMode(display=False) as counter:
+            yield
+        work = {"images": len(self.loader.dataset), "flop_for_an_image": counter.get_total_flops() / samples}
+        (self.folder / "work.json").write_text(json.dumps(work))
 
     def _replayed(self, own_labels: Tensor) -> Tensor:
         """The images that Wick had. Its labels show whether it took the samples that PyTorch's sampler does."""

@@ -15,7 +15,7 @@ from safetensors.numpy import save_file
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
 import compare
-from comparison import accuracy, curves, parity, runner, speed
+from comparison import accuracy, curves, parity, runner
 
 
 class Compare(unittest.TestCase):
@@ -96,11 +96,6 @@ class Compare(unittest.TestCase):
         self.assertTrue(accuracy.check_accuracies([0.49, 0.50, 0.51], [0.514, 0.524, 0.534]))
         self.assertFalse(accuracy.check_accuracies([0.49, 0.50, 0.51], [0.515, 0.525, 0.535]))
 
-    def test_speed_leaves_out_the_warm_up_and_the_last_step(self):
-        self.assertEqual(speed.images_per_second([9, 10, 10.5, 11, 99], batch_size=8, warm_up=2), 16)
-        with self.assertRaises(runner.ProgramError):
-            speed.images_per_second([1, 2, 3], batch_size=8, warm_up=2)
-
     def test_a_program_that_fails_or_hangs_is_an_error(self):
         program = self.scratch / "bin" / "wick-mnist"
         program.parent.mkdir()
@@ -121,7 +116,7 @@ class Compare(unittest.TestCase):
             (pets / split).mkdir(parents=True)
         words = ["parity", "--build", str(self.scratch), "--data", str(self.scratch), "--", "--lr", "2"]
         line = runner.Runner(compare.parse_options(words), "pets", self.scratch).run(runner.WICK, "--lr", 1).first_line
-        self.assertTrue(line.startswith(f"--data {pets}/train --val {pets}/val "), line)
+        self.assertIn(f" --data {pets}/train --val {pets}/val ", line)
         self.assertTrue(line.endswith(" --lr 1 --lr 2"), line)
 
     def test_curves_are_small_and_drawn_to_scale(self):

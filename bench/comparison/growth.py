@@ -1,0 +1,72 @@
+"""Whether Wick's time and memory grow with the batch no faster than the work does, and not at all with the steps."""
+
+import statistics
+from collections.abc import Sequence
+
+from comparison.runner import WICK, ProgramError, Runner, Sample, report
+from comparison.timing import count_work, quiet_flags, spread, time_run
+
+TURNS = 3
+# Exactly linear growth would fall on either side of 10 by chance.
+MOST_GROWTH = 11
+# A little over one huge page.
+MOST_ADDED_BYTES = 3e6
+MOST_FAULTS_IN_A_STEP = 1
+
+
+def check_growth(name: str, what: str, factors: Sequence[float]) -> bool:
+    text = f"{name}: {what} grows by {spread(factors, '.1f')}, at most {MOST_GROWTH}"
+    return report(statistics.median(factors) <= MOST_GROWTH, text)
+
+
+def growth(runner: Runner) -> bool:
+    """Wick alone: the time and the memory of a step at ten times the batch."""
+    batch = runner.options.batch_size or runner.recipe.speed_batch_size // 2
+    flags, work = runner.chosen("precision"), count_work(runner)
+    # The libraries, the data and the weights do not grow, and would hide what does.
+    idle = runner.run(WICK, *quiet_flags(runner, batch), *flags, "--steps", 0).peak_bytes
+    steps = runner.recipe.timed_steps
+    times, memories = [], []
+    for _ in range(TURNS):
+        small = time_run(runner, WICK, work, batch, 2 * steps, *flags)
+        large = time_run(runner, WICK, work, 10 * batch, max(2, steps // 5), *flags)
+        assert small.peak_bytes is not None and large.peak_bytes is not None
+        times.append(10 * small.images_per_second / large.images_per_second)
+        memories.append((large.peak_bytes - idle) / max(small.peak_bytes - idle, 1))
+        for run in (small, large):
+            size = f"{(run.peak_bytes or 0) / 1e6:,.0f} MB ({idle / 1e6:,.0f} without a step)"
+            print(f"{run.images_per_second:10,.1f} images/s  {runner.name}, batch {run.batch_size}: {size}", flush=True)
+    label = f"{runner.name}, batch {batch} to {10 * batch}"
+    return all([check_growth(label, "a step's time", times), check_growth(label, "a step's host memory", memories)])
+
+
+def check_flat(name: str, seconds: Sequence[float], samples: Sequence[Sample]) -> bool:
+    """From the end of the first tenth of the steps to just before the last one's, after which the run saves."""
+    steady = [taken for taken in samples if seconds[len(seconds) // 10] <= taken.seconds <= seconds[-2] - 0.05]
+    if len(steady) < 2 or not (steps := sum(steady[0].seconds < end <= steady[-1].seconds for end in seconds)):
+        raise ProgramError(f"{name} ended too soon to be watched; give more --steps")
+    first = steady[0].resident_bytes
+    added = max(taken.resident_bytes for taken in steady) - first
+    faults = (steady[-1].page_faults - steady[0].page_faults) / steps
+    size = f"{first / 1e6:,.0f} MB grow by {added / 1e6:.2f} over {steps:,} steps, at most {MOST_ADDED_BYTES / 1e6:g}"
+    return all(
+        [
+            report(added <= MOST_ADDED_BYTES, f"{name}: {size}"),
+            report(
+                faults < MOST_FAULTS_IN_A_STEP,
+                f"{name}: {faults:.3f} page faults in a steady step, under {MOST_FAULTS_IN_A_STEP}",
+            ),
+        ]
+    )
+
+
+def memory(runner: Runner) -> bool:
+    """Wick alone: whether its memory stays flat over many steps, and how many page faults a steady one has."""
+    options = runner.options
+    flags = [*quiet_flags(runner, options.batch_size or runner.recipe.parity_batch_size), *runner.chosen("precision")]
+    # An epoch has at least one step. A checkpoint is no part of a steady one.
+    flags += ["--steps", options.steps, "--epochs", options.steps, "--checkpoint-every", options.steps]
+    result = runner.run(WICK, *flags, watched=True)
+    passed = check_flat(runner.name, result.column("train", "seconds"), result.samples)
+    runner.remove_folders()
+    return passed

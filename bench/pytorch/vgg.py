@@ -1,0 +1,48 @@
+"""The PyTorch twin of wick-vgg: a VGG-style net on a folder of photos."""
+
+import argparse
+
+import ranks
+import torch
+from harness import Run, Setup, make_parser
+from sets import Photos
+from torch import nn
+from torchvision import transforms
+
+
+def stage(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(
+        *(nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)),
+        *(nn.Conv2d(outputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)),
+        nn.MaxPool2d(2),
+    )
+
+
+def train(flags: argparse.Namespace) -> None:
+    setup = Setup(flags)
+    side = flags.image_size
+    photos = Photos(flags.data, transforms.Compose([transforms.Resize((side, side)), transforms.ToTensor()]), False)
+    setup.announce(len(photos))
+    net = nn.Sequential(
+        *(stage(3, 48), stage(48, 96), stage(96, 200), stage(200, 320), nn.Flatten()),
+        *(nn.Linear(320 * (side // 16) ** 2, 256), nn.ReLU(), nn.Linear(256, len(photos.classes))),
+    )
+    model = ranks.data_parallel(setup.place_model(net))
+    sgd = torch.optim.SGD(net.parameters(), flags.lr, 0.9, fused=setup.fused)
+
+    run = Run(setup, setup.loader(photos, flags.batch_size))
+    for _ in run.epochs():
+        for images, labels in run.batches():
+            with setup.autocast():
+                loss = nn.functional.cross_entropy(model(images), labels)
+            sgd.zero_grad()
+            loss.backward()
+            sgd.step()
+            run.record_step(loss, sgd)
+    run.finish(net)
+
+
+if __name__ == "__main__":
+    parser = make_parser(__doc__, epochs=1, batch_size=24, lr=0.001)
+    parser.add_argument("--image-size", type=int, default=75)
+    ranks.launch(train, parser.parse_args())
