@@ -8,7 +8,7 @@
 #include <random>
 
 #include "wick/tensor/check.h"
-#include "wick/train/utf8.h"
+#include "wick/tensor/io/utf8.h"
 
 namespace wick::training {
 namespace {
@@ -80,7 +80,7 @@ EventFile::EventFile(std::string op, const std::filesystem::path& folder, std::s
 void EventFile::add_scalar(std::string_view tag, double value, int64_t step, double time) {
   // Protobuf's readers refuse a string that is not UTF-8.
   const std::string scalar =
-      field(value_tag, as_utf8(tag)) + field(value_simple_value, static_cast<float>(value));
+      field(value_tag, io::as_utf8(tag)) + field(value_simple_value, static_cast<float>(value));
   unwritten_ += record(field(event_wall_time, time) + field(event_step, step) +
                        field(event_summary, field(summary_value, scalar)));
 }

@@ -11,6 +11,7 @@
 
 #include "wick/tensor/check.h"
 #include "wick/tensor/io/descriptor.h"
+#include "wick/tensor/io/utf8.h"
 
 namespace wick::data {
 
@@ -63,28 +64,17 @@ bool has_image_extension(std::string_view name) {
 
 /// Takes a character off the front as Python decodes a file's name: a byte that is not UTF-8 becomes a
 /// lone surrogate.
-char32_t take_character(std::string_view& text) {
-  const auto byte = [&](size_t i) -> char32_t { return i < text.size() ? static_cast<uint8_t>(text[i]) : 0; };
-  const char32_t lead = byte(0);
-  const size_t length = lead < 0xC0 ? 1 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  constexpr char32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-  char32_t code = length == 1 ? lead : lead & (0xFF >> length);
-  bool is_valid = length > 1 || lead < 0x80;
-  for (size_t i = 1; i < length; ++i) {
-    is_valid = is_valid && byte(i) >> 6 == 2;
-    code = code << 6 | (byte(i) & 0x3F);
-  }
-  is_valid = is_valid && code >= least[length] && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF);
-  text.remove_prefix(is_valid ? length : 1);
-  return is_valid ? code : 0xDC00 + lead;
+char32_t take_as_python(std::string_view& text) {
+  const char32_t surrogate = 0xDC00 + static_cast<uint8_t>(text.front());
+  return io::take_character(text).value_or(surrogate);
 }
 
 bool before_in_python(std::string_view a, std::string_view b) {
   const auto [in_a, in_b] = std::ranges::mismatch(a, b);
   if (in_a != a.end() && in_b != b.end() && ((*in_a | *in_b) & 0x80) == 0) return *in_a < *in_b;
   while (!a.empty() && !b.empty()) {
-    const char32_t from_a = take_character(a);
-    const char32_t from_b = take_character(b);
+    const char32_t from_a = take_as_python(a);
+    const char32_t from_b = take_as_python(b);
     if (from_a != from_b) return from_a < from_b;
   }
   return !b.empty();

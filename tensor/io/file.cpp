@@ -1,32 +1,14 @@
 #include "wick/tensor/io/file.h"
 
-#include <bit>
-
 #include "wick/tensor/io/hub.h"
 #include "wick/tensor/io/npy.h"
 #include "wick/tensor/io/safetensors.h"
 #include "wick/tensor/io/text.h"
 #include "wick/tensor/io/torch_file.h"
+#include "wick/tensor/io/utf8.h"
 
 namespace wick {
 namespace {
-
-bool is_utf8(std::string_view text) {
-  for (size_t i = 0; i < text.size();) {
-    const auto lead = static_cast<uint8_t>(text[i++]);
-    const int length = std::countl_one(lead);
-    if (length == 0) continue;
-    if (length == 1 || length > 4) return false;
-    uint32_t code = lead & (0x7fU >> length);
-    for (int more = length - 1; more > 0; --more) {
-      if (i == text.size() || (text[i] & 0xc0) != 0x80) return false;
-      code = (code << 6U) | (text[i++] & 0x3fU);
-    }
-    const uint32_t least = length == 2 ? 0x80 : 1U << (5 * length - 4);
-    if (code < least || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return false;
-  }
-  return true;
-}
 
 StateDict read_any_format(const io::InputFile& file, const LoadFileOptions& options) {
   io::Selection selection(options.key);
@@ -53,7 +35,7 @@ bool is_named_for_pytorch(const std::filesystem::path& path) {
 void save(const StateDict& tensors, const std::filesystem::path& path) {
   io::AtomicFile file("save", path);
   for (const auto& [name, tensor] : tensors) {
-    if (!is_utf8(name)) file.refuse(fmt::format("the name {} is not UTF-8", io::quote(name)));
+    if (!io::is_utf8(name)) file.refuse(fmt::format("the name {} is not UTF-8", io::quote(name)));
   }
   const std::string extension = io::lower_case(path.extension().string());
   if (is_named_for_pytorch(path)) {

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "wick/tensor/io/stored_type.h"
+#include "wick/tensor/io/utf8.h"
 
 namespace wick::io {
 namespace {
@@ -59,13 +60,13 @@ bool is_torch_type(std::string_view name) {
 }
 
 /// Python 3 writes bytes under protocol 2 as the text that has them as its code points.
-std::string to_latin1(const Cursor& source, const std::string& utf8) {
+std::string to_latin1(const Cursor& source, std::string_view utf8) {
   std::string bytes;
   bytes.reserve(utf8.size());
-  for (size_t i = 0; i < utf8.size(); ++i) {
-    const auto lead = static_cast<uint8_t>(utf8[i]);
-    if (lead >= 0x80 && (lead & 0xfeU) != 0xc2) source.refuse("its pickle has bytes that are not Latin-1");
-    bytes += static_cast<char>(lead < 0x80 ? lead : (lead << 6U) | (utf8[++i] & 0x3fU));
+  while (!utf8.empty()) {
+    const std::optional<char32_t> code = take_character(utf8);
+    if (!code || *code > 0xff) source.refuse("its pickle has bytes that are not Latin-1");
+    bytes += static_cast<char>(*code);
   }
   return bytes;
 }

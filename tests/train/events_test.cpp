@@ -7,7 +7,6 @@
 #include "wick/tensor/check.h"
 #include "wick/train/event_file.h"
 #include "wick/train/metrics_file.h"
-#include "wick/train/utf8.h"
 
 namespace wick::test {
 namespace {
@@ -113,18 +112,6 @@ TEST(Events, ARunShowsEachStepOnceAndSparesOtherWriters) {
   expect_error([&] { training::prepare_out(flags); }, "already holds a run's report.html");
   std::filesystem::remove(dir / "report.html");
   expect_error([&] { training::prepare_out(flags); }, "already holds a run's events.out.tfevents.");
-}
-
-TEST(Events, TextBecomesUtf8) {
-  // The first and the last character of each length, and those beside the surrogates.
-  const std::string valid = "\x01\x7F\u0080\u07FF\u0800\uD7FF\uE000\uFFFF\U00010000\U0010FFFF";
-  EXPECT_EQ(training::as_utf8(valid), valid);
-  for (const std::string bad : {"\x80", "\xC1\xBF", "\xE0\x9F\xBF", "\xED\xA0\x80", "\xF0\x8F\xBF\xBF",
-                                "\xF4\x90\x80\x80", "\xF5\x80\x80\x80", "\xE2\x82", "\xFF"}) {
-    std::string marks;
-    for (size_t i = 0; i < bad.size(); ++i) marks += "\uFFFD";
-    EXPECT_EQ(training::as_utf8(bad + "é" + bad), marks + "é" + marks);
-  }
 }
 
 }  // namespace

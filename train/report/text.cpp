@@ -4,13 +4,13 @@
 
 #include <cmath>
 
-#include "wick/train/utf8.h"
+#include "wick/tensor/io/utf8.h"
 
 namespace wick::training::report {
 
 std::string escaped(std::string_view text) {
   std::string html;
-  for (const char byte : as_utf8(text)) {
+  for (const char byte : io::as_utf8(text)) {
     switch (byte) {
       case '&': html += "&amp;"; break;
       case '<': html += "&lt;"; break;
@@ -18,8 +18,8 @@ std::string escaped(std::string_view text) {
       case '"': html += "&quot;"; break;
       default:
         const bool is_control = static_cast<uint8_t>(byte) < ' ' || byte == '\x7F';
-        html +=
-            is_control && byte != '\n' && byte != '\t' ? replacement_character : std::string_view(&byte, 1);
+        html += is_control && byte != '\n' && byte != '\t' ? io::replacement_character
+                                                           : std::string_view(&byte, 1);
     }
   }
   return html;

@@ -1,0 +1,19 @@
+// Decoding UTF-8, in text that may hold any bytes.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace wick::io {
+
+inline constexpr std::string_view replacement_character = "\xEF\xBF\xBD";
+
+/// Takes a character off the front of `text`, which must not be empty. If there is none, it takes one byte.
+std::optional<char32_t> take_character(std::string_view& text);
+
+bool is_utf8(std::string_view text);
+/// With U+FFFD for each byte that belongs to no character.
+std::string as_utf8(std::string_view text);
+
+}  // namespace wick::io
