@@ -62,7 +62,7 @@ void train(const std::string& model_name, const training::Flags& flags) {
   trainer.on(training::Event::epoch_completed, [&] { schedule.step(); });
   trainer.on(training::Event::epoch_completed, {.every = epochs_between_evaluations}, evaluate);
   trainer.on(training::Event::completed, [&] {
-    const bool is_scored = run.step() > 0 && run.step() % (epochs_between_evaluations * batches.size()) == 0;
+    const bool is_scored = run.epoch_is_complete() && run.epoch() % epochs_between_evaluations == 0;
     if (!is_scored) evaluate();
   });
   trainer.run(run);

@@ -129,6 +129,7 @@ void train(const Options& own, const training::Flags& flags) {
   if (flags.eval && !sets.test) run.print("nothing is evaluated: --data has no train/ with val/ or test/");
   while (run.next_epoch()) {
     for (auto [x, y] : run.batches()) run.record_step(step(x, y));
+    run.print("epoch " + std::to_string(run.epoch()) + "  mean loss " + std::to_string(run.epoch_loss()));
   }
   loading.batch_size = 16;
   if (sets.test)

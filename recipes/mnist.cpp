@@ -54,7 +54,7 @@ void fit(nn::Layer& net, const data::Loader& batches, const std::optional<data::
   run.finish();
 }
 
-void train_models(const std::string& choice, const training::Flags& flags) {
+void train_models(const std::string& choice, training::Flags flags) {
   const bool both = choice == "both";
   if (both && !flags.init.empty())
     throw Error("--init: the two models have different keys, so choose one with --model");
@@ -63,9 +63,9 @@ void train_models(const std::string& choice, const training::Flags& flags) {
 
   nn::Sequential sequential = make_network();
   Wrapper module;
-  const auto out = both ? training::prepare_out(flags, {"sequential", "module"}) : std::filesystem::path();
-  if (choice != "module") fit(sequential, batches, test_batches, flags, both ? out / "sequential" : out);
-  if (choice != "sequential") fit(module, batches, test_batches, flags, both ? out / "module" : out);
+  if (both) flags.out = training::prepare_out(flags, {"sequential", "module"});
+  if (choice != "module") fit(sequential, batches, test_batches, flags, both ? flags.out / "sequential" : "");
+  if (choice != "sequential") fit(module, batches, test_batches, flags, both ? flags.out / "module" : "");
 }
 
 }  // namespace

@@ -60,11 +60,13 @@ void search(training::Flags flags, Search plan, std::vector<std::string> command
     flags.steps = 1;
     command.emplace_back("--no-eval");
   }
-  if (plan.trials < 1) throw Error("--trials: at least 1 is needed");
+  if (plan.trials < 1 || plan.trials > 10'000) throw Error("--trials: it must be from 1 to 10000");
+  if (plan.workers < 0) throw Error("--workers-per-trial: it must not be negative");
   const int devices = flags.device().is_cuda() ? cuda::device_count() : get_num_threads();
   if (plan.workers == 0) plan.workers = std::min(devices, 4);
   const data::Loader share(load_split(flags, data::Split::train),
                            {.batch_size = flags.batch_size, .shard = {.world_size = plan.workers}});
+  std::cout << describe(flags.device()) << ", " << share.dataset().describe() << '\n';
 
   training::Hyperparameter rate{.flag = "--lr", .range = training::Range{0.001, 0.1}};
   for (int64_t i = 1; i <= plan.trials; ++i)

@@ -72,6 +72,10 @@ std::vector<std::string> run_event_files(const fs::path& folder) {
   return names;
 }
 
+std::string how_to_resume(const fs::path& out) {
+  return fmt::format("; to go on, repeat the command with --out {} --resume", out.string());
+}
+
 fs::path prepare_out(const Flags& flags, const std::vector<std::string>& subfolders) {
   if (flags.world.rank() != 0) return flags.out.empty() ? "runs" : flags.out;
   fs::path out = flags.out.empty() ? make_fresh_folder() : flags.out;

@@ -18,6 +18,9 @@ inline constexpr std::string_view run_events_suffix = ".run";
 /// The names of the event files that runs have left in `folder`.
 std::vector<std::string> run_event_files(const std::filesystem::path& folder);
 
+/// The end of an Interrupted's message.
+std::string how_to_resume(const std::filesystem::path& out);
+
 /// Throws if another process is running in the folder. It clears away the half-written files of a killed one.
 class FolderLock {
  public:

@@ -84,6 +84,8 @@ std::vector<std::string> resume(const std::filesystem::path& path, const dist::W
   apply_changes(optimizer, saved.hyperparameters, state.hyperparameters);
   set_rng_state(saved.rng_states.select(0, world.rank() % saved.rng_states.size(0)));
   std::vector<std::string> lines = differences(saved, state, world);
+  if (saved.is_stopped)
+    lines.emplace_back("notice: the program ended this run early, so it takes no more steps");
   lines.insert(lines.begin(), fmt::format("resuming after step {}", saved.step));
 
   saved.threads = state.threads;

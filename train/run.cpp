@@ -114,6 +114,8 @@ struct Run::State {
     return std::min(by_epochs, flags.steps.value_or(by_epochs));
   }
 
+  /// Before the loop or after it, with no epoch left half done.
+  bool rests_between_epochs() const { return phase == Phase::outside && batch == 0; }
   bool has_ended() const { return run.is_stopped || run.epochs >= flags.epochs; }
   bool done() const { return has_ended() || (flags.steps && run.step >= *flags.steps); }
 
@@ -173,8 +175,8 @@ struct Run::State {
     if (!must_stop || done()) return;
     // A rank that left sooner would have the launcher end the one that is saving.
     flags.world.barrier();
-    const std::string way_on =
-        log ? fmt::format("; go on with --out {} --resume", options.folder.string()) : "";
+    // The run's own folder may be one of several under --out.
+    const std::string way_on = log ? how_to_resume(flags.out.empty() ? options.folder : flags.out) : "";
     throw Interrupted(fmt::format("stopped after step {}, with a checkpoint{}", run.step, way_on),
                       InterruptWatch::caught() != 0 ? InterruptWatch::caught() : SIGTERM);
   }
@@ -184,11 +186,11 @@ struct Run::State {
     if (phase == Phase::in_epoch) {
       catch_up(0);
       ++run.epochs;
-      run.epoch_losses.clear();
       batch = 0;
       between_steps(true);
     }
     phase = done() ? Phase::outside : Phase::in_epoch;
+    if (!done() && batch == 0) run.epoch_losses.clear();
     if (done()) watch.reset();
     if (!done() && !watch) watch.emplace();
     return !done();
@@ -318,9 +320,11 @@ void Run::finish() {
 
 int64_t Run::step() const { return state_->run.step; }
 
-int64_t Run::epoch() const { return state_->run.epochs + 1; }
+int64_t Run::epoch() const { return state_->run.epochs + (state_->rests_between_epochs() ? 0 : 1); }
 
-bool Run::epoch_is_complete() const { return state_->batch == state_->loader.size(); }
+bool Run::epoch_is_complete() const {
+  return state_->rests_between_epochs() ? epoch() > 0 : state_->batch == state_->loader.size();
+}
 
 double Run::epoch_loss() {
   state_->catch_up(0);

@@ -100,7 +100,7 @@ class Run {
 
   /// Steps so far, those before a resume included.
   int64_t step() const;
-  /// The epoch under way, counted from 1.
+  /// The epoch under way, counted from 1. Outside the loop, these three speak of the last one begun.
   int64_t epoch() const;
   /// Whether this epoch's last batch has been handed out. --steps and stop() can end an epoch before that.
   bool epoch_is_complete() const;

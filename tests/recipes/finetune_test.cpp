@@ -21,7 +21,8 @@ struct WickFinetune : RecipeTest {
 TEST_F(WickFinetune, TrainsOnPhotosInPartsAndResumesExactly) {
   const Words flags = {"--epochs", "2", "--accumulate", "2", "--fix-quirks"};
   const Records records = train("out", flags);
-  EXPECT_THAT(last.out, AllOf(HasSubstr("9 images of 3 classes"), HasSubstr("batch norm sees each part")));
+  EXPECT_THAT(last.out, AllOf(HasSubstr("9 images of 3 classes"), HasSubstr("batch norm sees each part"),
+                              HasSubstr("epoch 2  mean loss")));
   ASSERT_EQ(records.size(), 4 + 1);
   EXPECT_NEAR(loss_of(records[0]), std::log(3), 0.5);
   EXPECT_EQ(records.back().at("samples"), 2);

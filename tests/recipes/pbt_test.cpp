@@ -17,6 +17,7 @@ TEST_F(WickPbt, SearchesAndKeepsTheBestTrial) {
   EXPECT_EQ(
       train("out", {"--trials", "2", "--workers-per-trial", "1", "--interval", "1", "--steps", "2"}).size(),
       2);
+  EXPECT_THAT(lines_of(last.out).at(0), testing::AllOf(testing::StartsWith("cpu ("), HasSubstr("10 images")));
   EXPECT_THAT(last.out, HasSubstr("Best hyperparameters found were: lr "));
   EXPECT_EQ(count_parameters(state("out")), 11'173'962);
   const Words rows = lines_of(read_file(dir / "out/trials.csv"));
@@ -27,6 +28,8 @@ TEST_F(WickPbt, SearchesAndKeepsTheBestTrial) {
 
 TEST_F(WickPbt, RefusesBadInputBeforeTheFirstStep) {
   expect_refusal({"--trials", "0"}, {"--trials"});
+  expect_refusal({"--trials", "10000000000"}, {"--trials"});
+  expect_refusal({"--workers-per-trial", "-1"}, {"--workers-per-trial"});
   expect_refusal({"--interval", "-1"}, {"interval is -1"});
   expect_refusal({"--data", "absent"}, {"found nothing in absent"});
 }

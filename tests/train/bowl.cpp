@@ -34,6 +34,8 @@ void descend(const training::Flags& flags, const std::string& event) {
       run.record_step(loss);
       if (run.step() == 6) cause(event, flags.out.parent_path());
     }
+    // The test set disagrees with the training set: it likes w to stay large.
+    if (flags.eval) run.record_test({.loss = -bowl.w.item(), .accuracy = bowl.w.item(), .samples = 1});
   }
   run.finish();
 }
@@ -43,19 +45,22 @@ void descend(const training::Flags& flags, const std::string& event) {
 int main(int argc, char** argv) {
   bool searches = false;
   bool leaves_alone = false;
+  int64_t objective = 0;
   std::string event;
-  const training::ProgramOptions options{
-      .defaults = {.epochs = 3},
-      .flags = {{"--search", &searches}, {"--leave-alone", &leaves_alone}, {"--at-step-6", &event}}};
+  const training::ProgramOptions options{.defaults = {.epochs = 3},
+                                         .flags = {{"--search", &searches},
+                                                   {"--leave-alone", &leaves_alone},
+                                                   {"--objective", &objective},
+                                                   {"--at-step-6", &event}}};
   return training::run_program(argc, argv, options, [&](const training::Flags& flags) {
     if (!searches) return descend(flags, event);
     std::vector<std::string> command(argv, argv + argc);
     std::erase(command, "--search");
-    command.insert(command.end(), {"--threads", "1"});
     const training::Hyperparameter rate{"--lr", {0.001, 0.002, 1e30}, training::Range{0.001, 0.5}};
     training::train_population(flags, command,
                                {.hyperparameters = {rate},
                                 .interval = 4,
+                                .objective = static_cast<training::Objective>(objective),
                                 .quantile_fraction = leaves_alone ? 0 : 0.25,
                                 .resample_probability = 1,
                                 .max_failures = 1});

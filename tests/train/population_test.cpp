@@ -94,7 +94,7 @@ struct Population : testing::Test {
 };
 
 TEST_F(Population, ACopiedTrialGoesOnAtItsMutatedRateAndTheSearchBeatsTheTrialsLeftAlone) {
-  ASSERT_EQ(search("out", {}).errors, "");
+  ASSERT_EQ(search("out", {"--no-eval"}).errors, "");
   const Words rows = lines_of(table("out"));
   ASSERT_EQ(rows.size(), 1 + 3 * 3);
   EXPECT_EQ(rows[0], "round,trial,copied_from,step,score,\"lr\"");
@@ -123,12 +123,31 @@ TEST_F(Population, SurvivesACrashedTrialAndItsOwnDeath) {
   EXPECT_THAT(search("crashed", {"--at-step-6", "crash"}).out, HasSubstr("restarts from its checkpoint"));
   EXPECT_EQ(table("crashed"), table("unbroken"));
   for (const auto& [event, status] : {std::pair{"kill", -SIGKILL}, {"interrupt", 128 + SIGINT}}) {
-    EXPECT_EQ(search(event, {"--at-step-6", event}).status, status);
+    const Ended ended = search(event, {"--at-step-6", event});
+    EXPECT_EQ(ended.status, status);
+    EXPECT_EQ(ended.errors.ends_with("--out interrupt --resume\n"), status > 0) << ended.errors;
     EXPECT_THAT(search(event, {}).errors, HasSubstr("--resume or --overwrite"));
     EXPECT_EQ(search(event, {"--resume"}).errors, "");
     EXPECT_EQ(table(event), table("unbroken"));
     EXPECT_EQ(weight(event), weight("unbroken"));
   }
+}
+
+TEST_F(Population, RanksByAnEvaluationIfAskedAndSharesItsThreads) {
+  for (const Objective objective : {Objective::test_loss, Objective::test_accuracy}) {
+    const Ended ended = search(
+        "out", {"--objective", std::to_string(static_cast<int>(objective)), "--steps", "4", "--overwrite"});
+    EXPECT_THAT(ended.out, testing::AllOf(HasSubstr("trial 2 scores nan"), HasSubstr("best is trial 0")));
+    EXPECT_NEAR(weight("out"), std::pow(1 - 0.001, 4), 1e-6);
+  }
+  // The command of each trial repeats the search's --threads 2, and two trials run at once.
+  EXPECT_THAT(read_file(dir / "out/trial0/log.txt"), testing::StartsWith("cpu (1 thread"));
+
+  // The weights of the search before stay, and nothing else that could be taken for this one's.
+  EXPECT_THAT(search("out", {"--objective", "1", "--no-eval", "--overwrite"}).errors,
+              HasSubstr("no evaluation"));
+  EXPECT_THAT(names_in(dir / "out"),
+              ElementsAre("checkpoint.safetensors", "model.safetensors", "trial0", "trial1", "trial2"));
 }
 
 TEST_F(Population, GivesUpOnATrialThatKeepsFailing) {

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <csignal>
+#include <set>
 
 #include "tests/support/expect.h"
 #include "tests/train/metrics.h"
@@ -108,6 +109,34 @@ TEST_P(OnRanks, AnotherNumberOfRanksGoesOnWithANotice) {
     EXPECT_THAT(testing::internal::GetCapturedStdout(),
                 testing::HasSubstr("notice: the ranks were 2 and are now 1"));
     EXPECT_EQ(alone.run.step(), 2 + (44 - 16) / 4 + 44 / 4);
+  });
+}
+
+TEST_P(OnRanks, NoTwoRanksOrEpochsShareACropOrADropoutMask) {
+  on_ranks(2, {.device = GetParam()}, [](dist::World& world) {
+    training::Flags flags = flags_for(world, "draws");
+    flags.workers = 2;
+    manual_seed(flags.seed);
+    // Every sample is the same image, so only the crops can tell two batches apart.
+    const Tensor image = arange(256).to(DType::uint8).reshape({1, 1, 16, 16});
+    const data::ImageDataset images(image.expand({16, 1, 16, 16}).contiguous(), zeros({16}, {DType::int64}),
+                                    data::Compose({data::RandomCrop(4), data::ToTensor()}));
+    nn::Linear net(1, 1);
+    optim::SGD sgd(net.parameters(), {.lr = 1});
+    training::Run run(flags, net, sgd, data::Loader(images, flags.loader_options()));
+    std::set<std::vector<float>> seen;
+    while (run.next_epoch()) {
+      for (const data::Batch& batch : run.batches()) {
+        for (const Tensor& own : {batch[0].reshape({64}), dropout(ones({64}, {.device = world.device()}))}) {
+          const Tensor all = empty({2, 64}, {.device = world.device()});
+          world.all_gather(all, own);
+          for (const int64_t rank : {0, 1}) seen.insert(all.select(0, rank).to_vector<float>());
+        }
+        run.record_step(ones({}, {.device = world.device()}));
+      }
+    }
+    // Crops and masks, of two ranks, in two epochs of two steps.
+    EXPECT_EQ(seen.size(), 2 * 2 * 2 * 2);
   });
 }
 

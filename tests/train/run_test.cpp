@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <csignal>
 
 #include "tests/support/expect.h"
 #include "tests/train/metrics.h"
@@ -137,6 +138,15 @@ TEST_F(TrainingRun, ForeseesALastBatchOfOneThatBatchNormWouldRefuse) {
   expect_same(get_rng_state(), rng_state);
   expect_same(net.state_dict().at("1.running_mean"), zeros({2}));
   EXPECT_EQ(net.state_dict().at("1.num_batches_tracked").item(), 0);
+}
+
+TEST_F(TrainingRun, InASubfolderItNamesTheOutToResumeWith) {
+  training::Run run = start(3, {.folder = prepare_out(flags, {"first"}) / "first"});
+  const auto interrupt = [](double) {
+    std::raise(SIGINT);
+    return ones({});
+  };
+  expect_error([&] { drive(run, interrupt); }, "--out " + dir.path().string() + " --resume");
 }
 
 TEST_F(TrainingRun, DumpsItsBatches) {

@@ -49,12 +49,37 @@ TEST(Trainer, ComputesWhatThePlainLoopDoes) {
   EXPECT_TRUE(read_file(dir / "loop/model.safetensors") == read_file(dir / "trainer/model.safetensors"));
 }
 
+TEST(Trainer, AtTheEndTheRunSpeaksOfItsLastEpoch) {
+  const TempDir dir;
+  training::Flags flags = toy_flags(dir.path());
+  flags.resume = true;
+  // The last resumes a run that has nothing left to do.
+  for (const int64_t steps : {6, 8, 18, 18}) {
+    flags.steps = steps;
+    Toy toy(flags);
+    Trainer trainer = trainer_for(toy);
+    trainer.on(Event::epoch_completed, [&] { EXPECT_EQ(toy.run.epoch(), toy.run.step() / 6); });
+    trainer.run(toy.run);
+
+    const int64_t epoch = (steps + 5) / 6;
+    double sum = 0;
+    for (const nlohmann::json& record : read_metrics(dir.path()))
+      sum += record.at("epoch") == epoch ? record.at("loss").get<double>() : 0;
+    EXPECT_EQ(toy.run.epoch(), epoch);
+    EXPECT_EQ(toy.run.epoch_is_complete(), steps % 6 == 0);
+    EXPECT_DOUBLE_EQ(toy.run.epoch_loss(), sum / static_cast<double>(steps - 6 * (epoch - 1)));
+  }
+}
+
 TEST(Trainer, AStoppedRunStaysStopped) {
   const TempDir dir;
   training::Flags flags = toy_flags(dir.path());
   flags.resume = true;
   for (int attempt = 0; attempt < 2; ++attempt) {
+    testing::internal::CaptureStdout();
     Toy toy(flags);
+    EXPECT_EQ(testing::internal::GetCapturedStdout().find("no more steps") != std::string::npos,
+              attempt == 1);
     Trainer trainer = trainer_for(toy);
     trainer.on(Event::iteration_completed, {.every = 7}, [&] { toy.run.stop(); });
     trainer.run(toy.run);

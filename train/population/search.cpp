@@ -7,6 +7,8 @@
 #include <iostream>
 
 #include "wick/tensor/check.h"
+#include "wick/tensor/io/atomic_file.h"
+#include "wick/tensor/io/input_file.h"
 #include "wick/train/diverged.h"
 #include "wick/train/metrics_file.h"
 #include "wick/train/out_folder.h"
@@ -22,12 +24,28 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view op = "train_population";
 constexpr std::string_view log_name = "log.txt";
+constexpr std::string_view table_name = "trials.csv";
 
 std::string last_line_of(const fs::path& path) {
   std::ifstream file(path);
   std::string last;
   for (std::string line; std::getline(file, line);) last = line;
   return last;
+}
+
+/// A kill or a full disk leaves each file in `to` whole.
+void copy_files(const fs::path& from, const fs::path& to, std::initializer_list<std::string_view> names) {
+  std::vector<char> piece(1 << 20);
+  for (const std::string_view name : names) {
+    const io::InputFile source(std::string(op), from / name);
+    io::AtomicFile copy(std::string(op), to / name);
+    for (int64_t offset = 0; offset < source.size(); offset += std::ssize(piece)) {
+      const int64_t bytes = std::min<int64_t>(std::ssize(piece), source.size() - offset);
+      source.read(offset, piece.data(), bytes);
+      copy.write(piece.data(), bytes);
+    }
+    copy.commit();
+  }
 }
 
 /// Never with an exponent for a whole number, which a flag that counts would refuse.
@@ -68,7 +86,8 @@ class Search {
       load_checkpoint({{"search", record_}}, folder_ / checkpoint_name);
       return;
     }
-    fs::remove(folder_ / checkpoint_name);
+    for (const std::string_view name : {checkpoint_name, MetricsFile::name, report_name, table_name})
+      fs::remove(folder_ / name);
     for (size_t i = 0; i < trials().size(); ++i) {
       Flags trial_flags = flags;
       trial_flags.out = folder_of(i);
@@ -84,7 +103,7 @@ class Search {
     while (true) {
       if (record_.must_copy) copy_sources();
       const bool is_last = run_round();
-      write_table(record_, options_, folder_ / "trials.csv");
+      write_table(record_, options_, folder_ / table_name);
       const int64_t best = ranking(trials(), options_.objective).front();
       const Trial leader = trials()[best];
       if (std::isnan(leader.score)) fail(op, "every trial has diverged; try lower rates");
@@ -114,12 +133,6 @@ class Search {
     return words;
   }
 
-  static void copy_files(const fs::path& from, const fs::path& to,
-                         std::initializer_list<std::string_view> names) {
-    for (const std::string_view name : names)
-      fs::copy_file(from / name, to / name, fs::copy_options::overwrite_existing);
-  }
-
   /// No source runs until this has been noted as done, so after a kill it can simply be done again.
   void copy_sources() {
     for (size_t i = 0; i < trials().size(); ++i) {
@@ -145,7 +158,7 @@ class Search {
 
     bool all_have_ended = true;
     std::vector<int64_t> failures(commands.size());
-    run_in_turns(
+    const int signal = run_in_turns(
         commands, options_.ranks_per_trial, flags_.device(), [&](size_t i, const dist::Ending& ending) {
           if (ending.status() == 0) {
             RunState state;
@@ -163,8 +176,12 @@ class Search {
             fail(op, "trial {} {}; {} ends with: {}", i, to_string(ending), commands[i].output.string(),
                  last_line_of(commands[i].output));
           }
+          std::cout << fmt::format("  trial {} scores {:.4f} with {}\n", i, trials()[i].score,
+                                   fmt::join(arguments_of(trials()[i]), " "))
+                    << std::flush;
           return false;
         });
+    if (signal != 0) throw Interrupted("the search has stopped" + how_to_resume(folder_), signal);
     return all_have_ended || last_step == flags_.steps;
   }
 

@@ -11,13 +11,14 @@
 #include "wick/dist/signal_queue.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cuda.h"
-#include "wick/train/run.h"
 
 namespace wick::training {
 namespace {
 
 /// A share of the machine, which runs one job at a time.
 struct Seat {
+  /// For each rank.
+  int64_t threads = 1;
   std::map<std::string, std::string> environment{};
   std::optional<dist::LocalJob> job{};
   size_t command = 0;
@@ -41,7 +42,7 @@ std::deque<Seat> divide_machine(int64_t jobs, int64_t ranks, Device device) {
   std::deque<Seat> seats(std::clamp<int64_t>(places / ranks, 1, jobs));
   const int64_t threads = std::max<int64_t>(get_num_threads() / (std::ssize(seats) * ranks), 1);
   for (int64_t i = 0; i < std::ssize(seats); ++i) {
-    seats[i].environment["OMP_NUM_THREADS"] = std::to_string(threads);
+    seats[i].threads = threads;
     if (device.is_cpu()) continue;
     seats[i].environment["CUDA_VISIBLE_DEVICES"] =
         fmt::to_string(fmt::join(gpus.begin() + i * ranks, gpus.begin() + (i + 1) * ranks, ","));
@@ -51,8 +52,8 @@ std::deque<Seat> divide_machine(int64_t jobs, int64_t ranks, Device device) {
 
 }  // namespace
 
-void run_in_turns(const std::vector<dist::Command>& commands, int64_t ranks, Device device,
-                  const std::function<bool(size_t, const dist::Ending&)>& ended) {
+int run_in_turns(const std::vector<dist::Command>& commands, int64_t ranks, Device device,
+                 const std::function<bool(size_t, const dist::Ending&)>& ended) {
   dist::SignalQueue signals{SIGINT, SIGTERM, SIGCHLD};
   std::deque<Seat> seats = divide_machine(std::ssize(commands), ranks, device);
   std::deque<size_t> waiting(commands.size());
@@ -70,6 +71,8 @@ void run_in_turns(const std::vector<dist::Command>& commands, int64_t ranks, Dev
       waiting.pop_front();
       dist::Command command = commands[seat.command];
       command.environment.insert(seat.environment.begin(), seat.environment.end());
+      // As a flag, since it must win over the search's own --threads, which the command may repeat.
+      command.words.insert(command.words.end(), {"--threads", std::to_string(seat.threads)});
       seat.job.emplace(command, dist::LaunchOptions{.nproc = ranks});
     }
     if (std::ranges::none_of(seats, [](const Seat& seat) { return seat.job.has_value(); })) break;
@@ -82,7 +85,7 @@ void run_in_turns(const std::vector<dist::Command>& commands, int64_t ranks, Dev
       if (seat.job) seat.job->stop(signal);
     }
   }
-  if (stop_signal != 0) throw Interrupted("the search has stopped; go on with --resume", stop_signal);
+  return stop_signal;
 }
 
 }  // namespace wick::training
