@@ -84,6 +84,10 @@ void train(const Options& own, const training::Flags& flags) {
   if (loading.batch_size < own.accumulate)
     throw Error("--batch-size: it needs a sample for each rank, and for each part of --accumulate");
   if (own.image_size < 32 || own.image_size > 4096) throw Error("--image-size: it must be from 32 to 4096");
+  if (own.image_size == 32 && own.accumulate > 1)
+    throw Error("--accumulate: a part may be one image, for which batch norm needs an --image-size above 32");
+  if (!flags.download && !fs::exists(flags.data))
+    throw Error("--data: " + flags.data.string() + " is not there; name your photos, or --download CIFAR-10");
 
   std::optional<dist::RankZeroFirst> one_download(std::in_place, world);
   const Sets sets = means_cifar(flags) ? load_cifar(own, flags) : load_photos(own, flags);

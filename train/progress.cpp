@@ -26,9 +26,9 @@ std::string clock_time(double seconds) {
 std::string summary(const Position& at, int64_t steps_before, int64_t steps) {
   const double seconds_left =
       at.seconds * static_cast<double>(steps - at.step) / static_cast<double>(at.step - steps_before);
+  const double rate = static_cast<double>(at.samples) / at.seconds;
   return fmt::format(
-      "step {}/{}  loss {:.4f}  {:.0f} images/s  {}", at.step, steps, at.loss,
-      static_cast<double>(at.samples) / at.seconds,
+      "step {}/{}  loss {:.4f}  {:.{}f} images/s  {}", at.step, steps, at.loss, rate, rate < 10 ? 1 : 0,
       at.step == steps ? "took " + clock_time(at.seconds) : clock_time(seconds_left) + " left");
 }
 

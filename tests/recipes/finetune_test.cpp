@@ -62,6 +62,8 @@ TEST_F(WickFinetune, RefusesBadInputBeforeTheFirstStep) {
   expect_refusal({"--accumulate", "0"}, {"--accumulate"});
   expect_refusal({"--accumulate", "7"}, {"--batch-size"});
   expect_refusal({"--image-size", "-1"}, {"--image-size"});
+  expect_refusal({"--image-size", "32", "--accumulate", "2"}, {"above 32"});
+  expect_refusal({"--data", "fotos"}, {"fotos is not there", "--download"});
   expect_refusal({"--pretrained", "absent.pth"}, {"absent.pth"});
   write_photos(dir / "lone", {"ant"}, 2, 8, 8);
   expect_refusal({"--data", "lone"}, {"needs 2 classes"});

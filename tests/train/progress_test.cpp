@@ -23,7 +23,7 @@ TEST(Progress, IsAnOccasionalPlainLineOffATerminal) {
 
 TEST(Progress, RedrawsBelowPrintedLinesOnATerminal) {
   const std::string erase = "\r\x1b[K";
-  const std::string half = "[=====     ] step 2/4  loss 1.0000  1 images/s  1:01 left";
+  const std::string half = "[=====     ] step 2/4  loss 1.0000  1.0 images/s  1:01 left";
   std::ostringstream out;
   {
     Progress progress(out, static_cast<int>(half.size()) + 1, 0, 4);
@@ -33,7 +33,7 @@ TEST(Progress, RedrawsBelowPrintedLinesOnATerminal) {
     progress.print("after");
   }
   EXPECT_EQ(out.str(), erase + half + erase + "note\n" + half + erase +
-                           "[==========] step 4/4  loss 0.5000  1 images/s  took 1:02\nafter\n");
+                           "[==========] step 4/4  loss 0.5000  1.0 images/s  took 1:02\nafter\n");
 }
 
 TEST(Progress, FitsANarrowTerminalAndEndsItsLineWhenLeftEarly) {
