@@ -146,7 +146,8 @@ TEST_F(TrainingRun, InASubfolderItNamesTheOutToResumeWith) {
     std::raise(SIGINT);
     return ones({});
   };
-  expect_error([&] { drive(run, interrupt); }, "--out " + dir.path().string() + " --resume");
+  EXPECT_THAT([&] { drive(run, interrupt); },
+              testing::ThrowsMessage<training::Interrupted>(HasSubstr(dir.path().string() + " --resume")));
 }
 
 TEST_F(TrainingRun, DumpsItsBatches) {
