@@ -18,6 +18,7 @@ namespace {
 
 constexpr int64_t largest_small_block = int64_t{1} << 20;
 constexpr int64_t tolerated_surplus = int64_t{32} << 20;
+constexpr int64_t largest_shared_segment = int64_t{256} << 20;
 constexpr int64_t largest_request = int64_t{1} << 60;
 
 int64_t round_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
@@ -44,14 +45,20 @@ std::byte* CachingAllocator::allocate(int64_t bytes, Pool pool) {
 
   const std::lock_guard lock(mutex_);
   FreeList& candidates = free_lists_[{pool, is_small}];
-  const auto fit = candidates.lower_bound({size, nullptr});
+  auto fit = candidates.lower_bound({size, nullptr});
+  if (shares_segments(size)) {
+    // The earliest that fits. The smallest would often be a segment's end, whose pages are still untouched.
+    fit = std::ranges::min_element(fit, candidates.end(), {}, [&](const FreeList::value_type& entry) {
+      return std::pair(blocks_.at(entry.second).segment_number, entry.second);
+    });
+  }
   // Without the cache sizes are not rounded, so splitting a block that a capture has kept would misalign.
   const bool fits = fit != candidates.end() && (caches_ || fit->first == size);
   const auto found = fits ? blocks_.find(fit->second) : add_segment(size, candidates);
   auto& [data, block] = *found;
   candidates.erase({block.size, data});
   if (block.size > size) {
-    blocks_.emplace(data + size, Block{block.size - size, block.segment, &candidates});
+    blocks_.emplace(data + size, Block{block.size - size, block.segment, block.segment_number, &candidates});
     candidates.emplace(block.size - size, data + size);
     block.size = size;
   }
@@ -76,13 +83,20 @@ void CachingAllocator::free(std::byte* data) {
   if (!caches_) release_free_segments();
 }
 
+bool CachingAllocator::shares_segments(int64_t size) const {
+  return caches_ && size > largest_small_block && source_->is_lazy();
+}
+
 CachingAllocator::Blocks::iterator CachingAllocator::add_segment(int64_t size, FreeList& list) {
   // Requests that keep growing would otherwise leave a trail of segments that are each too short.
   if (stats_.reserved > 2 * stats_.peak_allocated + tolerated_surplus) release_free_segments();
 
-  const int64_t segment_size = caches_ ? round_up(size, segment_unit) : size;
+  const int64_t needed = caches_ ? round_up(size, segment_unit) : size;
+  int64_t segment_size =
+      shares_segments(size) ? std::max(needed, std::min(stats_.reserved, largest_shared_segment)) : needed;
   std::byte* segment = source_->acquire(segment_size);
   if (segment == nullptr) {
+    segment_size = needed;
     release_free_segments();
     segment = source_->acquire(segment_size);
   }
@@ -96,7 +110,7 @@ CachingAllocator::Blocks::iterator CachingAllocator::add_segment(int64_t size, F
   stats_.reserved += segment_size;
   stats_.peak_reserved = std::max(stats_.peak_reserved, stats_.reserved);
   list.emplace(segment_size, segment);
-  return blocks_.emplace(segment, Block{segment_size, segment, &list}).first;
+  return blocks_.emplace(segment, Block{segment_size, segment, stats_.system_allocations, &list}).first;
 }
 
 void CachingAllocator::absorb_next_if_free(Blocks::iterator block) {

@@ -1,4 +1,4 @@
-// The caching allocator: blocks are cut from large segments by best fit, and merge again when freed.
+// The caching allocator: blocks are cut from large segments, and merge again when freed.
 #pragma once
 
 #include <compare>
@@ -24,6 +24,8 @@ class MemorySource {
   /// Aligned to CachingAllocator::alignment; null if the memory has run out.
   virtual std::byte* acquire(int64_t bytes) = 0;
   virtual void release(std::byte* segment) = 0;
+  /// Whether the part of a segment that is never written costs nothing.
+  virtual bool is_lazy() const { return false; }
 };
 
 /// A freed block serves only its own pool. Work on one stream runs in order, so that needs no waiting; and a
@@ -71,11 +73,14 @@ class CachingAllocator {
   struct Block {
     int64_t size;
     std::byte* segment;
+    int64_t segment_number;
     FreeList* list;
     bool is_free = true;
   };
   using Blocks = std::map<std::byte*, Block>;
 
+  /// Free blocks merge only within a segment, so where room costs nothing, large blocks get roomy ones.
+  bool shares_segments(int64_t size) const;
   Blocks::iterator add_segment(int64_t size, FreeList& list);
   void absorb_next_if_free(Blocks::iterator block);
   void release_free_segments();

@@ -31,13 +31,20 @@ int64_t products(const Window& window) {
 /// Its products run at about two thirds of the direct ones' rate, transforms included, and transforming the
 /// filters costs as much as a few more tiles. Where the CPU multiplies bfloat16, only the direct ones gain.
 bool winograd_is_ahead(const ConvShape& shape, ConvPass pass, DType dtype) {
-  // With few channels, the transforms take much of what the products save.
-  if (std::min(shape.in_channels, shape.out_channels) < 64) return false;
+  // Narrow layers come early, where a flat background gives exact zeros and ties. Winograd's rounding would
+  // decide those otherwise than PyTorch does.
+  if (pass == ConvPass::forward && shape.in_channels < 64) return false;
   const bool gives_inputs = pass == ConvPass::input_gradient;
   const winograd::Tiling tiling(shape.batch, gives_inputs ? shape.rows.in : shape.rows.out,
                                 gives_inputs ? shape.columns.in : shape.columns.out);
   const int64_t cost = (tiling.count + 8) * winograd::positions * (words_for(dtype) == Words::floats ? 3 : 5);
   return cost < 2 * shape.batch * products(shape.rows) * products(shape.columns);
+}
+
+/// For channels that fill no panel, its weight gradient sums over one image at a time.
+bool direct_is_ahead(const ConvShape& shape, ConvPass pass) {
+  return pass != ConvPass::weight_gradient || panel_width(shape.in_channels) > 0 ||
+         shape.rows.out * shape.columns.out >= 49;
 }
 
 }  // namespace
@@ -47,7 +54,7 @@ const ConvAlgorithm& ConvAlgorithm::choose(const ConvShape& shape, ConvPass pass
   if (dtype == DType::float64) return im2col();
   if (has_winograd && winograd().takes(shape, pass) && winograd_is_ahead(shape, pass, dtype))
     return winograd();
-  return direct().takes(shape, pass) ? direct() : library();
+  return direct().takes(shape, pass) && direct_is_ahead(shape, pass) ? direct() : library();
 }
 
 }  // namespace cpu

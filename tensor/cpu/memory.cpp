@@ -38,6 +38,8 @@ class HostMemory final : public MemorySource {
     mappings_.erase(found);
   }
 
+  bool is_lazy() const override { return true; }
+
  private:
   struct Mapping {
     void* start;

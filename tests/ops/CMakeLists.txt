@@ -14,3 +14,5 @@ add_test(NAME ops.baseline COMMAND ops_tests --gtest_brief=1 --gtest_filter=*Con
 foreach(isa baseline avx2)
   set_tests_properties(ops.${isa} PROPERTIES ENVIRONMENT WICK_CPU_ISA=${isa})
 endforeach()
+add_test(NAME ops.no_winograd COMMAND ops_tests --gtest_brief=1 --gtest_filter=OwnConvolution.IsChosenByShape)
+set_tests_properties(ops.no_winograd PROPERTIES ENVIRONMENT WICK_CPU_WINOGRAD=0)

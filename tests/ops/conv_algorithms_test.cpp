@@ -129,5 +129,27 @@ TEST_F(OwnConvolution, WorkOfSeveralBlocksIsJoined) {
   EXPECT_EQ(check(ConvAlgorithm::direct(), {{2, 3, 9, 300}, {64, 3, 7, 7}, 2, 3}, 1), 2);
 }
 
+// CTest also runs this with WICK_CPU_WINOGRAD=0.
+TEST_F(OwnConvolution, IsChosenByShape) {
+  const auto chosen = [](const Problem& problem, DType dtype = DType::float32) {
+    return &ConvAlgorithm::choose(shape_of(problem), ConvPass::forward, dtype);
+  };
+  const Problem wide{{8, 64, 33, 35}, {128, 64, 3, 3}};
+  const char* setting = std::getenv("WICK_CPU_WINOGRAD");
+  const bool is_off = setting != nullptr && std::string_view(setting) == "0";
+  EXPECT_EQ(chosen(wide), is_off ? &ConvAlgorithm::direct() : &ConvAlgorithm::winograd());
+  EXPECT_EQ(chosen(wide, DType::float64), &ConvAlgorithm::im2col());
+  EXPECT_EQ(chosen({wide.x, wide.weight, 2}), &ConvAlgorithm::direct());
+  EXPECT_EQ(chosen({{512, 64, 2, 2}, wide.weight}), &ConvAlgorithm::direct());
+  EXPECT_EQ(chosen({wide.x, {10, 64, 3, 3}}), &ConvAlgorithm::library());
+}
+
+TEST_F(OwnConvolution, LeavesABlackBackgroundExactlyZeroInANarrowLayer) {
+  const Tensor x = zeros({16, 32, 12, 12});
+  x.slice(3, 0, 5).copy_(pattern({16, 32, 12, 5}, 1));
+  const Tensor y = conv2d(x, pattern({64, 32, 3, 3}, 2).to(DType::float32));
+  expect_same(y.slice(3, 5, 10), zeros({16, 64, 10, 5}));
+}
+
 }  // namespace
 }  // namespace wick::test

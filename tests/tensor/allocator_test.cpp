@@ -15,7 +15,7 @@ constexpr int64_t mebibyte = int64_t{1} << 20;
 
 class LimitedMemory final : public MemorySource {
  public:
-  explicit LimitedMemory(int64_t capacity) : free_(capacity) {}
+  LimitedMemory(int64_t capacity, bool is_lazy) : free_(capacity), is_lazy_(is_lazy) {}
 
   std::byte* acquire(int64_t bytes) override {
     if (bytes > free_) return nullptr;
@@ -30,13 +30,16 @@ class LimitedMemory final : public MemorySource {
     std::free(segment);
   }
 
+  bool is_lazy() const override { return is_lazy_; }
+
  private:
   int64_t free_;
+  bool is_lazy_;
   std::map<std::byte*, int64_t> sizes_;
 };
 
-CachingAllocator with_capacity(int64_t bytes) {
-  return {"test", std::make_unique<LimitedMemory>(bytes), true};
+CachingAllocator with_capacity(int64_t bytes, bool is_lazy = false) {
+  return {"test", std::make_unique<LimitedMemory>(bytes, is_lazy), true};
 }
 
 TEST(Allocator, ReusesSplitsAndMergesBlocks) {
@@ -51,6 +54,20 @@ TEST(Allocator, ReusesSplitsAndMergesBlocks) {
   EXPECT_EQ(pool.stats().system_allocations, 1);
   EXPECT_EQ(pool.stats().allocated, 0);
   EXPECT_EQ(pool.stats().peak_allocated, 8 * mebibyte);
+}
+
+TEST(Allocator, PrefersUsedMemoryToTheUntouchedEndOfALazySegment) {
+  CachingAllocator pool = with_capacity(35 * mebibyte, true);
+  std::byte* first = pool.allocate(16 * mebibyte);
+  std::byte* second = pool.allocate(12 * mebibyte);
+  EXPECT_EQ(pool.stats().reserved, 32 * mebibyte);
+  pool.free(first);
+  EXPECT_EQ(pool.allocate(3 * mebibyte), first);
+  pool.allocate(13 * mebibyte);
+  EXPECT_EQ(pool.allocate(4 * mebibyte), second + 12 * mebibyte);
+  // There is no room for another roomy segment, but there is for the block.
+  pool.allocate(2 * mebibyte);
+  EXPECT_EQ(pool.stats().reserved, 34 * mebibyte);
 }
 
 TEST(Allocator, EmptiesTheCacheBeforeGivingUp) {
