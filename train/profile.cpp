@@ -28,7 +28,7 @@ void add(trace::Total& sum, const trace::Total& part) {
 std::string lines(std::string_view heading, const Rows& rows, double steps, double all_microseconds) {
   if (rows.empty()) return "";
   std::vector<std::pair<std::string, trace::Total>> sorted(rows.begin(), rows.end());
-  std::ranges::stable_sort(sorted, std::greater(), [](const auto& row) { return row.second.microseconds; });
+  std::ranges::sort(sorted, std::greater(), [](const auto& row) { return row.second.microseconds; });
   std::string text = fmt::format("\n{:>6} {:>10} {:>7}  {}\n", "share", "ms", "calls", heading);
   for (const auto& [name, total] : sorted) {
     text += fmt::format("{:5.1f}% {:10.3f} {:7.4g}  {}\n", 100 * total.microseconds / all_microseconds,

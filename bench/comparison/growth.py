@@ -23,19 +23,19 @@ def growth(runner: Runner) -> bool:
     """Wick alone: the time and the memory of a step at ten times the batch."""
     batch = runner.options.batch_size or runner.recipe.speed_batch_size // 2
     flags, work = runner.chosen("precision"), count_work(runner)
-    # The libraries, the data and the weights do not grow, and would hide what does.
-    idle = runner.run(WICK, *quiet_flags(runner, batch), *flags, "--steps", 0).peak_bytes
     steps = runner.recipe.timed_steps
     times, memories = [], []
     for _ in range(TURNS):
-        small = time_run(runner, WICK, work, batch, 2 * steps, *flags)
-        large = time_run(runner, WICK, work, 10 * batch, max(2, steps // 5), *flags)
-        assert small.peak_bytes is not None and large.peak_bytes is not None
+        small = time_run(runner, WICK, work, batch, 2 * steps, *flags, watched=True)
+        large = time_run(runner, WICK, work, 10 * batch, max(2, steps // 5), *flags, watched=True)
+        if not small.bytes_for_steps or not large.bytes_for_steps:
+            raise ProgramError(f"{runner.name} ended too soon to be watched; give a larger --batch-size")
         times.append(10 * small.images_per_second / large.images_per_second)
-        memories.append((large.peak_bytes - idle) / max(small.peak_bytes - idle, 1))
-        for run in (small, large):
-            size = f"{(run.peak_bytes or 0) / 1e6:,.0f} MB ({idle / 1e6:,.0f} without a step)"
-            print(f"{run.images_per_second:10,.1f} images/s  {runner.name}, batch {run.batch_size}: {size}", flush=True)
+        # The libraries, the data and the weights do not grow, and would hide what does.
+        memories.append(large.bytes_for_steps / small.bytes_for_steps)
+        for run, added in ((small, small.bytes_for_steps), (large, large.bytes_for_steps)):
+            text = f"{runner.name}, batch {run.batch_size}: the steps add {added / 1e6:,.0f} MB"
+            print(f"{run.images_per_second:10,.1f} images/s  {text}", flush=True)
     label = f"{runner.name}, batch {batch} to {10 * batch}"
     return all([check_growth(label, "a step's time", times), check_growth(label, "a step's host memory", memories)])
 

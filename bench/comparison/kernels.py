@@ -90,10 +90,10 @@ def cells(turns: Sequence[Row]) -> dict[str, str]:
         "Row": first.name,
         "Calls in a step": f"{first.calls_in_a_step:g}" if first.calls_in_a_step else "",
         "Wick, ms": f"{1000 * wick:.4g}",
-        "Wick": f"{first.amount / wick / 1e9:,.1f} G{first.unit}/s",
+        "Wick": f"{first.amount / wick / 1e9:.4g} G{first.unit}/s",
         "Share of the peak": f"{first.amount / wick / peak:.0%} of {peak / 1e9:,.0f}",
         "PyTorch, ms": f"{1000 * twin:.4g}",
-        "PyTorch": f"{first.amount / twin / 1e9:,.1f} G{first.unit}/s",
+        "PyTorch": f"{first.amount / twin / 1e9:.4g} G{first.unit}/s",
         "Ratio": spread(ratios, ".2f") if len(ratios) > 1 else f"{ratios[0]:.2f}",
     }
 

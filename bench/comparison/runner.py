@@ -91,6 +91,8 @@ def run_afresh(command: Sequence[str], folder: Path, timeout: float, watched: bo
             for line in process.stdout:
                 if math.isnan(start) and line.startswith(START_LINE):
                     start = time.monotonic()
+                    if watched:
+                        samples.append(sample(process.pid))
                 stdout.write(line)
         ended.set()
         watcher.join()
@@ -100,7 +102,7 @@ def run_afresh(command: Sequence[str], folder: Path, timeout: float, watched: bo
         ended.set()
         timer.cancel()
         process.kill()
-    since_start = tuple(taken._replace(seconds=taken.seconds - start) for taken in samples)
+    since_start = tuple(taken._replace(seconds=taken.seconds - start) for taken in sorted(samples))
     return process.returncode, Result(folder, usage.ru_maxrss * 1024, start - launch, since_start)
 
 

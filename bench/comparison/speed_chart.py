@@ -36,7 +36,7 @@ def draw(outcomes: Sequence[Outcome]) -> str:
         y = 36 + LINE * number
         parts.append(f'<path d="M{LEFT} {y}h12" stroke="{colour}" stroke-width="12"/>')
         parts.append(f'<text x="{LEFT + 18}" y="{y + 4}">{name}</text>')
-    for tick in xs:
+    for tick in sorted({*xs, 1}):
         parts.append(f'<path d="M{x(tick)} {top}V{bottom}" stroke="{"#666" if tick == 1 else "#ddd"}"/>')
         parts.append(f'<text x="{x(tick)}" y="{bottom + 16}" text-anchor="middle">{tick:g}</text>')
     y = top

@@ -46,7 +46,7 @@ template <class Vector>
   }
   Vector total{};
   for (const Vector& sum : sums) total += sum;
-  benchmark::DoNotOptimize(total[0]);
+  benchmark::DoNotOptimize(total);
   return 2.0 * rounds * chains * sizeof(Vector) / sizeof(float);
 }
 
@@ -69,7 +69,7 @@ double baseline() { return multiply_adds<float __attribute__((vector_size(16)))>
   }
   __m512 total{};
   for (const __m512& sum : sums) total += sum;
-  benchmark::DoNotOptimize(total[0]);
+  benchmark::DoNotOptimize(total);
   return 0.5 * rounds * chains * 64;
 }
 #endif

@@ -46,11 +46,13 @@ class Measuring(unittest.TestCase):
             raise ProgramError("no compiler")
         batch, steps = (flags[flags.index(flag) + 1] for flag in ("--batch-size", "--steps"))
         tuned = 0.0015 if "workers" in flags else 0.002 if "channels-last" in flags else 0.003
-        cost, peak = {WICK: self.wick(batch if steps else 0), AS_WRITTEN: (0.004, 1000e6), TUNED: (tuned, 0)}[side]
+        cost, peak = {WICK: self.wick(batch), AS_WRITTEN: (0.004, 1000e6), TUNED: (tuned, 0)}[side]
         lines = [json.dumps({"split": "train", "seconds": 5 + step * batch * cost}) for step in range(steps)]
         (folder / "metrics.jsonl").write_text("\n".join(lines))
         (folder / "stdout").write_text(f"cpu ({side}), fp32\n")
-        return Result(folder, int(peak), 1.0)
+        # The last is taken while the run saves.
+        samples = Sample(-1, 0, 0), Sample(0, 300 * 10**6, 0), Sample(5, int(peak), 0), Sample(1e9, 10**11, 0)
+        return Result(folder, int(peak), 1.0, samples)
 
     def check(self, *words):
         options = compare.parse_options([*words, "--build", str(self.scratch), "--data", "data"])
@@ -136,10 +138,7 @@ class Measuring(unittest.TestCase):
 
     def test_growth_faster_than_the_work_fails(self):
         def passes(time_power, memory_power):
-            self.wick = lambda batch: (
-                1e-3 * batch ** (time_power - 1) if batch else 0,
-                1e9 + 1e6 * batch**memory_power,
-            )
+            self.wick = lambda batch: (1e-3 * batch ** (time_power - 1), 300e6 + 1e6 * batch**memory_power)
             return self.check("growth", "pbt")
 
         self.assertTrue(passes(1, 1))
@@ -184,5 +183,5 @@ class Measuring(unittest.TestCase):
         ]
         [total] = kernels.step_totals(rows)
         cells = kernels.cells([total])
-        wanted = ["cpu/sum/pbt/fp32", "", "100", "50.0 GFLOP/s", "50% of 100", "300", "16.7 GFLOP/s", "3.00"]
+        wanted = ["cpu/sum/pbt/fp32", "", "100", "50 GFLOP/s", "50% of 100", "300", "16.67 GFLOP/s", "3.00"]
         self.assertEqual(list(cells.values()), wanted)
