@@ -21,7 +21,8 @@ runpy.run_path(f"{root}/examples/ray_tune.py", run_name="__main__")
 
 [log] = out.glob("results/*/pbt_global.txt")
 *_, before, after = json.loads(log.read_text().splitlines()[0])
-logs = [[json.loads(line)["lr"] for line in path.open()] for path in out.glob("results/**/metrics.jsonl")]
+files = [map(json.loads, path.open()) for path in out.glob("results/**/metrics.jsonl")]
+logs = [[record["lr"] for record in records if record["split"] == "train"] for records in files]
 assert [before["lr"]] * 4 + [after["lr"]] * 4 in logs, (before, after, logs)
 print(f"A trial went on from another's checkpoint at {before['lr']}, with the rate {after['lr']}.")
 PYTHON
