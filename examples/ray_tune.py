@@ -64,7 +64,12 @@ def main() -> None:
         tune.with_resources(tune.with_parameters(trial, options=options), {"cpu": options.ranks, "gpu": options.gpus}),
         param_space=rates,
         tune_config=tune.TuneConfig(metric="loss", mode="min", scheduler=scheduler, num_samples=options.trials),
-        run_config=tune.RunConfig(storage_path=str(options.out.resolve()), failure_config=tune.FailureConfig(3)),
+        run_config=tune.RunConfig(
+            storage_path=str(options.out.resolve()),
+            failure_config=tune.FailureConfig(3),
+            # Or else Ray exploits after the last round too, and a copy that never ran may pass for the best.
+            stop={"round": options.rounds},
+        ),
     ).fit()
     best = results.get_best_result()
     print(f"best: {best.config}, with its weights in {best.checkpoint.path}")

@@ -8,7 +8,7 @@ trap 'rm -rf "$out"' EXIT
 # Ray listens on every interface, so it gets only a loopback of its own.
 export RAY_USAGE_STATS_ENABLED=0 RAY_TMPDIR=$out
 unshare --net --map-root-user sh -c 'ip link set lo up && exec "$@"' sh "$1" - "$root" "$out" <<'PYTHON'
-import json, runpy, sys
+import contextlib, io, json, runpy, sys
 from pathlib import Path
 
 import ray
@@ -17,10 +17,14 @@ root, out = map(Path, sys.argv[1:])
 ray.init(address="local", include_dashboard=False, num_cpus=2)
 sys.argv = ["ray_tune.py", "--trials=2", "--interval=4", "--rounds=2", f"--out={out}/results"]
 sys.argv += ["--", f"{root}/build/tests/bowl", "--device=cpu"]
-runpy.run_path(f"{root}/examples/ray_tune.py", run_name="__main__")
+with contextlib.redirect_stdout(io.StringIO()) as printed:
+    runpy.run_path(f"{root}/examples/ray_tune.py", run_name="__main__")
+best = Path(printed.getvalue().split("with its weights in ")[1].splitlines()[0])
+assert (best / "rounds").read_text() == "2", best
 
 [log] = out.glob("results/*/pbt_global.txt")
-*_, before, after = json.loads(log.read_text().splitlines()[0])
+[exploit] = log.read_text().splitlines()
+*_, before, after = json.loads(exploit)
 files = [map(json.loads, path.open()) for path in out.glob("results/**/metrics.jsonl")]
 logs = [[record["lr"] for record in records if record["split"] == "train"] for records in files]
 assert [before["lr"]] * 4 + [after["lr"]] * 4 in logs, (before, after, logs)
