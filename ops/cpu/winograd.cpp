@@ -147,11 +147,25 @@ class Pixels {
         tiling_(tiles.tiling),
         top_(tiles.top),
         left_(tiles.left),
+        count_(tiles.span.end - tiles.span.begin),
         image_(tiles.span.begin / tiling_.across / tiling_.down),
         down_(tiles.span.begin / tiling_.across % tiling_.down),
         across_(tiles.span.begin % tiling_.across) {}
 
-  [[gnu::always_inline]] void next(Square& square) {
+  /// Calls `body(index, square, next)` for each tile, so that it can fetch the next one meanwhile.
+  template <class Body>
+  [[gnu::always_inline]] void for_each(const Body& body) {
+    Square squares[2];
+    take(squares[0]);
+    for (int64_t tile = 0; tile < count_; ++tile) {
+      const bool is_last = tile + 1 == count_;
+      if (!is_last) take(squares[(tile + 1) % 2]);
+      body(tile, squares[tile % 2], squares[(is_last ? tile : tile + 1) % 2]);
+    }
+  }
+
+ private:
+  [[gnu::always_inline]] void take(Square& square) {
     for (int64_t i = 0; i < side; ++i) {
       const int64_t row = down_ * outputs - top_ + i;
       for (int64_t j = 0; j < side; ++j) {
@@ -168,7 +182,6 @@ class Pixels {
     ++image_;
   }
 
- private:
   T* data_;
   T* outside_;
   int64_t channels_;
@@ -177,6 +190,7 @@ class Pixels {
   Tiling tiling_;
   int64_t top_;
   int64_t left_;
+  int64_t count_;
   int64_t image_;
   int64_t down_;
   int64_t across_;
@@ -186,14 +200,9 @@ template <class M, class T>
 void transform_tiles(const Tiles& from, const Transformed& to) {
   const std::vector<T> zeros(to.panels.count * to.panels.width, T(0.0F));
   const Pixels<const T, M::in> start(from, zeros.data());
-  with_simd([start, to, count = from.span.end - from.span.begin]<class S>(S) {
+  with_simd([start, to]<class S>(S) {
     auto pixels = start;
-    typename decltype(pixels)::Square squares[2];
-    pixels.next(squares[0]);
-    for (int64_t tile = 0; tile < count; ++tile) {
-      const auto& square = squares[tile % 2];
-      const auto& next = squares[tile + 1 < count ? 1 - tile % 2 : tile % 2];
-      if (tile + 1 < count) pixels.next(squares[1 - tile % 2]);
+    pixels.for_each([&](int64_t tile, const auto& square, const auto& next) {
       for (int64_t panel = 0; panel < to.panels.count; ++panel) {
         for (int64_t j = 0; j < to.panels.width; j += S::lanes) {
           const int64_t channel = panel * to.panels.width + j;
@@ -201,12 +210,13 @@ void transform_tiles(const Tiles& from, const Transformed& to) {
           apply_twice<S, M>(
               [&](auto& x, int64_t i) {
                 S::load(x, square[i] + channel);
+                // The first columns of an input tile are the last of its neighbour.
                 if (i % M::in >= M::in - outputs) __builtin_prefetch(next[i] + channel);
               },
               [&](int64_t i, const auto& y) { S::store(out + i * to.position_stride, y); });
         }
       }
-    }
+    });
   });
 }
 
@@ -214,14 +224,9 @@ template <class T>
 void write_tiles(const Transformed& from, const float* bias, bool accumulate, const Tiles& to) {
   std::vector<T> ignored(from.panels.width, T(0.0F));
   const Pixels<T, outputs> start(to, ignored.data());
-  with_simd([=, count = to.span.end - to.span.begin]<class S>(S) {
+  with_simd([=]<class S>(S) {
     auto pixels = start;
-    typename decltype(pixels)::Square squares[2];
-    pixels.next(squares[0]);
-    for (int64_t tile = 0; tile < count; ++tile) {
-      const auto& square = squares[tile % 2];
-      const auto& next = squares[tile + 1 < count ? 1 - tile % 2 : tile % 2];
-      if (tile + 1 < count) pixels.next(squares[1 - tile % 2]);
+    pixels.for_each([&](int64_t tile, const auto& square, const auto& next) {
       for (int64_t j = 0; j < from.panels.width; j += S::lanes) {
         const float* const in = from.panels.data + tile * from.panels.width + j;
         typename S::Floats offset{};
@@ -232,7 +237,7 @@ void write_tiles(const Transformed& from, const float* bias, bool accumulate, co
                                       __builtin_prefetch(next[i] + j, 1);
                                     });
       }
-    }
+    });
   });
 }
 
@@ -283,7 +288,7 @@ void write_filters(const Transformed& from, int64_t filters, int64_t channels, b
                                         __builtin_prefetch(out + (4 * taps + i) * channels, 1);
                                     });
       }
-    }
+    });
   });
 }
 
