@@ -32,7 +32,8 @@ target_compile_options(wick PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-inte
 if(WICK_HAS_CUDA)
   target_include_directories(wick SYSTEM PRIVATE ${WICK_CUDNN_INCLUDE})
   target_compile_definitions(wick PRIVATE WICK_OLDEST_CUDA_ARCHITECTURE=${WICK_OLDEST_CUDA_ARCHITECTURE})
-  target_link_libraries(wick PRIVATE CUDA::cudart_static CUDA::cublasLt ${WICK_CUDNN_LIBRARY})
+  target_link_libraries(wick PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+  wick_loads_later(${CUDA_cublasLt_LIBRARY} ${WICK_CUDNN_LIBRARY})
 endif()
 
 wick_add_folder(tensor)

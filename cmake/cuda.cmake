@@ -15,6 +15,14 @@ function(wick_find_nvidia_library name version)
     HINTS ${CUDAToolkit_LIBRARY_DIR} PATHS ${from_pip} PATH_SUFFIXES lib)
 endfunction()
 
+# These libraries are not linked, but loaded at first use. Their folders still go on the programs' search path.
+function(wick_loads_later)
+  foreach(library IN LISTS ARGN)
+    get_filename_component(folder ${library} DIRECTORY)
+    target_link_directories(wick PUBLIC $<BUILD_INTERFACE:${folder}>)
+  endforeach()
+endfunction()
+
 function(wick_find_cuda problem)
   if(NOT WICK_CUDA)
     set(${problem} "WICK_CUDA=OFF" PARENT_SCOPE)

@@ -7,6 +7,7 @@ target_sources(wick PRIVATE
 if(WICK_HAS_CUDA)
   target_sources(wick PRIVATE
     cuda/copy.cu cuda/graph.cpp cuda/memory.cpp cuda/random.cu cuda/runtime.cpp cuda/stream.cpp cuda/transfer.cpp)
+  target_sources(wick PRIVATE cuda/nvidia_library.cpp)
 else()
   target_sources(wick PRIVATE no_cuda.cpp)
 endif()

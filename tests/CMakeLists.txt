@@ -1,15 +1,18 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-# The tests' Wick. By default its GPU is the emulator: the very same host objects, with the kernels built by g++.
+# The tests' Wick. By default its GPU is the emulator: the very same host objects, with the kernels built by g++ and
+# NVIDIA's functions bound by the linker.
 if(WICK_HAS_CUDA AND NOT WICK_TEST_ON_GPU)
   add_subdirectory(cuda_emulator)
-  add_library(wick_under_test STATIC "$<FILTER:$<TARGET_OBJECTS:wick>,EXCLUDE,\\.cu\\.o$>")
+  add_library(wick_under_test STATIC "$<FILTER:$<TARGET_OBJECTS:wick>,EXCLUDE,(\\.cu|/nvidia_library\\.cpp)\\.o$>"
+              cuda/linked_functions.cpp)
+  set_property(SOURCE cuda/linked_functions.cpp PROPERTY COMPILE_DEFINITIONS WICK_HAS_NCCL=$<BOOL:${WICK_HAS_NCCL}>)
   get_target_property(kernels wick SOURCES)
   list(FILTER kernels INCLUDE REGEX "\\.cu$")
   wick_emulate_cuda_sources(wick_under_test ${kernels})
   get_target_property(libraries wick LINK_LIBRARIES)
-  list(FILTER libraries EXCLUDE REGEX "cudart|libnccl")
+  list(FILTER libraries EXCLUDE REGEX cudart)
   target_link_libraries(wick_under_test PRIVATE ${libraries})
   target_include_directories(wick_under_test BEFORE PRIVATE ${WICK_INTERNAL_INCLUDE})
   target_include_directories(wick_under_test PUBLIC ${WICK_PUBLIC_INCLUDE})

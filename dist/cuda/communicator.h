@@ -1,12 +1,11 @@
 // A non-blocking NCCL communicator, which one thread may abort while another waits for it.
 #pragma once
 
-#include <nccl.h>
-
 #include <functional>
 #include <future>
 #include <mutex>
 
+#include "wick/dist/cuda/nccl_functions.h"
 #include "wick/dist/engine.h"
 
 namespace wick::dist {

@@ -1,14 +1,13 @@
 // cuDNN's handle, its errors and the descriptors of its graph API.
 #pragma once
 
-#include <cudnn.h>
-
 #include <map>
 #include <memory>
 #include <span>
 #include <string>
 #include <thread>
 
+#include "wick/ops/cuda/cudnn_functions.h"
 #include "wick/ops/cuda/library.h"
 
 namespace wick::cuda {

@@ -1,11 +1,10 @@
 // Matrix products on cuBLASLt. It is column-major, so it is asked for the transpose: out' = b' a'.
 #include "wick/ops/kernels/matmul.h"
 
-#include <cublasLt.h>
-
 #include <map>
 #include <optional>
 
+#include "wick/ops/cuda/cublas_lt_functions.h"
 #include "wick/ops/cuda/epilogue.h"
 #include "wick/ops/cuda/library.h"
 #include "wick/tensor/check.h"

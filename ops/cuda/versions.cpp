@@ -1,8 +1,8 @@
 // The versions of the libraries that were loaded.
-#include <cublasLt.h>
-#include <cudnn.h>
 #include <fmt/core.h>
 
+#include "wick/ops/cuda/cublas_lt_functions.h"
+#include "wick/ops/cuda/cudnn_functions.h"
 #include "wick/ops/gpu_libraries.h"
 
 namespace wick::cuda {

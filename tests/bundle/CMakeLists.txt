@@ -7,10 +7,18 @@ if(WICK_HAS_CUDA)
   add_executable(wick-device device.cpp)
   target_include_directories(wick-device BEFORE PRIVATE ${WICK_INTERNAL_INCLUDE})
   target_include_directories(wick-device SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${WICK_CUDNN_INCLUDE})
-  target_link_libraries(wick-device PRIVATE wick_under_test ${WICK_CUDNN_LIBRARY})
+  target_link_libraries(wick-device PRIVATE wick_under_test)
   set_target_properties(wick-device PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME Bundle.DescribesTheDevice COMMAND wick-device /dev/stdout)
   set_tests_properties(Bundle.DescribesTheDevice PROPERTIES PASS_REGULAR_EXPRESSION "\"deviceVer\":[0-9]+.*}")
+
+  add_executable(wick-libraries libraries.cpp)
+  target_include_directories(wick-libraries BEFORE PRIVATE ${WICK_INTERNAL_INCLUDE} ${PROJECT_SOURCE_DIR})
+  target_include_directories(wick-libraries SYSTEM PRIVATE
+    ${CUDAToolkit_INCLUDE_DIRS} ${WICK_CUDNN_INCLUDE} $<$<BOOL:${WICK_HAS_NCCL}>:${WICK_NCCL_INCLUDE}>)
+  target_compile_definitions(wick-libraries PRIVATE WICK_HAS_NCCL=$<BOOL:${WICK_HAS_NCCL}>)
+  target_link_libraries(wick-libraries PRIVATE wick ${CMAKE_DL_LIBS})
+  set_target_properties(wick-libraries PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endif()
 
 if(NOT WICK_TEST_ON_GPU)
@@ -35,7 +43,8 @@ target_link_options(wick PRIVATE LINKER:--exclude-libs=libarchive.a)
 
 get_property(recipes DIRECTORY ${PROJECT_SOURCE_DIR}/recipes PROPERTY BUILDSYSTEM_TARGETS)
 # They share one copy of the library, which is most of the size of each.
-set(programs tensor_tests ops_tests nn_tests optim_tests cuda_tests transforms_tests wick-device wick-bench ${recipes})
+set(programs tensor_tests ops_tests nn_tests optim_tests cuda_tests transforms_tests wick-device wick-libraries
+             wick-bench ${recipes})
 # These need NCCL or Gloo.
 foreach(program nccl_tests parallel_tests)
   if(TARGET ${program})
@@ -50,7 +59,7 @@ set(in_bundle COMPONENT bundle EXCLUDE_FROM_ALL)
 install(TARGETS wick ${programs} RUNTIME_DEPENDENCY_SET libraries
         RUNTIME DESTINATION bin ${in_bundle} LIBRARY DESTINATION lib ${in_bundle})
 install(RUNTIME_DEPENDENCY_SET libraries DESTINATION lib ${in_bundle}
-        PRE_EXCLUDE_REGEXES "^lib(c|m|mvec|dl|rt|pthread)\\.so" "^ld-linux" "^libcu(dnn|blas)" "^libnccl")
+        PRE_EXCLUDE_REGEXES "^lib(c|m|mvec|dl|rt|pthread)\\.so" "^ld-linux")
 install(FILES host.py jobs.py programs.py run.py session.py suites.py DESTINATION . ${in_bundle})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/bench DESTINATION . ${in_bundle}
         FILES_MATCHING PATTERN *.py PATTERN kernels EXCLUDE PATTERN __pycache__ EXCLUDE)

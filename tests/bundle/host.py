@@ -12,8 +12,8 @@ from pathlib import Path
 from jobs import Job
 from session import Finding, Session, Verdict, fenced, table
 
-# All that a program may load from outside the bundle: glibc and NVIDIA's libraries.
-HOST_LIBRARIES = re.compile(r"lib(c|m|mvec|dl|rt|pthread|cudnn\w*|cublas\w*|nccl)\.so|ld-linux")
+# All that a program may load from outside the bundle at its start: glibc.
+HOST_LIBRARIES = re.compile(r"lib(c|m|mvec|dl|rt|pthread)\.so|ld-linux")
 PIP_FOLDERS = ("cudnn", "nccl", "cu13")
 TORCH_VERSIONS = (
     "import torch; print(torch.__version__, 'CUDA', torch.version.cuda, 'cuDNN', torch.backends.cudnn.version())"
@@ -65,11 +65,13 @@ def check_libraries(session: Session) -> Finding:
     faults = {f"{trace.job.name} {trace.problem}" for trace in traces if trace.problem}
     faults.update(stray for trace in traces for stray in stray_libraries(trace.output, session.bundle))
     if faults:
+        return Finding(Verdict.FAILED, "; ".join(sorted(faults)))
+    [nvidia] = session.run(Job("NVIDIA's libraries", [session.program("wick-libraries")]))
+    if nvidia.problem:
         advice = "cuDNN 9, cuBLASLt 13 and NCCL 2 are sought beside PyTorch, on LD_LIBRARY_PATH and in CUDA_HOME."
-        return Finding(Verdict.FAILED, "; ".join(sorted(faults)), advice)
-    nvidia = {line for trace in traces for line in re.findall(r"lib(?:cu|nccl)\S+ => \S+", trace.output)}
+        return Finding(Verdict.FAILED, f"wick-libraries {nvidia.problem}", f"{fenced(nvidia.output)}\n\n{advice}")
     summary = f"{len(programs)} programs load only the bundle's libraries, glibc and NVIDIA's"
-    return Finding(Verdict.PASSED, summary, fenced("\n".join(sorted(nvidia))))
+    return Finding(Verdict.PASSED, summary, fenced(nvidia.output))
 
 
 def describe_host(session: Session) -> Finding:

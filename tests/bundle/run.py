@@ -21,7 +21,7 @@ SECONDS = 530
 OUTPUTS = ("report.md", "log.txt", "device.json", "benchmarks.json")
 
 GLIBC = Stage("C library", 1, host.check_glibc)
-HOST = [Stage("Host", 20, host.describe_host), Stage("Libraries", 5, host.check_libraries)]
+HOST = [Stage("Host", 20, host.describe_host), Stage("Libraries", 20, host.check_libraries)]
 GPU = Stage("GPU", 20, host.find_gpu)
 # The limits add up to more than there is, as few stages reach theirs. So the slowest and least telling come last.
 ON_GPU = [

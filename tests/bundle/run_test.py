@@ -5,6 +5,7 @@ import io
 import json
 import os
 import select
+import shutil
 import tempfile
 import time
 import unittest
@@ -98,13 +99,17 @@ class Stages(InBundle):
         trace = f"""\tlinux-vdso.so.1 (0x1)
 \tlibz.so.1 => {self.folder}/bin/../lib/libz.so.1 (0x2)
 \tlibfmt.so.9 => /usr/lib/libfmt.so.9 (0x3)
-\tlibcudnn.so.9 => not found
-\tlibcublasLt.so.13 => /opt/libcublasLt.so.13 (0x4)
-\tlibnccl.so.2 => /opt/libnccl.so.2 (0x6)
+\tlibgomp.so.1 => not found
+\tlibnccl.so.2 => /opt/libnccl.so.2 (0x4)
 \tlibc.so.6 => /lib/libc.so.6 (0x5)
 """
-        strays = ["libfmt.so.9 => /usr/lib/libfmt.so.9", "libcudnn.so.9 => not found"]
+        strays = ["libfmt.so.9 => /usr/lib/libfmt.so.9", "libgomp.so.1 => not found", "libnccl.so.2 => /opt/libnccl.so.2"]
         self.assertEqual(host.stray_libraries(trace, self.folder), strays)
+
+    def test_one_of_nvidias_libraries_that_cannot_be_loaded_fails_the_stage(self):
+        for program, verdict in (("true", Verdict.PASSED), ("false", Verdict.FAILED)):
+            shutil.copy(shutil.which(program), self.folder / "bin" / "wick-libraries")
+            self.assertEqual(host.check_libraries(self.session()).verdict, verdict)
 
     def test_the_tests_on_ranks_run_if_the_bundle_has_them(self):
         self.assertEqual(suites.run_on_ranks(self.session(), suites.COLLECTIVES).verdict, Verdict.SKIPPED)

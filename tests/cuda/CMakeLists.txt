@@ -25,6 +25,12 @@ if(WICK_PROGRAMS)
   target_compile_definitions(cuda_emulated_tests PRIVATE EMULATED_MNIST="$<TARGET_FILE:emulated-mnist>")
   add_dependencies(cuda_emulated_tests emulated-mnist)
 
+  target_sources(cuda_emulated_tests PRIVATE libraries_test.cpp)
+  set_property(SOURCE libraries_test.cpp PROPERTY COMPILE_DEFINITIONS
+    WICK_MNIST="$<TARGET_FILE:wick-mnist>" WICK_LIBRARIES="$<TARGET_FILE:wick-libraries>"
+    OTHER_LIBRARY="$<TARGET_FILE:ZLIB::ZLIB>" WICK_HAS_NCCL=$<BOOL:${WICK_HAS_NCCL}>)
+  add_dependencies(cuda_emulated_tests wick-mnist wick-libraries)
+
   # Apart, since one schedule is all that there is time for.
   wick_add_tests(cuda_recipes large_recipes_test.cpp ../recipes/process.cpp)
   target_link_libraries(cuda_recipes_tests PRIVATE nlohmann_json::nlohmann_json small_recipes)
