@@ -51,6 +51,13 @@ foreach(program nccl_tests parallel_tests)
     list(APPEND programs ${program})
   endif()
 endforeach()
+# Of train_tests, only these run on a GPU. A program of their own would take more room.
+if(TARGET parallel_tests)
+  set(runs_on_ranks ${PROJECT_SOURCE_DIR}/tests/train/ranks_test.cpp)
+  target_sources(parallel_tests PRIVATE ${runs_on_ranks})
+  set_property(SOURCE ${runs_on_ranks} TARGET_DIRECTORY parallel_tests
+               PROPERTY COMPILE_DEFINITIONS WICK_HAS_NCCL=$<BOOL:${WICK_HAS_NCCL}>)
+endif()
 set_target_properties(wick ${programs} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
 # The old kind of search path also serves the libraries' own needs, and comes before LD_LIBRARY_PATH.
 set_property(TARGET wick ${programs} APPEND PROPERTY LINK_OPTIONS LINKER:--disable-new-dtags)

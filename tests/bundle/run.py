@@ -29,7 +29,7 @@ ON_GPU = [
     Stage("Tests", 120, suites.run_on_gpu),
     Stage("Graph replay against eager", 40, suites.replay_graphs),
     Stage("Collectives", 90, partial(suites.run_on_ranks, suite=suites.COLLECTIVES)),
-    Stage("Data-parallel training", 60, partial(suites.run_on_ranks, suite=suites.DATA_PARALLEL)),
+    Stage("Data-parallel training", 90, partial(suites.run_on_ranks, suite=suites.DATA_PARALLEL)),
     Stage("Kernel benchmarks", 80, programs.benchmark_gpu),
     Stage("Parity with the twins", 110, partial(programs.compare, check="parity", device="cuda")),
     # Each recipe starts PyTorch six times, so there is no time for all.

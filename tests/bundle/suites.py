@@ -31,7 +31,7 @@ GRAPHS = [Suite("cuda_tests", "Graph.*", shards=4)]
 # Each of these tests starts its own ranks, which take turns on one card if there are too few.
 COLLECTIVES = Suite("nccl_tests", shards=3)
 DATA_PARALLEL = Suite("parallel_tests", "*/cuda_*", shards=4)
-DATA_PARALLEL_ON_CPU = Suite("parallel_tests", "JoinedBatch.*/cpu_2")
+DATA_PARALLEL_ON_CPU = Suite("parallel_tests", "JoinedBatch.*/cpu_2:OnRanks.AResumed*/cpu")
 # Each of Wick's own kernels, and cuDNN's and cuBLASLt's calls, on small tensors.
 MEMCHECK = [
     Suite("ops_tests", "*/cuda_float32:*/cuda_bfloat16", shards=12),
