@@ -14,6 +14,7 @@ struct Classifier : nn::Layer {
   nn::Sequential& second = add("conv_layer_2", block(64, 512));
   nn::Sequential& third = add("conv_layer_3", block(512, 512));
   nn::Sequential& head = add("classifier", nn::Sequential(nn::Flatten(), nn::Linear(2048, 2)));
+  nn::Conv2d& shared = dynamic_cast<nn::Conv2d&>(third[0]);
   std::vector<nn::Layer*> norms;  // For the third block's later passes.
 
   explicit Classifier(bool own_norms) {
@@ -22,7 +23,7 @@ struct Classifier : nn::Layer {
   }
   Tensor forward(const Tensor& x) override {
     Tensor y = third(second(first(x)));
-    for (nn::Layer* norm : norms) y = max_pool2d((*norm)(relu(third[0](y))), 2);
+    for (nn::Layer* norm : norms) y = max_pool2d((*norm)(shared(y, Activation::relu)), 2);
     return head(y);
   }
 };

@@ -195,6 +195,12 @@ __global__ void input_gradient_kernel(Columns columns, const T* grad, const uint
     means[lane] = from_batch ? norm.mean[c] : 0;
     offsets[lane] = from_batch ? sum_means[c] : 0;
     slopes[lane] = from_batch ? sum_means[columns.channels + c] * norm.inverse_deviation(c) : 0;
+    // This saves the registers that column_blocks needs. It would cost float32 some digits under a large
+    // mean.
+    if constexpr (std::is_same_v<T, BFloat16>) {
+      offsets[lane] -= means[lane] * slopes[lane];
+      means[lane] = 0;
+    }
   });
   columns.for_each_octet([&](int64_t first) {
     float g[octet];

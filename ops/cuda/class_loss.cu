@@ -38,7 +38,8 @@ struct Rows {
 };
 
 template <class T, int group>
-__global__ void row_loss_kernel(Rows rows, const T* scores, float* losses, BadIndexNote* note) {
+__device__ __forceinline__ void find_row_losses(const Rows& rows, const T* scores, float* losses,
+                                                BadIndexNote* note) {
   for_each_item<group>(rows.count, [&](int64_t row) {
     const T* x = scores + row * rows.classes;
     float maximum = 0;
@@ -61,7 +62,7 @@ __global__ void row_loss_kernel(Rows rows, const T* scores, float* losses, BadIn
 }
 
 /// One block, so that the order of the sums is fixed.
-__global__ void reduce_loss_kernel(Rows rows, const float* losses, float* reduced) {
+__device__ __forceinline__ void reduce_losses(const Rows& rows, const float* losses, float* reduced) {
   const float total = sum_row<block_threads>(rows.count, [&](int64_t row) { return losses[row]; });
   const float weight = sum_row<block_threads>(rows.count, [&](int64_t row) {
     return rows.counts(rows.labels[row]) ? rows.weight(rows.labels[row]) : 0;
@@ -69,6 +70,23 @@ __global__ void reduce_loss_kernel(Rows rows, const float* losses, float* reduce
   if (threadIdx.x != 0) return;
   *rows.divisor = rows.loss.reduction == Reduction::mean ? weight : 1;
   *reduced = total / *rows.divisor;
+}
+
+template <class T, int group>
+__global__ void row_loss_kernel(Rows rows, const T* scores, float* losses, BadIndexNote* note) {
+  find_row_losses<T, group>(rows, scores, losses, note);
+}
+
+__global__ void reduce_loss_kernel(Rows rows, const float* losses, float* reduced) {
+  reduce_losses(rows, losses, reduced);
+}
+
+/// Both in one block, with a thread for each row. Each thread sums the losses that it has found itself.
+template <class T>
+__global__ void small_loss_kernel(Rows rows, const T* scores, float* losses, BadIndexNote* note,
+                                  float* reduced) {
+  find_row_losses<T, 1>(rows, scores, losses, note);
+  reduce_losses(rows, losses, reduced);
 }
 
 template <class T, int group>
@@ -100,6 +118,13 @@ struct CudaClassLoss final : ClassLossKernels {
                const Tensor& reduced) const override {
     const Rows rows(loss, tensors);
     const Device device = reduced.device();
+    // So few scores are not worth a second launch.
+    if (loss.reduction != Reduction::none && rows.classes <= 16 && rows.count <= 2 * block_threads) {
+      return visit_real(tensors.scores.dtype(), [&]<class T>() {
+        launch("class_loss", device, block_threads, small_loss_kernel<T>, rows, elements<T>(tensors.scores),
+               elements<float>(row_losses), bad_index_note(device), elements<float>(reduced));
+      });
+    }
     visit_rows(tensors.scores.dtype(), rows.classes, [&]<class T, int group>() {
       launch("class_loss", device, rows.count * group, row_loss_kernel<T, group>, rows,
              elements<T>(tensors.scores), elements<float>(row_losses), bad_index_note(device));

@@ -13,6 +13,8 @@ namespace wick::cuda {
 
 /// Elements that a thread takes at once. One byte of a ReLU's mask covers them.
 inline constexpr int octet = 8;
+/// A grid's blocks on each multiprocessor. They run in one wave only if a thread takes at most 64 registers.
+inline constexpr int column_blocks = resident_blocks / 2;
 
 /// The array is cut into stretches of `period` octets, after which the channels repeat. Blocks lie along a
 /// stretch in x and share the stretches in y; z counts separate arrays of `total` elements.
@@ -28,7 +30,7 @@ struct Columns {
   dim3 grid(Device device, int64_t arrays = 1) const {
     constexpr int64_t octets_worth_a_thread = 4;
     const int64_t x = ceil_div(period, across);
-    const int64_t wanted = ceil_div(int64_t{resident_blocks / 2} * multiprocessors(device), x * arrays);
+    const int64_t wanted = ceil_div(int64_t{column_blocks} * multiprocessors(device), x * arrays);
     const int64_t y = std::min(wanted, ceil_div(total, period * octet * down * octets_worth_a_thread));
     return {static_cast<unsigned>(x), static_cast<unsigned>(y), static_cast<unsigned>(arrays)};
   }

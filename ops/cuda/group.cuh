@@ -18,13 +18,13 @@ __device__ __forceinline__ State shuffle_xor(State state, int distance) {
   return state;
 }
 
-/// Merges the states of a `group` of threads, a warp or a whole block, all of which must call it. Each gets
-/// the same result if `merge` is commutative.
+/// Merges the states of a `group` of threads, one, a warp or a whole block, all of which must call it. Each
+/// gets the same result if `merge` is commutative.
 template <int group, class State, class Merge>
 __device__ __forceinline__ State merge_across(State state, const Merge& merge) {
-  static_assert(group == warp_threads || group == block_threads);
+  static_assert(group == 1 || group == warp_threads || group == block_threads);
 #pragma unroll
-  for (int distance = warp_threads / 2; distance > 0; distance /= 2)
+  for (int distance = group == 1 ? 0 : warp_threads / 2; distance > 0; distance /= 2)
     state = merge(state, shuffle_xor(state, distance));
   if constexpr (group == block_threads) {
     constexpr int warps = block_threads / warp_threads;

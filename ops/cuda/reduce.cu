@@ -77,15 +77,20 @@ struct OverColumns : Op {
   const T* x;
 };
 
-/// A thread for each result.
-template <class T, class Op>
-__global__ void reduce_serially_kernel(Op op, const T* x, int64_t outer, int64_t n, int64_t inner) {
-  for_each_item(outer * inner, [&](int64_t result) {
+/// A `group` of threads for each result, which reads one element at a time.
+template <class T, class Op, int group>
+__global__ void reduce_strided_kernel(Op op, const T* x, int64_t outer, int64_t n, int64_t inner) {
+  using State = typename Op::State;
+  for_each_item<group>(outer * inner, [&](int64_t result) {
     const T* slab = x + result / inner * n * inner;
-    typename Op::State state = op.identity();
-    for (int64_t place = result % inner; place < n * inner; place += inner)
+    const int64_t column = result % inner;
+    State state = op.identity();
+    for_each_in_row<group>(n, [&](int64_t i) {
+      const int64_t place = i * inner + column;
       state = op.merge(state, op.of(slab[place], place));
-    op.finish(result, state);
+    });
+    state = merge_across<group>(state, [&](State a, State b) { return op.merge(a, b); });
+    if (threadIdx.x % group == 0) op.finish(result, state);
   });
 }
 
@@ -115,8 +120,12 @@ void reduce(const char* name, const Tensor& x, const Op& op) {
                   outer, n);
   }
   if (results >= 32768 || n <= 32)
-    return launch(name, x.device(), results, reduce_serially_kernel<T, Op>, op, elements<T>(x), outer, n,
+    return launch(name, x.device(), results, reduce_strided_kernel<T, Op, 1>, op, elements<T>(x), outer, n,
                   inner);
+  if (n <= 1024 && x.numel() <= 16384) {
+    return launch(name, x.device(), results * warp_threads, reduce_strided_kernel<T, Op, warp_threads>, op,
+                  elements<T>(x), outer, n, inner);
+  }
   reduce_columns(name, x.device(), Columns(n * inner, inner), OverColumns<T, Op>{op, elements<T>(x)}, outer);
 }
 

@@ -1,5 +1,5 @@
 # These hold on any GPU, real or emulated.
-wick_add_tests(cuda graph_test.cpp loader_test.cpp models.cpp runtime_test.cpp training_test.cpp)
+wick_add_tests(cuda graph_test.cpp loader_test.cpp models.cpp runtime_test.cpp small_inputs_test.cpp training_test.cpp)
 if(WICK_TEST_ON_GPU)
   return()
 endif()
@@ -16,13 +16,19 @@ set_tests_properties(GeneratedCode.OptimisersStoreWholePacks PROPERTIES PASS_REG
 wick_add_tests(cuda_emulated counters_test.cpp faults_test.cpp models.cpp)
 target_link_libraries(cuda_emulated_tests PRIVATE nlohmann_json::nlohmann_json)
 
+add_library(step_cost STATIC models.cpp step_cost.cpp)
+target_include_directories(step_cost PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(step_cost PUBLIC test_support wick_under_test fmt::fmt)
+target_compile_options(step_cost PUBLIC -O0)
+add_executable(count-steps count_steps.cpp)
+target_link_libraries(count-steps PRIVATE step_cost)
+set_target_properties(count-steps PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
 if(WICK_PROGRAMS)
-  add_executable(emulated-mnist ${PROJECT_SOURCE_DIR}/recipes/mnist.cpp)
+  add_executable(emulated-mnist $<TARGET_OBJECTS:wick-mnist>)
   target_link_libraries(emulated-mnist PRIVATE wick_under_test)
-  target_compile_options(emulated-mnist PRIVATE -O0)
   set_target_properties(emulated-mnist PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   target_sources(cuda_emulated_tests PRIVATE recipe_test.cpp ../recipes/process.cpp)
-  target_compile_definitions(cuda_emulated_tests PRIVATE EMULATED_MNIST="$<TARGET_FILE:emulated-mnist>")
   add_dependencies(cuda_emulated_tests emulated-mnist)
 
   target_sources(cuda_emulated_tests PRIVATE libraries_test.cpp)
@@ -32,6 +38,8 @@ if(WICK_PROGRAMS)
   add_dependencies(cuda_emulated_tests wick-mnist wick-libraries)
 
   # Apart, since one schedule is all that there is time for.
-  wick_add_tests(cuda_recipes large_recipes_test.cpp ../recipes/process.cpp)
-  target_link_libraries(cuda_recipes_tests PRIVATE nlohmann_json::nlohmann_json small_recipes)
+  wick_add_tests(cuda_recipes steps_test.cpp ../recipes/process.cpp)
+  target_link_libraries(cuda_recipes_tests PRIVATE nlohmann_json::nlohmann_json small_recipes step_cost)
+  set_property(SOURCE recipe_test.cpp steps_test.cpp PROPERTY COMPILE_DEFINITIONS EMULATED_MNIST="$<TARGET_FILE:emulated-mnist>")
+  add_dependencies(cuda_recipes_tests emulated-mnist)
 endif()

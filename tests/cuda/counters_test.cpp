@@ -72,7 +72,7 @@ struct Counted : GpuTest {
 
 TEST_F(Counted, ASteadyEagerStepNeitherAllocatesNorWaits) {
   const Counters mnist = steady_steps(mnist_net(), {1, 28, 28}, 10, false);
-  EXPECT_EQ(mnist.kernel_launches, 4 * 19);
+  EXPECT_EQ(mnist.kernel_launches, 4 * 17);
   // Three products for each of three layers, less the gradient of the images.
   EXPECT_EQ(mnist.library_calls, 4 * 8);
   const Autocast autocast;
@@ -208,24 +208,6 @@ TEST_F(Counted, PlansAreTimedOnceAndNeverInTheDeterministicMode) {
   EXPECT_GT(timed.library_calls, 2);
   expect_plain_call(0);
 }
-
-/// The classifier of cats and dogs, whose third block runs four times.
-struct PetsNet : nn::Layer {
-  static nn::Sequential block(int64_t in, int64_t out) {
-    return nn::Sequential(nn::Conv2d(in, out, 3, {.padding = 1}), nn::ReLU(), nn::BatchNorm2d(out),
-                          nn::MaxPool2d(2));
-  }
-
-  Tensor forward(const Tensor& x) override {
-    Tensor y = stem(x);
-    for (int i = 0; i < 4; ++i) y = repeated(y);
-    return head(flatten(y, 1));
-  }
-
-  nn::Sequential& stem = add("stem", nn::Sequential(block(1, 64), block(64, 512)));
-  nn::Sequential& repeated = add("repeated", block(512, 512));
-  nn::Linear& head = add("head", nn::Linear(2048, 2));
-};
 
 /// Passes a batch forward and backward in each precision, and throws if cuDNN has no plan for some part.
 /// `problems` are three for each of the model's different convolutions, and one more where the same one both

@@ -4,6 +4,7 @@ find_package(Boost REQUIRED CONFIG COMPONENTS context)
 find_package(Threads REQUIRED)
 
 add_library(cuda_emulator STATIC
+  log.cpp
   state.cpp
   kernels/fiber.cpp
   kernels/grid.cpp
@@ -18,6 +19,7 @@ add_library(cuda_emulator STATIC
   libraries/cudnn_softmax.cpp
   libraries/library_call.cpp
   libraries/maths.cpp
+  libraries/product.cpp
   runtime/allocation.cpp
   runtime/capture.cpp
   runtime/devices.cpp
@@ -32,7 +34,7 @@ target_link_libraries(cuda_emulator
   PRIVATE fmt::fmt Boost::context Threads::Threads ${WICK_CUDNN_LIBRARY} ${CUDA_cublasLt_LIBRARY})
 # Whatever the build type: full optimisation where tests spend their time, and a quick build elsewhere.
 target_compile_options(cuda_emulator PRIVATE -O1)
-set_source_files_properties(kernels/grid.cpp libraries/convolution.cpp libraries/maths.cpp
+set_source_files_properties(kernels/grid.cpp libraries/convolution.cpp libraries/maths.cpp libraries/product.cpp
   PROPERTIES COMPILE_OPTIONS -O3)
 
 file(READ h100-device.json device_json)

@@ -7,6 +7,7 @@
 #include "tests/cuda_emulator/device_code.h"
 #include "tests/cuda_emulator/kernels/grid.h"
 #include "tests/cuda_emulator/kernels/symbols.h"
+#include "tests/cuda_emulator/log.h"
 #include "tests/cuda_emulator/runtime/queue.h"
 #include "tests/cuda_emulator/state.h"
 
@@ -129,6 +130,9 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t& config, AnyKernel kernel, Ke
     work.run = [launched, frozen = std::move(frozen)]() mutable {
       run_grid(launched, frozen.addresses().data());
     };
+    std::vector<int64_t> sizes;
+    for (const auto& allocation : work.memory) sizes.push_back(static_cast<int64_t>(allocation->data.size()));
+    log_event("kernel", work.name, sizes);
     submit(stream, std::move(work));
     ++state().counters.kernel_launches;
   });

@@ -2,72 +2,60 @@
 
 #include <algorithm>
 
+#include "tests/cuda_emulator/libraries/product.h"
+
 namespace emulator {
 namespace {
 
-/// One group of one image: y[pixels, filters] = patches[pixels, depth] * transpose(w[filters, depth]).
+/// One group: y[pixels, filters] = patches[pixels, depth] * transpose(w[filters, depth]), with the pixels of
+/// all images.
 struct Product {
-  explicit Product(const Convolution& convolution)
-      : under(convolution.window.pixels(convolution.operands[Convolution::x],
-                                        convolution.operands[Convolution::y])) {
+  explicit Product(const Convolution& convolution) {
     const auto& [x, w, y] = convolution.operands;
     channels = w.sizes[3];
-    groups = x.sizes[3] / channels;
-    filters = w.sizes[0] / groups;
-    pixels = y.sizes[1] * y.sizes[2];
+    x_stride = x.sizes[3];
+    y_stride = y.sizes[3];
+    groups = x_stride / channels;
+    filters = y_stride / groups;
+    pixels = y.count() / y_stride;
     depth = convolution.window.taps() * channels;
-    patches.resize(pixels * depth);
-    outputs.resize(pixels * filters);
-  }
-
-  void read_patches(const float* x) {
-    float* patch = patches.data();
-    for (const int64_t pixel : under) {
-      patch = pixel < 0 ? std::fill_n(patch, channels, 0.0F)
-                        : std::copy_n(x + pixel * groups * channels, channels, patch);
+    const std::vector<int64_t> in_image = convolution.window.pixels(x, y);
+    for (int64_t image = 0; image < x.sizes[0]; ++image) {
+      for (const int64_t pixel : in_image)
+        under.push_back(pixel < 0 ? pixel : image * x.sizes[1] * x.sizes[2] + pixel);
     }
   }
 
-  void forward(const float* x, const float* transposed_w, float* y) {
-    read_patches(x);
-    std::ranges::fill(outputs, 0.0F);
-    multiply_add(patches.data(), transposed_w, outputs.data(), pixels, depth, filters);
-    for (int64_t p = 0; p < pixels; ++p)
-      std::copy_n(&outputs[p * filters], filters, y + p * groups * filters);
+  Floats patches_of(const float* x) const {
+    Floats patches(pixels * depth);
+    for (float* patch = patches.data(); const int64_t pixel : under) {
+      if (pixel >= 0) std::copy_n(x + pixel * x_stride, channels, patch);
+      patch += channels;
+    }
+    return patches;
   }
 
-  void input_gradient(float* dx, const float* w, const float* dy) {
-    for (int64_t p = 0; p < pixels; ++p)
-      std::copy_n(dy + p * groups * filters, filters, &outputs[p * filters]);
-    std::ranges::fill(patches, 0.0F);
-    multiply_add(outputs.data(), w, patches.data(), pixels, filters, depth);
-    const float* patch = patches.data();
-    for (const int64_t pixel : under) {
-      for (int64_t c = 0; pixel >= 0 && c < channels; ++c) dx[pixel * groups * channels + c] += patch[c];
+  void forward(const float* x, const float* w, float* y) const {
+    multiply_add({patches_of(x).data(), depth}, Matrix{w, depth}.transposed(), y, y_stride, pixels, depth,
+                 filters);
+  }
+
+  void input_gradient(float* dx, const float* w, const float* dy) const {
+    Floats patches(pixels * depth);
+    multiply_add({dy, y_stride}, {w, depth}, patches.data(), depth, pixels, filters, depth);
+    for (const float* patch = patches.data(); const int64_t pixel : under) {
+      for (int64_t c = 0; pixel >= 0 && c < channels; ++c) dx[pixel * x_stride + c] += patch[c];
       patch += channels;
     }
   }
 
-  void filter_gradient(const float* x, float* dw, const float* dy) {
-    read_patches(x);
-    for (int64_t p = 0; p < pixels; ++p) {
-      for (int64_t k = 0; k < filters; ++k) outputs[k * pixels + p] = dy[p * groups * filters + k];
-    }
-    // Each image is summed by itself, which keeps the rounding of long sums small.
-    Floats share(filters * depth);
-    multiply_add(outputs.data(), patches.data(), share.data(), filters, pixels, depth);
-    for (int64_t i = 0; i < filters * depth; ++i) dw[i] += share[i];
-  }
-
-  Floats transposed(const float* w) const {
-    Floats result(depth * filters);
-    for (int64_t i = 0; i < depth * filters; ++i) result[i] = w[i % filters * depth + i / filters];
-    return result;
+  void filter_gradient(const float* x, float* dw, const float* dy) const {
+    multiply_add(Matrix{dy, y_stride}.transposed(), {patches_of(x).data(), depth}, dw, depth, filters, pixels,
+                 depth);
   }
 
   std::vector<int64_t> under;
-  int64_t channels, groups, filters, pixels, depth;
-  Floats patches, outputs;
+  int64_t channels, x_stride, y_stride, groups, filters, pixels, depth;
 };
 
 }  // namespace
@@ -77,18 +65,14 @@ void Convolution::run() const {
   for (const Operand operand : {x, w, y}) {
     values[operand] = operand == result ? Floats(operands[operand].count()) : gather(operands[operand], tf32);
   }
-  Product product(*this);
-  const int64_t images = operands[x].sizes[0];
+  const Product product(*this);
   for (int64_t group = 0; group < product.groups; ++group) {
+    float* input = &values[x][group * product.channels];
     float* filters = &values[w][group * product.filters * product.depth];
-    const Floats transposed = result == y ? product.transposed(filters) : Floats();
-    for (int64_t image = 0; image < images; ++image) {
-      float* input = &values[x][image * (operands[x].count() / images) + group * product.channels];
-      float* output = &values[y][image * (operands[y].count() / images) + group * product.filters];
-      if (result == y) product.forward(input, transposed.data(), output);
-      if (result == x) product.input_gradient(input, filters, output);
-      if (result == w) product.filter_gradient(input, filters, output);
-    }
+    float* output = &values[y][group * product.filters];
+    if (result == y) product.forward(input, filters, output);
+    if (result == x) product.input_gradient(input, filters, output);
+    if (result == w) product.filter_gradient(input, filters, output);
   }
   scatter(values[result], operands[result], blend);
 }

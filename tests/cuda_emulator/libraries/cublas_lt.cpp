@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "tests/cuda_emulator/libraries/library_call.h"
+#include "tests/cuda_emulator/libraries/product.h"
 #include "tests/cuda_emulator/runtime/capture.h"
 #include "tests/cuda_emulator/state.h"
 
@@ -168,7 +169,8 @@ struct Problem {
     const Floats right = gather(a, tf32);
     Floats result(d.count());
     for (int64_t i = 0; i < batch(); ++i) {
-      multiply_add(&left[i * n() * k()], &right[i * k() * m()], &result[i * n() * m()], n(), k(), m());
+      multiply_add({&left[i * n() * k()], k()}, {&right[i * k() * m()], m()}, &result[i * n() * m()], m(),
+                   n(), k(), m());
     }
     for (float& value : result) value *= blend.alpha;
     const auto add = [&](const View& view, float factor) {
@@ -267,6 +269,7 @@ cublasStatus_t __wrap_cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc
     call.reads("B", problem.b, algorithm.alignments[1]);
     const bool in_place = c == d && problem.c.strides == problem.d.strides;
     if (blend.beta != 0 && !in_place) call.reads("C", problem.c, algorithm.alignments[2]);
+    if (blend.beta != 0 && in_place) call.rereads(problem.c);
     call.writes("D", problem.d, std::max(algorithm.alignments[3], in_place ? algorithm.alignments[2] : 0));
     if (problem.has_bias) call.reads("the bias", problem.bias, algorithm.bias_alignment);
     call.scribbles_on(workspace, static_cast<int64_t>(workspace_bytes), 256);

@@ -305,6 +305,7 @@ cudnnStatus_t __wrap_cudnnBackendExecute(cudnnHandle_t handle, Descriptor execut
       i == convolution.result ? call.writes(names[i], operand, alignments[i])
                               : call.reads(names[i], operand, alignments[i]);
     }
+    if (convolution.blend.beta != 0) call.rereads(convolution.operands[convolution.result]);
     const std::vector<void*>& workspace = pack.pointers[CUDNN_ATTR_VARIANT_PACK_WORKSPACE];
     call.scribbles_on(workspace.empty() ? nullptr : workspace[0], plan.workspace_bytes, 16);
     call.submit(convolution.multiplications(), [work = convolution] { work.run(); });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "tests/cuda_emulator/log.h"
 #include "tests/cuda_emulator/state.h"
 
 namespace emulator {
@@ -29,11 +30,13 @@ LibraryCall::LibraryCall(const char* function, int handle_device, cudaStream_t s
 
 void LibraryCall::reads(const char* name, const View& view, int64_t alignment) {
   add(name, view.data, view.span(), std::max(alignment, size_of(view.element)), false);
+  sizes_.push_back(view.span());
 }
 
 void LibraryCall::writes(const char* name, const View& view, int64_t alignment) {
   if (!view.distinct()) refuse(cudaErrorInvalidValue, "the strides of {} make its elements overlap", name);
   add(name, view.data, view.span(), std::max(alignment, size_of(view.element)), true);
+  sizes_.push_back(view.span());
 }
 
 void LibraryCall::scribbles_on(void* workspace, int64_t bytes, int64_t alignment) {
@@ -70,6 +73,7 @@ void LibraryCall::submit(int64_t effort, std::function<void()> run) {
     scribble(workspace);
     run();
   };
+  log_event("library", work_.name, sizes_);
   emulator::submit(stream_, std::move(work_));
   ++state().counters.library_calls;
 }

@@ -23,6 +23,8 @@ class LibraryCall {
   void reads(const char* name, const View& view, int64_t alignment = 0);
   /// What is written may overlap no other operand.
   void writes(const char* name, const View& view, int64_t alignment = 0);
+  /// For a result that is added to, and so also read.
+  void rereads(const View& view) { sizes_.push_back(view.span()); }
   void scribbles_on(void* workspace, int64_t bytes, int64_t alignment);
 
   void submit(int64_t effort, std::function<void()> run);
@@ -39,6 +41,8 @@ class LibraryCall {
   Work work_;
   std::vector<Operand> operands_;
   Range workspace_;
+  /// For the log.
+  std::vector<int64_t> sizes_;
 };
 
 }  // namespace emulator

@@ -78,25 +78,6 @@ void scatter(const Floats& values, const View& view, Blend blend) {
   });
 }
 
-// It sees only the emulator's own buffers, and sanitizers would keep it from vectorising.
-__attribute__((no_sanitize("address", "undefined"))) void multiply_add(const float* a, const float* b,
-                                                                       float* __restrict c, int64_t rows,
-                                                                       int64_t depth, int64_t columns) {
-  for (int64_t row = 0; row < rows; ++row, a += depth, c += columns) {
-    int64_t k = 0;
-    for (; k + 4 <= depth; k += 4) {
-      const float* from = b + k * columns;
-      for (int64_t j = 0; j < columns; ++j) {
-        c[j] += (a[k] * from[j] + a[k + 1] * from[columns + j]) +
-                (a[k + 2] * from[2 * columns + j] + a[k + 3] * from[3 * columns + j]);
-      }
-    }
-    for (; k < depth; ++k) {
-      for (int64_t j = 0; j < columns; ++j) c[j] += a[k] * b[k * columns + j];
-    }
-  }
-}
-
 std::vector<int64_t> Window::pixels(const View& input, const View& output) const {
   const int64_t height = input.sizes[1];
   const int64_t width = input.sizes[2];

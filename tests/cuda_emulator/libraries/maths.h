@@ -49,9 +49,6 @@ struct Blend {
 };
 void scatter(const Floats& values, const View& view, Blend blend = {});
 
-/// c[rows, columns] += a[rows, depth] * b[depth, columns], all row-major and packed.
-void multiply_add(const float* a, const float* b, float* c, int64_t rows, int64_t depth, int64_t columns);
-
 /// Where a sliding window lies, as {height, width} pairs.
 struct Window {
   std::array<int64_t, 2> size{};

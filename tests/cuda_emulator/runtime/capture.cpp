@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tests/cuda_emulator/log.h"
 #include "tests/cuda_emulator/state.h"
 
 namespace emulator {
@@ -201,6 +202,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
     int64_t nanoseconds = 0;
     for (const Graph::Node& node : graph->nodes) nanoseconds += node.work.nanoseconds();
     ++state().counters.graph_launches;
+    log_event("graph", "", {std::ssize(graph->nodes)});
     push_step(queue, Replay(graph), nanoseconds);
   });
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "tests/cuda_emulator/log.h"
 #include "tests/cuda_emulator/runtime/allocation.h"
 #include "tests/cuda_emulator/runtime/capture.h"
 #include "tests/cuda_emulator/runtime/queue.h"
@@ -25,6 +26,7 @@ void free_memory(void* data, bool pinned) {
            pinned ? "pinned" : "device");
   }
   ++state().counters.host_synchronisations;
+  log_event("wait");
   finish_device(pinned ? every_device : allocation->owner);
   check_no_fault();
   release(*allocation);
@@ -44,6 +46,7 @@ struct End {
 
   bool pageable() const { return !allocation; }
   bool on_device() const { return allocation && allocation->owner != pinned_host; }
+  const char* place() const { return on_device() ? "device" : pageable() ? "pageable" : "pinned"; }
 
   std::shared_ptr<Allocation> allocation;
 };
@@ -67,6 +70,7 @@ void count_copy(const End& to, const End& from, int64_t bytes) {
     (to.on_device() ? counters.bytes_to_device : counters.bytes_to_host) += bytes;
   }
   if (to.pageable() || from.pageable()) ++counters.pageable_copies;
+  log_event("copy", fmt::format("{} to {}", from.place(), to.place()), {bytes});
 }
 
 void copy(void* target, const void* source, size_t bytes, cudaMemcpyKind kind, cudaStream_t handle) {
@@ -98,6 +102,7 @@ void copy(void* target, const void* source, size_t bytes, cudaMemcpyKind kind, c
   submit(stream, std::move(work));
   if (synchronous) {
     ++state().counters.host_synchronisations;
+    log_event("wait");
     finish(push_step(stream));
     check_no_fault();
   }
@@ -119,6 +124,7 @@ cudaError_t cudaMalloc(void** devPtr, size_t size) {
       refuse(cudaErrorMemoryAllocation, "{} bytes wanted, {} free", size, free_bytes());
     *devPtr = size == 0 ? nullptr : allocate(current_device(), size);
     ++state().counters.device_allocations;
+    log_event("allocation", "device", {static_cast<int64_t>(size)});
   };
   return runtime_call(__func__, body, cudaErrorMemoryAllocation);
 }
@@ -133,6 +139,7 @@ cudaError_t cudaHostAlloc(void** pHost, size_t size, unsigned int flags) {
     if (size > PTRDIFF_MAX) refuse(cudaErrorMemoryAllocation, "{} bytes wanted", size);
     *pHost = size == 0 ? nullptr : allocate(pinned_host, size);
     ++state().counters.pinned_allocations;
+    log_event("allocation", "pinned", {static_cast<int64_t>(size)});
   };
   return runtime_call(__func__, body, cudaErrorMemoryAllocation);
 }

@@ -1,4 +1,5 @@
 // The runtime's stream and event calls.
+#include "tests/cuda_emulator/log.h"
 #include "tests/cuda_emulator/runtime/capture.h"
 #include "tests/cuda_emulator/runtime/queue.h"
 #include "tests/cuda_emulator/state.h"
@@ -37,6 +38,7 @@ std::shared_ptr<Stream> stream_for_host(cudaStream_t handle, const char* action)
 
 void wait_for(const std::shared_ptr<Step>& step) {
   ++state().counters.host_synchronisations;
+  log_event("wait");
   if (step) finish(step);
   check_no_fault();
 }
@@ -91,6 +93,7 @@ cudaError_t cudaDeviceSynchronize() {
   return runtime_call(__func__, [&] {
     check_device_not_capturing("synchronising the device");
     ++state().counters.host_synchronisations;
+    log_event("wait");
     finish_device(current_device());
     check_no_fault();
   });
