@@ -103,12 +103,16 @@ class Stages(InBundle):
 \tlibnccl.so.2 => /opt/libnccl.so.2 (0x4)
 \tlibc.so.6 => /lib/libc.so.6 (0x5)
 """
-        strays = ["libfmt.so.9 => /usr/lib/libfmt.so.9", "libgomp.so.1 => not found", "libnccl.so.2 => /opt/libnccl.so.2"]
+        strays = [
+            "libfmt.so.9 => /usr/lib/libfmt.so.9",
+            "libgomp.so.1 => not found",
+            "libnccl.so.2 => /opt/libnccl.so.2",
+        ]
         self.assertEqual(host.stray_libraries(trace, self.folder), strays)
 
     def test_one_of_nvidias_libraries_that_cannot_be_loaded_fails_the_stage(self):
         for program, verdict in (("true", Verdict.PASSED), ("false", Verdict.FAILED)):
-            shutil.copy(shutil.which(program), self.folder / "bin" / "wick-libraries")
+            shutil.copy(f"/bin/{program}", self.folder / "bin" / "wick-libraries")
             self.assertEqual(host.check_libraries(self.session()).verdict, verdict)
 
     def test_the_tests_on_ranks_run_if_the_bundle_has_them(self):
