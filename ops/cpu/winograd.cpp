@@ -288,7 +288,7 @@ void write_filters(const Transformed& from, int64_t filters, int64_t channels, b
                                         __builtin_prefetch(out + (4 * taps + i) * channels, 1);
                                     });
       }
-    });
+    }
   });
 }
 
