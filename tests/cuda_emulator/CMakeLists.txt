@@ -34,8 +34,10 @@ target_link_libraries(cuda_emulator
   PRIVATE fmt::fmt Boost::context Threads::Threads ${WICK_CUDNN_LIBRARY} ${CUDA_cublasLt_LIBRARY})
 # Whatever the build type: full optimisation where tests spend their time, and a quick build elsewhere.
 target_compile_options(cuda_emulator PRIVATE -O1)
-set_source_files_properties(kernels/grid.cpp libraries/convolution.cpp libraries/maths.cpp libraries/product.cpp
+set_source_files_properties(kernels/grid.cpp libraries/convolution.cpp libraries/maths.cpp
   PROPERTIES COMPILE_OPTIONS -O3)
+# It sees only the emulator's own buffers, and sanitizers would keep it from vectorising.
+set_source_files_properties(libraries/product.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
 
 file(READ h100-device.json device_json)
 file(CONFIGURE OUTPUT h100_device.h CONTENT "constexpr char h100_device_json[] = R\"(@device_json@)\";\n" @ONLY)

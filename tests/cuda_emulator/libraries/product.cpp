@@ -19,10 +19,8 @@ constexpr int64_t stretch = 128;
 
 using Panel = float[stretch][tile_columns];
 
-// It sees only the emulator's own buffers, and sanitizers would keep it from vectorising.
-[[FOR_EACH_CPU, gnu::no_sanitize("address", "undefined")]] void add_panel(Matrix a, const Panel& b, float* c,
-                                                                          int64_t c_stride, int64_t rows,
-                                                                          int64_t depth, int64_t columns) {
+[[FOR_EACH_CPU]] void add_panel(Matrix a, const Panel& b, float* c, int64_t c_stride, int64_t rows,
+                                int64_t depth, int64_t columns) {
   for (int64_t first = 0; first < rows; first += tile_rows) {
     const float* from[tile_rows];
     for (int64_t i = 0; i < tile_rows; ++i)
