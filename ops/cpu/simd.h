@@ -59,12 +59,13 @@ inline int64_t simd_lanes() {
   return isa() == Isa::avx2 ? 8 : 4;
 }
 
-/// Runs `body(Simd<simd_lanes()>())`, compiled for isa().
+/// Runs `body(Simd<simd_lanes()>())`, compiled for isa(). Clang's `flatten` reaches only one call deep, so
+/// whatever passes a lambda on needs it too.
 template <class Body>
 void with_simd(const Body& body) {
 #ifdef __x86_64__
-  if (isa() == Isa::avx512) return run_avx512([=] { body(Simd<16>()); });
-  if (isa() == Isa::avx2) return run_avx2([=] { body(Simd<8>()); });
+  if (isa() == Isa::avx512) return run_avx512([=]() __attribute__((flatten)) { body(Simd<16>()); });
+  if (isa() == Isa::avx2) return run_avx2([=]() __attribute__((flatten)) { body(Simd<8>()); });
 #endif
   run_baseline([=] { body(Simd<4>()); });
 }

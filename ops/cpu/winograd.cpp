@@ -110,7 +110,7 @@ struct GTransposed {
 
 /// M x M' for a square of vectors. `read(vector, index)` and `write(index, vector)` count row by row.
 template <class S, class M, class Read, class Write>
-[[gnu::always_inline]] inline void apply_twice(const Read& read, const Write& write) {
+[[gnu::always_inline, gnu::flatten]] inline void apply_twice(const Read& read, const Write& write) {
   typename S::Floats half[M::out][M::in];
 #pragma GCC unroll 6
   for (int64_t column = 0; column < M::in; ++column) {
@@ -154,7 +154,7 @@ class Pixels {
 
   /// Calls `body(index, square, next)` for each tile, so that it can fetch the next one meanwhile.
   template <class Body>
-  [[gnu::always_inline]] void for_each(const Body& body) {
+  [[gnu::always_inline, gnu::flatten]] void for_each(const Body& body) {
     Square squares[2];
     take(squares[0]);
     for (int64_t tile = 0; tile < count_; ++tile) {
