@@ -214,8 +214,7 @@ void sum_thin(const ConvShape& shape, const Tensor& grad, const Tensor& input, c
 }  // namespace
 
 void direct_weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x, const GradOut& out) {
-  const bool is_wide = panel_width(shape.in_channels) > 0 && shape.out_channels % left_width == 0;
-  (is_wide ? sum_wide : sum_thin)(shape, grad, x, out);
+  (panel_width(shape.in_channels) > 0 ? sum_wide : sum_thin)(shape, grad, x, out);
 }
 
 }  // namespace wick::cpu
