@@ -49,7 +49,8 @@ def benchmark(session: Session, *flags: str) -> Finding:
 
 
 def benchmark_gpu(session: Session) -> Finding:
-    return benchmark(session, "--benchmark_filter=^cuda/", "--benchmark_min_time=0.02")
+    """Convolutions only in TF32, the GPU's default: all three arithmetics would take three times as many plans."""
+    return benchmark(session, "--benchmark_filter=-^cpu/|/conv/.*/(fp32|bf16)", "--benchmark_min_time=0.02")
 
 
 def benchmark_cpu(session: Session) -> Finding:
