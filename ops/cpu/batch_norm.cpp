@@ -103,6 +103,8 @@ void apply_normalization(const Tensor& input, const Channels<Compute<T>>& norm, 
   const auto block = [=, x = elements<T>(input), channels = norm.count, mean = means.data(),
                       scale = scales.data(), shift = biases.data(), has_relu = relu.enabled,
                       mask = elements<MaskWords>(relu.mask)](int64_t begin, int64_t count) {
+    cpu::prefetch(x + begin, count * sizeof(T));
+    cpu::prefetch(y + begin, count * sizeof(T));
     const auto write = [=](const auto& value) {
       if (has_relu) return cpu::relu_block(begin, count, value, y + begin, mask);
 #pragma omp simd

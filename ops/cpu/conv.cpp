@@ -28,17 +28,25 @@ int64_t products(const Window& window) {
   return count;
 }
 
-/// Its products run at about two thirds of the direct ones' rate, transforms included, and transforming the
-/// filters costs as much as a few more tiles. Where the CPU multiplies bfloat16, only the direct ones gain.
-bool winograd_is_ahead(const ConvShape& shape, ConvPass pass, DType dtype) {
+/// In direct float32 products for each pair of channels. Its own run at about two thirds of their rate,
+/// transforms included, and transforming the filters costs as much as a few more tiles.
+int64_t winograd_cost(const ConvShape& shape, ConvPass pass, int64_t tile) {
+  const winograd::Tiling tiling(shape, pass, tile);
+  return (tiling.count + 8) * tiling.positions * (tile == winograd::small_tile ? 15 : 16) / 10;
+}
+
+/// Null unless one of them is ahead of the direct convolution.
+const ConvAlgorithm* best_winograd(const ConvShape& shape, ConvPass pass, DType dtype) {
   // Narrow layers come early, where a flat background gives exact zeros and ties. Winograd's rounding would
   // decide those otherwise than PyTorch does.
-  if (pass == ConvPass::forward && shape.in_channels < 64) return false;
-  const bool gives_inputs = pass == ConvPass::input_gradient;
-  const winograd::Tiling tiling(shape.batch, gives_inputs ? shape.rows.in : shape.rows.out,
-                                gives_inputs ? shape.columns.in : shape.columns.out);
-  const int64_t cost = (tiling.count + 8) * winograd::positions * (words_for(dtype) == Words::floats ? 3 : 5);
-  return cost < 2 * shape.batch * products(shape.rows) * products(shape.columns);
+  if (pass == ConvPass::forward && shape.in_channels < 64) return nullptr;
+  if (!ConvAlgorithm::winograd().takes(shape, pass)) return nullptr;
+  const int64_t direct = shape.batch * products(shape.rows) * products(shape.columns) *
+                         (words_for(dtype) == Words::floats ? 5 : 3) / 5;
+  const int64_t small = winograd_cost(shape, pass, winograd::small_tile);
+  if (dtype == DType::bfloat16 && winograd_cost(shape, pass, winograd::large_tile) < std::min(small, direct))
+    return &ConvAlgorithm::large_winograd();
+  return small < direct ? &ConvAlgorithm::winograd() : nullptr;
 }
 
 /// For channels that fill no panel, its weight gradient sums over one image at a time.
@@ -52,8 +60,7 @@ bool direct_is_ahead(const ConvShape& shape, ConvPass pass) {
 const ConvAlgorithm& ConvAlgorithm::choose(const ConvShape& shape, ConvPass pass, DType dtype) {
   static const bool has_winograd = winograd_is_wanted();
   if (dtype == DType::float64) return im2col();
-  if (has_winograd && winograd().takes(shape, pass) && winograd_is_ahead(shape, pass, dtype))
-    return winograd();
+  if (const ConvAlgorithm* best = has_winograd ? best_winograd(shape, pass, dtype) : nullptr) return *best;
   return direct().takes(shape, pass) && direct_is_ahead(shape, pass) ? direct() : library();
 }
 

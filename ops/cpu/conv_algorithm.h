@@ -13,6 +13,8 @@ struct ConvAlgorithm : KernelFamily {
   static const ConvAlgorithm& library();
   static const ConvAlgorithm& direct();
   static const ConvAlgorithm& winograd();
+  /// With larger tiles, for bfloat16 alone.
+  static const ConvAlgorithm& large_winograd();
   static const ConvAlgorithm& choose(const ConvShape& shape, ConvPass pass, DType dtype);
 
   virtual bool takes(const ConvShape& /*shape*/, ConvPass /*pass*/) const { return true; }

@@ -16,9 +16,10 @@ using namespace winograd;
 constexpr int64_t least_part = 96;
 
 /// `count` panels of `lines` for each position. A panel's positions lie together.
-Transformed lay_out(int64_t count, int64_t lines, int64_t width, float* data = nullptr) {
+Transformed lay_out(const Tiling& tiling, int64_t count, int64_t lines, int64_t width,
+                    float* data = nullptr) {
   const int64_t position_stride = staggered(lines * width);
-  return {{data, Words::floats, width, count, positions * position_stride}, position_stride};
+  return {{data, Words::floats, width, count, tiling.positions * position_stride}, position_stride};
 }
 
 int64_t words_in(const Transformed& layout) { return layout.panels.count * layout.panels.stride; }
@@ -27,15 +28,15 @@ int64_t words_in(const Transformed& layout) { return layout.panels.count * layou
 /// each block of tiles: kept whole they would be four times the size, and come from memory.
 class TileProducts {
  public:
-  TileProducts(const ConvShape& shape, ConvPass pass, const Tensor& source, const Tensor& weight,
-               const Tensor& bias, const GradOut& out)
+  TileProducts(const ConvShape& shape, ConvPass pass, int64_t tile, const Tensor& source,
+               const Tensor& weight, const Tensor& bias, const GradOut& out)
       : source_(source),
         bias_(widened(bias)),
         out_(out),
         // The input gradient is a convolution with the taps reversed.
         top_(pass == ConvPass::forward ? shape.rows.padding : 2 - shape.rows.padding),
         left_(pass == ConvPass::forward ? shape.columns.padding : 2 - shape.columns.padding),
-        tiling_(shape.batch, out.tensor.size(2), out.tensor.size(3)),
+        tiling_(shape, pass, tile),
         depth_(largest_depth(source.size(1))),
         steps_(source.size(1) / depth_),
         width_(panel_width(out.tensor.size(1))),
@@ -53,13 +54,13 @@ class TileProducts {
   }
 
   void run() const {
-    const int64_t tile_words = words_in(lay_out(steps_, block_tiles, depth_));
-    const int64_t sum_words = words_in(lay_out(1, block_tiles, width_));
-    const int64_t words = tile_words + sum_words + inputs * staggered(depth_ * width_);
+    const int64_t tile_words = words_in(lay_out(tiling_, steps_, block_tiles, depth_));
+    const int64_t sum_words = words_in(lay_out(tiling_, 1, block_tiles, width_));
+    const int64_t words = tile_words + sum_words + tiling_.inputs * staggered(depth_ * width_);
     for_each_worker(grid_.workers(), words, [&](int64_t worker, float* scratch) {
-      const Scratch room{lay_out(steps_, block_tiles, depth_, scratch),
-                         lay_out(1, block_tiles, width_, scratch + tile_words),
-                         lay_out(1, depth_, width_, scratch + tile_words + sum_words)};
+      const Scratch room{lay_out(tiling_, steps_, block_tiles, depth_, scratch),
+                         lay_out(tiling_, 1, block_tiles, width_, scratch + tile_words),
+                         lay_out(tiling_, 1, depth_, width_, scratch + tile_words + sum_words)};
       const Span slice = piece(panels_, grid_.slices, worker % grid_.slices);
       for_each_block(
           piece(tiling_.count, grid_.parts, worker / grid_.slices), block_tiles, [&](Span block, bool) {
@@ -95,6 +96,9 @@ class TileProducts {
 
   void add_products(const Scratch& room, Span block, int64_t panel, int64_t step) const {
     const int64_t count = block.end - block.begin;
+    const int64_t inputs = tiling_.inputs;
+    const int64_t positions = tiling_.positions;
+    const int64_t turns = positions / taps;
     const Stretch whole{0, 0, depth_};
     const float* const filters = filters_of(panel, step);
     const float* const next_filters =
@@ -104,10 +108,10 @@ class TileProducts {
     const bool filters_stay = panels_ * steps_ <= 2;
     for (int64_t position = 0; position < positions; ++position) {
       if (position % inputs == 0)
-        transform_filters(filters, tap_stride_, depth_ * width_, position / inputs, room.filter_row);
+        transform_filters(tiling_, filters, tap_stride_, depth_ * width_, position / inputs, room.filter_row);
       const int64_t index = step * positions + position;
       const Ahead next_tiles(room.tiles.at((index + 1) % (steps_ * positions)), count * depth_);
-      const Ahead next_tap(next_filters + position / 4 * tap_stride_, depth_ * width_);
+      const Ahead next_tap(next_filters + position / turns % taps * tap_stride_, depth_ * width_);
       multiply({.stretches = {&whole, 1},
                 .a = room.tiles.at(index),
                 .a_rows = std::span(a_rows_).first(count),
@@ -118,7 +122,7 @@ class TileProducts {
                 .accumulate = step > 0,
                 .ahead = {next_tiles, filters_stay ? next_pixels.piece(panels_ * steps_ * positions,
                                                                        panel * steps_ * positions + index)
-                                                   : next_tap.piece(4, position % 4)}});
+                                                   : next_tap.piece(turns, position % turns)}});
     }
   }
 
@@ -141,11 +145,13 @@ class TileProducts {
 };
 
 /// Rows of the products are filters, columns are channels, and the sum runs over tiles.
-void sum_weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x, const GradOut& out) {
+void sum_weight_gradient(const ConvShape& shape, int64_t tile, const Tensor& grad, const Tensor& x,
+                         const GradOut& out) {
   constexpr int64_t block_tiles = 96;
   // The inputs are transformed again for each group of so many filters, whose gradients then fit the cache.
   constexpr int64_t group_filters = 256;
-  const Tiling tiling(shape.batch, shape.rows.out, shape.columns.out);
+  const Tiling tiling(shape, ConvPass::weight_gradient, tile);
+  const int64_t positions = tiling.positions;
   const int64_t channels = shape.in_channels;
   const int64_t width = std::min<int64_t>(panel_width(channels), 32);
   const int64_t height = shape.out_channels % 32 == 0 ? 32 : left_width;
@@ -153,16 +159,17 @@ void sum_weight_gradient(const ConvShape& shape, const Tensor& grad, const Tenso
   const Grid grid(workers_for(shape), tiling.count, least_part, panels);
   const std::vector<int64_t> a_rows = multiples(height, 1);
   const std::vector<int64_t> c_rows = multiples(height, width);
-  const int64_t right_words = words_in(lay_out(1, block_tiles, width));
-  const int64_t sum_words = words_in(lay_out(1, height, width));
-  const int64_t left_words = words_in(lay_out(std::min(panels, group_filters / height), block_tiles, height));
+  const int64_t right_words = words_in(lay_out(tiling, 1, block_tiles, width));
+  const int64_t sum_words = words_in(lay_out(tiling, 1, height, width));
+  const int64_t left_words =
+      words_in(lay_out(tiling, std::min(panels, group_filters / height), block_tiles, height));
   const PartialSums totals(out, grid.parts);
 
   const auto add_block = [&](Span group, Span block, float* scratch, float* total, bool accumulate) {
-    const Transformed right = lay_out(1, block_tiles, width, scratch);
-    const Transformed sums = lay_out(1, height, width, scratch + right_words);
+    const Transformed right = lay_out(tiling, 1, block_tiles, width, scratch);
+    const Transformed sums = lay_out(tiling, 1, height, width, scratch + right_words);
     const Transformed left =
-        lay_out(group.end - group.begin, block_tiles, height, scratch + right_words + sum_words);
+        lay_out(tiling, group.end - group.begin, block_tiles, height, scratch + right_words + sum_words);
     const Stretch whole{0, 0, block.end - block.begin};
     transform_gradients({grad, tiling, block, group.begin * height}, left);
     for (int64_t channel = 0; channel < channels; channel += width) {
@@ -181,7 +188,7 @@ void sum_weight_gradient(const ConvShape& shape, const Tensor& grad, const Tenso
                     .ahead = {Ahead(left.at(index + 1), whole.depth * height),
                               Ahead(right.at((position + 1) % positions), whole.depth * width)}});
         }
-        write_filters(sums, height, channels, accumulate,
+        write_filters(tiling, sums, height, channels, accumulate,
                       total + (group.begin + panel) * height * taps * channels + channel);
       }
     }
@@ -198,6 +205,7 @@ void sum_weight_gradient(const ConvShape& shape, const Tensor& grad, const Tenso
   totals.finish();
 }
 
+template <int64_t tile>
 struct Winograd final : ConvAlgorithm {
   bool takes(const ConvShape& shape, ConvPass pass) const override {
     const auto is_plain = [](const Window& axis) {
@@ -212,22 +220,24 @@ struct Winograd final : ConvAlgorithm {
 
   void forward(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias,
                const Tensor& y) const override {
-    TileProducts(shape, ConvPass::forward, x, weight, bias, {y}).run();
+    TileProducts(shape, ConvPass::forward, tile, x, weight, bias, {y}).run();
   }
 
   void input_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& weight,
                       const GradOut& out) const override {
-    TileProducts(shape, ConvPass::input_gradient, grad, weight, {}, out).run();
+    TileProducts(shape, ConvPass::input_gradient, tile, grad, weight, {}, out).run();
   }
 
   void weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x,
                        const GradOut& out) const override {
-    sum_weight_gradient(shape, grad, x, out);
+    sum_weight_gradient(shape, tile, grad, x, out);
   }
 };
 
 }  // namespace
 
-const ConvAlgorithm& ConvAlgorithm::winograd() { return instance<Winograd>; }
+const ConvAlgorithm& ConvAlgorithm::winograd() { return instance<Winograd<small_tile>>; }
+
+const ConvAlgorithm& ConvAlgorithm::large_winograd() { return instance<Winograd<large_tile>>; }
 
 }  // namespace wick::cpu

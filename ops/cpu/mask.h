@@ -22,34 +22,44 @@ void for_each_mask_block(int64_t total, const Body& body) {
   });
 }
 
-/// Calls `body(element, lane, bit)` for the first `count` elements of a block.
+/// Two bits of each word go at a time, so that 16-bit elements fill a vector too.
+using WideWords = std::array<uint32_t, 2 * mask_lanes>;
+
+/// Calls `body(element, lane, bit)` for the first `count` elements of a block. Lanes are those of WideWords.
 template <class Body>
 void for_each_mask_bit(int64_t count, const Body& body) {
+  constexpr int64_t lanes = 2 * mask_lanes;
+  WideWords bits;
+  for (int64_t lane = 0; lane < lanes; ++lane) bits[lane] = lane < mask_lanes ? 1 : 2;
   int64_t first = 0;
-  uint32_t bit = 1;
-  for (; first + mask_lanes <= count; first += mask_lanes, bit <<= 1U) {
+  uint32_t shift = 0;
+  for (; first + lanes <= count; first += lanes, shift += 2) {
 #pragma omp simd
-    for (int64_t lane = 0; lane < mask_lanes; ++lane) body(first + lane, lane, bit);
+    for (int64_t lane = 0; lane < lanes; ++lane) body(first + lane, lane, bits[lane] << shift);
   }
-  for (int64_t lane = 0; first + lane < count; ++lane) body(first + lane, lane, bit);
+  for (int64_t lane = 0; first + lane < count; ++lane) body(first + lane, lane, bits[lane] << shift);
 }
 
 /// y[i] = relu(value(i)) for one block. `mask` is the whole mask, or null, and the block starts at `begin`.
 template <class T, class Value>
 void relu_block(int64_t begin, int64_t count, const Value& value, T* y, MaskWords* mask) {
-  MaskWords words{};
+  WideWords words{};
   for_each_mask_bit(count, [&](int64_t i, int64_t lane, uint32_t bit) {
     const Compute<T> v = value(i);
     words[lane] |= v <= 0 ? 0 : bit;
     y[i] = convert<T>(v <= 0 ? 0 : v);
   });
-  if (mask != nullptr) mask[begin / mask_block] = words;
+  if (mask == nullptr) return;
+  for (int64_t lane = 0; lane < mask_lanes; ++lane)
+    mask[begin / mask_block][lane] = words[lane] | words[mask_lanes + lane];
 }
 
 /// out[i] = grad[i] or 0, for the block that starts at `begin`.
 template <class T>
 void mask_block_gradient(int64_t begin, int64_t count, const T* grad, const MaskWords* mask, T* out) {
-  const MaskWords words = mask[begin / mask_block];
+  WideWords words;
+  for (int64_t lane = 0; lane < mask_lanes; ++lane)
+    words[lane] = words[mask_lanes + lane] = mask[begin / mask_block][lane];
   // Choosing needs no arithmetic, and so no rounding.
   using Stored = std::conditional_t<std::is_same_v<T, BFloat16>, uint16_t, T>;
   for_each_mask_bit(count, [&](int64_t i, int64_t lane, uint32_t bit) {

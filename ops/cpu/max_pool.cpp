@@ -66,9 +66,8 @@ void pool(const PoolShape& shape, bool relu, const Tensor& input, const Tensor& 
 }
 
 /// Each input pixel collects from the windows over it, so the result is written once and never zeroed.
-template <class T, class Choice>
+template <class T, class C, class Choice>
 void unpool(const PoolShape& shape, const Tensor& gradient, const Choice* choices, const Tensor& output) {
-  using C = Compute<T>;
   const auto pixel = [=, grad = elements<T>(gradient), result = elements<T>(output)](
                          int64_t in, auto lanes, const auto& for_each_tap) {
     constexpr int64_t count = lanes;
@@ -97,10 +96,15 @@ struct CpuMaxPool final : MaxPoolKernels {
 
   void backward(const PoolShape& shape, const Tensor& grad, const PoolTrace& trace,
                 const Tensor& out) const override {
+    // Where windows do not overlap, each sum has one term, so its bits need no widening and no rounding.
+    const auto is_apart = [](const Window& axis) { return axis.dilation * (axis.kernel - 1) < axis.stride; };
+    if (grad.dtype() == DType::bfloat16 && shape.choice_dtype() == DType::uint8 && is_apart(shape.rows) &&
+        is_apart(shape.columns))
+      return unpool<uint16_t, uint16_t>(shape, grad, elements<uint8_t>(trace.choices), out);
     visit_floating(grad.dtype(), [&]<class T>() {
       if (shape.choice_dtype() == DType::uint8)
-        return unpool<T>(shape, grad, elements<uint8_t>(trace.choices), out);
-      unpool<T>(shape, grad, elements<int64_t>(trace.choices), out);
+        return unpool<T, Compute<T>>(shape, grad, elements<uint8_t>(trace.choices), out);
+      unpool<T, Compute<T>>(shape, grad, elements<int64_t>(trace.choices), out);
     });
   }
 };

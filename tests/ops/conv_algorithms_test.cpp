@@ -115,6 +115,18 @@ TEST_F(OwnConvolution, WinogradAgreesWithThePatchMatrix) {
   }
 }
 
+TEST_F(OwnConvolution, LargeWinogradAgreesWithThePatchMatrixInBfloat16) {
+  for (int trial = 0; trial < 20; ++trial) {
+    const int64_t channels = 32 * up_to(3);
+    const Problem problem{{up_to(5), channels, 2 + up_to(20), 2 + up_to(20)},
+                          {32 * up_to(3), channels, 3, 3},
+                          1,
+                          {up_to(3) - 1, up_to(4) - 1}};
+    EXPECT_EQ(check(ConvAlgorithm::large_winograd(), problem, 5 * trial + 3), 3);
+  }
+  EXPECT_EQ(check(ConvAlgorithm::large_winograd(), {{6, 32, 38, 34}, {32, 32, 3, 3}}, 4), 3);
+}
+
 TEST_F(OwnConvolution, WorkOfSeveralBlocksIsJoined) {
   // Many pixels; many channels; and one wide line.
   const Problem problems[] = {{{5, 32, 38, 34}, {32, 32, 3, 3}},
