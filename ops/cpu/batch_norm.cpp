@@ -11,6 +11,7 @@
 namespace wick {
 namespace {
 
+using cpu::Aligned;
 using cpu::MaskWords;
 using cpu::tile_channels;
 
@@ -26,10 +27,10 @@ struct Channels {
 
   double inverse_deviation(int64_t c) const { return 1 / std::sqrt(var[c] + eps); }
   double scale(int64_t c) const { return inverse_deviation(c) * (weight == nullptr ? 1 : weight[c]); }
-  std::vector<C> tiled_means() const {
+  Aligned<C> tiled_means() const {
     return tile_channels<C>(count, [&](int64_t c) { return mean[c]; });
   }
-  std::vector<C> tiled_scales() const {
+  Aligned<C> tiled_scales() const {
     return tile_channels<C>(count, [&](int64_t c) { return scale(c); });
   }
 
@@ -42,7 +43,7 @@ struct Channels {
 
 /// The mean of a few rows. Squares are summed about it, so that a large mean cannot cancel a small variance.
 template <class T>
-std::vector<Compute<T>> pilot_means(const T* x, int64_t rows, int64_t channels) {
+Aligned<Compute<T>> pilot_means(const T* x, int64_t rows, int64_t channels) {
   const int64_t samples = std::min<int64_t>(rows, 16);
   std::vector<double> sums(channels);
   for (int64_t i = 0; i < samples; ++i) {
@@ -61,7 +62,7 @@ void find_statistics(const Tensor& input, const Tensor& mean_out, const Tensor& 
   const T* x = elements<T>(input);
   const int64_t channels = input.size(1);
   const int64_t rows = input.numel() / channels;
-  const std::vector<C> pilot = pilot_means(x, rows, channels);
+  const Aligned<C> pilot = pilot_means(x, rows, channels);
   const auto add = [x, channels, centres = pilot.data()](int64_t begin, int64_t count,
                                                          std::array<C*, 2> sums) {
     cpu::prefetch(x + begin, count * sizeof(T));
@@ -96,9 +97,9 @@ template <class T>
 void apply_normalization(const Tensor& input, const Channels<Compute<T>>& norm, const Compute<T>* bias,
                          const T* residual, const FusedRelu& relu, T* y) {
   using C = Compute<T>;
-  const std::vector<C> means = norm.tiled_means();
-  const std::vector<C> scales = norm.tiled_scales();
-  const std::vector<C> biases =
+  const Aligned<C> means = norm.tiled_means();
+  const Aligned<C> scales = norm.tiled_scales();
+  const Aligned<C> biases =
       tile_channels<C>(norm.count, [&](int64_t c) { return bias == nullptr ? 0 : bias[c]; });
   const auto block = [=, x = elements<T>(input), channels = norm.count, mean = means.data(),
                       scale = scales.data(), shift = biases.data(), has_relu = relu.enabled,
@@ -139,7 +140,7 @@ template <class T>
 std::vector<double> sum_gradients(const Tensor& gradient, const MaskWords* mask, const T* x,
                                   const Channels<Compute<T>>& norm) {
   using C = Compute<T>;
-  const std::vector<C> means = norm.tiled_means();
+  const Aligned<C> means = norm.tiled_means();
   const auto add = [=, grad = elements<T>(gradient), channels = norm.count, centres = means.data()](
                        int64_t begin, int64_t count, std::array<C*, 2> sums) {
     alignas(64) std::array<T, mask_block> buffer;
@@ -164,11 +165,11 @@ void map_gradient(const Tensor& gradient, const MaskWords* mask, const T* x, con
                   const Compute<T>* sum_means, T* x_grad, T* residual_grad) {
   using C = Compute<T>;
   const int64_t channels = norm.count;
-  const std::vector<C> means = norm.tiled_means();
-  const std::vector<C> scales = norm.tiled_scales();
-  const std::vector<C> offsets =
+  const Aligned<C> means = norm.tiled_means();
+  const Aligned<C> scales = norm.tiled_scales();
+  const Aligned<C> offsets =
       tile_channels<C>(channels, [&](int64_t c) { return sum_means == nullptr ? 0 : sum_means[c]; });
-  const std::vector<C> slopes = tile_channels<C>(channels, [&](int64_t c) {
+  const Aligned<C> slopes = tile_channels<C>(channels, [&](int64_t c) {
     return sum_means == nullptr ? 0 : sum_means[channels + c] * norm.inverse_deviation(c);
   });
   const auto block = [=, grad = elements<T>(gradient), mean = means.data(), scale = scales.data(),

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <new>
 #include <vector>
 
 #include "wick/ops/kernels/relu.h"
@@ -10,10 +11,24 @@
 
 namespace wick::cpu {
 
+/// A vector register that straddles two cache lines takes twice as long to load, and longer to store.
+template <class T>
+struct LineAllocator {
+  using value_type = T;
+  static constexpr std::align_val_t line{64};
+
+  T* allocate(size_t count) { return static_cast<T*>(::operator new(count * sizeof(T), line)); }
+  void deallocate(T* data, size_t /*count*/) { ::operator delete(data, line); }
+  bool operator==(const LineAllocator&) const = default;
+};
+
+template <class T>
+using Aligned = std::vector<T, LineAllocator<T>>;
+
 /// `value(c)` for each channel, repeated for one block more.
 template <class T, class Value>
-std::vector<T> tile_channels(int64_t channels, const Value& value) {
-  std::vector<T> tiled(channels + mask_block);
+Aligned<T> tile_channels(int64_t channels, const Value& value) {
+  Aligned<T> tiled(channels + mask_block);
   for (int64_t c = 0; c < channels; ++c) tiled[c] = static_cast<T>(value(c));
   for (int64_t i = channels; i < std::ssize(tiled); ++i) tiled[i] = tiled[i - channels];
   return tiled;
@@ -32,7 +47,7 @@ std::vector<Total> sum_channels(int64_t total, int64_t channels, const Add& add)
   std::vector<Total> partial(std::max<int64_t>(chunks, 1) * results);
 
   parallel_for(chunks, chunk, [&](int64_t first, int64_t last) {
-    std::vector<T> scratch(N * width);
+    Aligned<T> scratch(N * width);
     // From the end, which whoever wrote it left in the cache, to the start, where the next pass begins.
     for (int64_t index = last - 1; index >= first; --index) {
       std::ranges::fill(scratch, T{});

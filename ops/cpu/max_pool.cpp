@@ -65,9 +65,29 @@ void pool(const PoolShape& shape, bool relu, const Tensor& input, const Tensor& 
   for_each_pixel<T>(shape, false, input, output, pixel);
 }
 
+/// Where windows do not overlap, an input pixel has one term at most, and so only the bits are chosen.
+template <class Bits>
+void unpool_apart(const PoolShape& shape, const Tensor& gradient, const uint8_t* choices,
+                  const Tensor& output) {
+  const auto pixel = [=, grad = elements<Bits>(gradient), result = elements<Bits>(output)](
+                         int64_t in, auto lanes, const auto& for_each_tap) {
+    constexpr int64_t count = lanes;
+    bool is_covered = false;
+    for_each_tap([&](int32_t tap, int64_t out) {
+      is_covered = true;
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i)
+        result[in + i] = grad[out + i] & -static_cast<Bits>(choices[out + i] == static_cast<uint8_t>(tap));
+    });
+    if (!is_covered) std::fill_n(result + in, count, 0);
+  };
+  for_each_pixel<Bits>(shape, true, gradient, output, pixel);
+}
+
 /// Each input pixel collects from the windows over it, so the result is written once and never zeroed.
-template <class T, class C, class Choice>
+template <class T, class Choice>
 void unpool(const PoolShape& shape, const Tensor& gradient, const Choice* choices, const Tensor& output) {
+  using C = Compute<T>;
   const auto pixel = [=, grad = elements<T>(gradient), result = elements<T>(output)](
                          int64_t in, auto lanes, const auto& for_each_tap) {
     constexpr int64_t count = lanes;
@@ -96,15 +116,16 @@ struct CpuMaxPool final : MaxPoolKernels {
 
   void backward(const PoolShape& shape, const Tensor& grad, const PoolTrace& trace,
                 const Tensor& out) const override {
-    // Where windows do not overlap, each sum has one term, so its bits need no widening and no rounding.
     const auto is_apart = [](const Window& axis) { return axis.dilation * (axis.kernel - 1) < axis.stride; };
-    if (grad.dtype() == DType::bfloat16 && shape.choice_dtype() == DType::uint8 && is_apart(shape.rows) &&
-        is_apart(shape.columns))
-      return unpool<uint16_t, uint16_t>(shape, grad, elements<uint8_t>(trace.choices), out);
+    if (shape.choice_dtype() == DType::uint8 && is_apart(shape.rows) && is_apart(shape.columns)) {
+      const uint8_t* const choices = elements<uint8_t>(trace.choices);
+      if (grad.dtype() == DType::bfloat16) return unpool_apart<uint16_t>(shape, grad, choices, out);
+      if (grad.dtype() == DType::float32) return unpool_apart<uint32_t>(shape, grad, choices, out);
+    }
     visit_floating(grad.dtype(), [&]<class T>() {
       if (shape.choice_dtype() == DType::uint8)
-        return unpool<T, Compute<T>>(shape, grad, elements<uint8_t>(trace.choices), out);
-      unpool<T, Compute<T>>(shape, grad, elements<int64_t>(trace.choices), out);
+        return unpool<T>(shape, grad, elements<uint8_t>(trace.choices), out);
+      unpool<T>(shape, grad, elements<int64_t>(trace.choices), out);
     });
   }
 };

@@ -66,6 +66,8 @@ template <class W, int64_t rows, int64_t vectors, class T>
       for (size_t i = 0; i < ahead.size(); ++i) {
         __builtin_prefetch(reinterpret_cast<const void*>(ahead[i]), 0, 2);
         ahead[i] += progress.steps[i];
+        // Or else GCC keeps the two in a vector register, at the cost of the multiply-adds' turns.
+        asm("" : "+r"(ahead[i]));
       }
       Floats line[vectors];
 #pragma GCC unroll 4
