@@ -4,7 +4,8 @@ target_sources(wick PRIVATE
   autocast.cpp batch_norm.cpp bias.cpp binary.cpp broadcast.cpp compare.cpp conv.cpp describe.cpp dropout.cpp
   image.cpp index.cpp loss.cpp matmul.cpp pool.cpp reduce.cpp relu.cpp reshape.cpp softmax.cpp unary.cpp views.cpp
   cpu/batch_norm.cpp cpu/class_loss.cpp cpu/conv.cpp cpu/conv_direct.cpp cpu/conv_direct_weights.cpp
-  cpu/conv_im2col.cpp cpu/conv_winograd.cpp cpu/conv_work.cpp cpu/panel_product.cpp cpu/panels.cpp cpu/winograd.cpp cpu/dropout.cpp
+  cpu/conv_im2col.cpp cpu/conv_padded.cpp cpu/conv_winograd.cpp cpu/conv_work.cpp cpu/dropout.cpp
+  cpu/panel_product.cpp cpu/panels.cpp cpu/winograd.cpp
   cpu/eigen_gemm.cpp cpu/elementwise.cpp cpu/index.cpp cpu/matmul.cpp cpu/max_pool.cpp cpu/reduce.cpp
   cpu/relu.cpp cpu/resample.cpp cpu/softmax.cpp)
 target_link_libraries(wick PRIVATE Eigen3::Eigen)

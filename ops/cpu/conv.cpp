@@ -60,7 +60,13 @@ bool direct_is_ahead(const ConvShape& shape, ConvPass pass) {
 const ConvAlgorithm& ConvAlgorithm::choose(const ConvShape& shape, ConvPass pass, DType dtype) {
   static const bool has_winograd = winograd_is_wanted();
   if (dtype == DType::float64) return im2col();
-  if (const ConvAlgorithm* best = has_winograd ? best_winograd(shape, pass, dtype) : nullptr) return *best;
+  if (isa() == Isa::baseline) return library();
+  if (has_winograd) {
+    if (const ConvAlgorithm* best = best_winograd(shape, pass, dtype)) return *best;
+    // Narrower layers would grow too much.
+    const bool is_wide = std::min(shape.in_channels, shape.out_channels) >= 64;
+    if (is_wide && best_winograd(with_whole_panels(shape), pass, dtype) != nullptr) return padded();
+  }
   return direct().takes(shape, pass) && direct_is_ahead(shape, pass) ? direct() : library();
 }
 

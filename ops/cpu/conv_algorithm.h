@@ -15,6 +15,8 @@ struct ConvAlgorithm : KernelFamily {
   static const ConvAlgorithm& winograd();
   /// With larger tiles, for bfloat16 alone.
   static const ConvAlgorithm& large_winograd();
+  /// Whichever is chosen for with_whole_panels(), on copies.
+  static const ConvAlgorithm& padded();
   static const ConvAlgorithm& choose(const ConvShape& shape, ConvPass pass, DType dtype);
 
   virtual bool takes(const ConvShape& /*shape*/, ConvPass /*pass*/) const { return true; }
@@ -27,6 +29,9 @@ struct ConvAlgorithm : KernelFamily {
   virtual void weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x,
                                const GradOut& out) const = 0;
 };
+
+/// With the fewest channels more that fill whole panels. It needs AVX2.
+ConvShape with_whole_panels(ConvShape shape);
 
 /// The part of direct() that has a file of its own.
 void direct_weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x, const GradOut& out);

@@ -153,7 +153,7 @@ void sum_weight_gradient(const ConvShape& shape, int64_t tile, const Tensor& gra
   const Tiling tiling(shape, ConvPass::weight_gradient, tile);
   const int64_t positions = tiling.positions;
   const int64_t channels = shape.in_channels;
-  const int64_t width = std::min<int64_t>(panel_width(channels), 32);
+  const int64_t width = panel_width(channels, 48);
   const int64_t height = shape.out_channels % 32 == 0 ? 32 : left_width;
   const int64_t panels = shape.out_channels / height;
   const Grid grid(workers_for(shape), tiling.count, least_part, panels);

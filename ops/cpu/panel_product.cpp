@@ -151,13 +151,18 @@ const TileKernel* tile_kernels(DType c_dtype) {
   return c_dtype == DType::float32 ? table(float()) : table(BFloat16());
 }
 
+template <template <int64_t, int64_t, class> class Kernel>
+const TileKernel* avx512_kernels(const PanelProduct& product) {
+  switch (product.width) {
+    case 64: return tile_kernels<Kernel, 4>(product.c_dtype);
+    case 48: return tile_kernels<Kernel, 3>(product.c_dtype);
+    default: return tile_kernels<Kernel, 2>(product.c_dtype);
+  }
+}
+
 const TileKernel* tile_kernels(const PanelProduct& product) {
-  const DType dtype = product.c_dtype;
-  const bool is_wide = product.width == 64;
-  if (product.words == Words::bfloat16_pairs)
-    return is_wide ? tile_kernels<Avx512Pairs, 4>(dtype) : tile_kernels<Avx512Pairs, 2>(dtype);
-  if (isa() == Isa::avx512) return is_wide ? tile_kernels<Avx512, 4>(dtype) : tile_kernels<Avx512, 2>(dtype);
-  return tile_kernels<Avx2, 2>(dtype);
+  if (product.words == Words::bfloat16_pairs) return avx512_kernels<Avx512Pairs>(product);
+  return isa() == Isa::avx512 ? avx512_kernels<Avx512>(product) : tile_kernels<Avx2, 2>(product.c_dtype);
 }
 #else
 const TileKernel* tile_kernels(const PanelProduct& /*product*/) {
@@ -175,10 +180,13 @@ Words words_for([[maybe_unused]] DType dtype) {
   return Words::floats;
 }
 
-int64_t panel_width(int64_t columns) {
+int64_t panel_width(int64_t columns, int64_t most) {
   if (isa() == Isa::baseline) return 0;
-  if (isa() == Isa::avx512 && columns % 64 == 0) return 64;
-  return columns % (2 * simd_lanes()) == 0 ? 2 * simd_lanes() : 0;
+  if (isa() == Isa::avx2) return columns % 16 == 0 ? 16 : 0;
+  for (const int64_t width : {64, 48, 32}) {
+    if (width <= most && columns % width == 0) return width;
+  }
+  return 0;
 }
 
 void multiply(const PanelProduct& product) {

@@ -15,8 +15,8 @@ enum class Words : uint8_t { floats, bfloat16_pairs };
 /// Pairs for bfloat16 on a CPU that multiplies them; else floats.
 Words words_for(DType dtype);
 
-/// The widest panel that divides `columns`, or 0 if none does or the CPU lacks AVX2.
-int64_t panel_width(int64_t columns);
+/// The widest panel up to `most` that divides `columns`, or 0 if none does or the CPU lacks AVX2.
+int64_t panel_width(int64_t columns, int64_t most = 64);
 
 /// A stretch of the sum: `depth` words from offset `a` of each row, times as many lines from line `b`.
 struct Stretch {

@@ -54,13 +54,8 @@ struct Simd {
   }
 };
 
-inline int64_t simd_lanes() {
-  if (isa() == Isa::avx512) return 16;
-  return isa() == Isa::avx2 ? 8 : 4;
-}
-
-/// Runs `body(Simd<simd_lanes()>())`, compiled for isa(). Clang's `flatten` reaches only one call deep, so
-/// whatever passes a lambda on needs it too.
+/// Runs `body(Simd<lanes>())`, compiled for isa() and with its lanes. Clang's `flatten` reaches only one call
+/// deep, so whatever passes a lambda on needs it too.
 template <class Body>
 void with_simd(const Body& body) {
 #ifdef __x86_64__

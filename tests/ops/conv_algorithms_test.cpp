@@ -80,6 +80,8 @@ class OwnConvolution : public testing::Test {
 
   int64_t up_to(int64_t most) { return 1 + static_cast<int64_t>(random_() % most); }
 
+  int64_t whole_panels() { return std::array{32, 48, 64, 96}[random_() % 4]; }
+
  private:
   std::mt19937 random_{1};
 };
@@ -87,9 +89,9 @@ class OwnConvolution : public testing::Test {
 TEST_F(OwnConvolution, DirectAgreesWithThePatchMatrix) {
   for (int trial = 0; trial < 120; ++trial) {
     const bool is_thin = trial % 7 < 2;
-    const int64_t channels = is_thin ? up_to(20) : 32 * up_to(3);
+    const int64_t channels = is_thin ? up_to(20) : whole_panels();
     const Problem problem{{up_to(5), channels, 6 + up_to(8), 6 + up_to(8)},
-                          {32 * up_to(3), channels, up_to(4), up_to(4)},
+                          {whole_panels(), channels, up_to(4), up_to(4)},
                           {up_to(2), up_to(3)},
                           {up_to(3) - 1, up_to(4) - 1},
                           {up_to(2), up_to(2)}};
@@ -106,9 +108,9 @@ TEST_F(OwnConvolution, DirectStepsOverThePaddingOfSmallMaps) {
 
 TEST_F(OwnConvolution, WinogradAgreesWithThePatchMatrix) {
   for (int trial = 0; trial < 60; ++trial) {
-    const int64_t channels = 32 * up_to(3);
+    const int64_t channels = whole_panels();
     const Problem problem{{up_to(5), channels, 2 + up_to(14), 2 + up_to(14)},
-                          {32 * up_to(3), channels, 3, 3},
+                          {whole_panels(), channels, 3, 3},
                           1,
                           {up_to(3) - 1, up_to(4) - 1}};
     EXPECT_EQ(check(ConvAlgorithm::winograd(), problem, trial), 3);
@@ -117,14 +119,23 @@ TEST_F(OwnConvolution, WinogradAgreesWithThePatchMatrix) {
 
 TEST_F(OwnConvolution, LargeWinogradAgreesWithThePatchMatrixInBfloat16) {
   for (int trial = 0; trial < 20; ++trial) {
-    const int64_t channels = 32 * up_to(3);
+    const int64_t channels = whole_panels();
     const Problem problem{{up_to(5), channels, 2 + up_to(20), 2 + up_to(20)},
-                          {32 * up_to(3), channels, 3, 3},
+                          {whole_panels(), channels, 3, 3},
                           1,
                           {up_to(3) - 1, up_to(4) - 1}};
     EXPECT_EQ(check(ConvAlgorithm::large_winograd(), problem, 5 * trial + 3), 3);
   }
   EXPECT_EQ(check(ConvAlgorithm::large_winograd(), {{6, 32, 38, 34}, {32, 32, 3, 3}}, 4), 3);
+}
+
+TEST_F(OwnConvolution, PaddedChannelsChangeNothing) {
+  for (int trial = 0; trial < 20; ++trial) {
+    const int64_t channels = trial % 3 == 0 ? 64 : 64 + up_to(20);
+    const Problem problem{{up_to(3), channels, 8 + up_to(6), 8 + up_to(6)},
+                          {trial % 3 == 1 ? 64 : 64 + up_to(20), channels, 3, 3}};
+    EXPECT_EQ(check(ConvAlgorithm::padded(), problem, trial), 3);
+  }
 }
 
 TEST_F(OwnConvolution, WorkOfSeveralBlocksIsJoined) {
@@ -150,6 +161,7 @@ TEST_F(OwnConvolution, IsChosenByShape) {
   const char* setting = std::getenv("WICK_CPU_WINOGRAD");
   const bool is_off = setting != nullptr && std::string_view(setting) == "0";
   EXPECT_EQ(chosen(wide), is_off ? &ConvAlgorithm::direct() : &ConvAlgorithm::winograd());
+  EXPECT_EQ(chosen({wide.x, {100, 64, 3, 3}}), is_off ? &ConvAlgorithm::library() : &ConvAlgorithm::padded());
   EXPECT_EQ(chosen(wide, DType::float64), &ConvAlgorithm::im2col());
   EXPECT_EQ(chosen({wide.x, wide.weight, 2}), &ConvAlgorithm::direct());
   EXPECT_EQ(chosen({{512, 64, 2, 2}, wide.weight}), &ConvAlgorithm::direct());
