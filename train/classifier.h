@@ -1,0 +1,55 @@
+// A trained run, ready to tell the class of an image.
+//
+//   training::Classifier classifier("runs/photos");
+//   const Tensor probabilities = classifier.probabilities("cat.jpg");
+//   std::cout << classifier.classes()[probabilities.argmax().item<int64_t>()];
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "wick/data/transforms.h"
+#include "wick/nn/module.h"
+
+namespace wick::training {
+
+struct ClassifierOptions {
+  Device device{};
+  /// In place of the run's own. A run needs it if its preprocessing has a Lambda, or if it recorded none.
+  std::optional<data::Transform> preprocessing{};
+};
+
+/// `run` is the folder of a Run or of a finished search, or its checkpoint, whose weights are taken.
+class Classifier {
+ public:
+  /// Builds the model that the run names, one of nn::models, with the run's head.
+  explicit Classifier(const std::filesystem::path& run, const ClassifierOptions& options = {});
+  /// Gives `model`, which must outlive this, the run's weights, the device and eval mode. It must return
+  /// logits or log-probabilities, unless its last module is an nn::Softmax.
+  Classifier(const std::filesystem::path& run, nn::Layer& model, const ClassifierOptions& options = {});
+  Classifier(Classifier&&) noexcept;
+  Classifier& operator=(Classifier&&) noexcept;
+  ~Classifier();
+
+  /// Empty if the run's data set had no names for them.
+  const std::vector<std::string>& classes() const;
+  /// The run's, without its random changes. It first makes an image grey if the training images were, and
+  /// gives it their size if they had one size and nothing else resizes it.
+  const data::Transform& preprocessing() const;
+  nn::Layer& model() const;
+
+  /// From uint8 [C, H, W] to [classes], or from [N, C, H, W] to [N, classes], on the CPU. Outputs beyond the
+  /// classes keep their share, so a row may then add up to less than 1.
+  Tensor probabilities(const Tensor& images) const;
+  /// The same for an image file. Its EXIF orientation is applied if it was in training.
+  Tensor probabilities(const std::filesystem::path& image) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace wick::training
