@@ -1,2 +1,2 @@
-wick_public_headers(function.h grad.h)
-target_sources(wick PRIVATE engine.cpp function.cpp grad.cpp home.cpp node.cpp tensor_methods.cpp)
+wick_public_headers(function.h grad.h gradcheck.h)
+target_sources(wick PRIVATE engine.cpp function.cpp grad.cpp gradcheck.cpp home.cpp node.cpp tensor_methods.cpp)

@@ -142,8 +142,7 @@ void Engine::plan(Node* root) {
     if (node->saved_were_freed) {
       fail("backward",
            "the tensors that {} saved were freed by an earlier backward(): run the forward pass again, or "
-           "give "
-           "the earlier call {{.retain_graph = true}}",
+           "give the earlier call {{.retain_graph = true}}",
            node->name);
     }
     for (size_t i = 0; i < node->saved.size(); ++i) node->checked_saved(i);
@@ -207,9 +206,9 @@ void Engine::finish_gradients(Node& node, Task& task) {
 
 void Engine::call_backward(Node& node, Task& task) {
   const trace::Span span(node.name);
-  Call call{*this, node, std::move(task.grads), std::vector<Tensor>(node.inputs.size())};
+  detail::Call call{*this, node, std::move(task.grads), std::vector<Tensor>(node.inputs.size())};
   if (std::ranges::any_of(call.grads, &Tensor::defined)) {
-    Backward backward(call);
+    Backward backward = call.handle();
     node.backward(backward);
   }
   // Letting go of these first can leave a result as the only handle on its memory.

@@ -50,8 +50,9 @@ class Engine {
 };
 
 /// What a Backward refers to.
-struct Call {
+struct detail::Call {
   static Call& of(Backward& backward) { return *backward.call_; }
+  Backward handle() { return Backward(*this); }
 
   Engine& engine;
   Node& node;

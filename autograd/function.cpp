@@ -60,7 +60,7 @@ void Backward::set(int input, const Tensor& gradient) {
 
 GradOut gradient_out(Backward& backward, int input, MemoryFormat format) {
   if (!backward.needs(input)) return {};
-  Call& call = Call::of(backward);
+  detail::Call& call = detail::Call::of(backward);
   const Edge& edge = call.node.inputs[input];
   const Shape order = dim_order(format, edge.node->outputs[edge.output].shape.size());
   if (const Tensor sum = call.engine.buffer_to_add_to(edge, order); sum.defined()) return {sum, true};
@@ -69,7 +69,7 @@ GradOut gradient_out(Backward& backward, int input, MemoryFormat format) {
 }
 
 Tensor take_gradient(Backward& backward, const Shape& order) {
-  return in_order(std::exchange(Call::of(backward).grads.front(), {}), order);
+  return in_order(std::exchange(detail::Call::of(backward).grads.front(), {}), order);
 }
 
 Tensor reuse_or_allocate(const Tensor& grad) { return is_exclusive(grad) ? grad : empty_like(grad); }

@@ -16,13 +16,13 @@
 
 namespace wick::autograd {
 
+namespace detail {
 struct Call;
+}
 
 /// One call of a backward function, which runs under NoGrad.
 class Backward {
  public:
-  explicit Backward(Call& call) : call_(&call) {}
-
   /// The gradient of an output: zeros if the output was not used. Do not change it in place.
   const Tensor& grad(int output = 0) const;
   /// A tensor given to record() to save. Throws if it was changed in place since.
@@ -33,8 +33,10 @@ class Backward {
   void set(int input, const Tensor& gradient);
 
  private:
-  friend struct Call;
-  Call* call_;
+  friend struct detail::Call;
+  explicit Backward(detail::Call& call) : call_(&call) {}
+
+  detail::Call* call_;
 };
 
 using BackwardFunction = std::function<void(Backward&)>;

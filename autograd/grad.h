@@ -1,7 +1,6 @@
-// Gradients as return values, and a check of them against finite differences.
+// Gradients as return values.
 #pragma once
 
-#include <functional>
 #include <vector>
 
 #include "wick/tensor/tensor.h"
@@ -19,17 +18,5 @@ struct GradOptions {
 /// The gradient of `output` for each of `inputs`. No tensor's grad() changes.
 std::vector<Tensor> grad(const Tensor& output, const std::vector<Tensor>& inputs,
                          const GradOptions& options = {});
-
-struct GradcheckOptions {
-  double eps = 1e-6;
-  double atol = 1e-5;
-  double rtol = 1e-3;
-};
-
-/// Compares the whole Jacobian of `function` with central differences, for each input that needs a gradient,
-/// and throws an Error naming the first entry that differs. Those inputs must be float64. They are nudged in
-/// place and restored, so `function` may as well reach them another way, as a module does its parameters.
-void gradcheck(const std::function<Tensor(const std::vector<Tensor>&)>& function,
-               const std::vector<Tensor>& inputs, const GradcheckOptions& options = {});
 
 }  // namespace wick::autograd

@@ -20,19 +20,20 @@ void check_requires_grad(std::string_view op, const Tensor& tensor) {
     fail(op, "the tensor {} needs no gradient, so it will get none", tensor.shape());
 }
 
+/// Returns the function that removes it.
 template <class Hooks>
-HookHandle add_hook(std::string_view op, const Tensor& tensor, Hooks autograd::Output::* list,
-                    typename Hooks::mapped_type hook) {
+std::function<void()> add_hook(std::string_view op, const Tensor& tensor, Hooks autograd::Output::* list,
+                               typename Hooks::mapped_type hook) {
   static std::atomic<uint64_t> next_id = 0;
   check_requires_grad(op, tensor);
   const uint64_t id = next_id++;
   (output_of(tensor).*list).emplace(id, std::move(hook));
   // Any other tensor's hook goes with the step that made the tensor.
   if (tensor.is_leaf()) note_change();
-  return HookHandle([weak = std::weak_ptr(impl(tensor).node), output = impl(tensor).output, list, id] {
+  return [weak = std::weak_ptr(impl(tensor).node), output = impl(tensor).output, list, id] {
     const auto node = weak.lock();
     if (node && (node->outputs[output].*list).erase(id) > 0 && node->is_leaf()) note_change();
-  });
+  };
 }
 
 }  // namespace
@@ -82,7 +83,7 @@ void Tensor::backward(const Tensor& gradient, BackwardOptions options) const {
 
 HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) const {
   if (!hook) fail("register_hook", "the hook is empty, but a function is expected");
-  return add_hook("register_hook", *this, &autograd::Output::hooks, std::move(hook));
+  return HookHandle(add_hook("register_hook", *this, &autograd::Output::hooks, std::move(hook)));
 }
 
 HookHandle Tensor::register_post_accumulate_grad_hook(std::function<void(const Tensor&)> hook) const {
@@ -90,10 +91,10 @@ HookHandle Tensor::register_post_accumulate_grad_hook(std::function<void(const T
   if (!is_leaf()) fail(op, "the tensor {} is the result of an op, but a leaf is expected", shape());
   if (!hook) fail(op, "the hook is empty, but a function is expected");
   // The leaf owns the hook, so a strong handle here would keep both alive for ever.
-  return add_hook(op, *this, &autograd::Output::post_accumulate_hooks,
-                  [weak = std::weak_ptr(impl_), hook = std::move(hook)] {
-                    if (const auto leaf = weak.lock()) hook(TensorImpl::handle(leaf));
-                  });
+  return HookHandle(add_hook(op, *this, &autograd::Output::post_accumulate_hooks,
+                             [weak = std::weak_ptr(impl_), hook = std::move(hook)] {
+                               if (const auto leaf = weak.lock()) hook(TensorImpl::handle(leaf));
+                             }));
 }
 
 void autograd::set_data(const Tensor& leaf, const Tensor& data) {

@@ -1,5 +1,7 @@
-wick_public_headers(activation.h basic.h batch_norm.h conv.h infer.h init.h linear.h module.h pool.h sequential.h
+wick_public_headers(activation.h batch_norm.h conv.h dropout.h flatten.h infer.h init.h lambda.h linear.h module.h
+                    module_list.h pool.h sequential.h upsample.h weighted.h
                     models/create.h models/head.h models/resnet.h)
-target_sources(wick PRIVATE activation.cpp basic.cpp batch_norm.cpp conv.cpp init.cpp linear.cpp
-                            load_state_dict.cpp module.cpp pool.cpp probe.cpp repr.cpp sequential.cpp summary.cpp
-                            models/create.cpp models/head.cpp models/resnet.cpp)
+target_sources(wick PRIVATE
+  activation.cpp batch_norm.cpp conv.cpp dropout.cpp flatten.cpp init.cpp lambda.cpp linear.cpp load_state_dict.cpp
+  module.cpp module_list.cpp pool.cpp probe.cpp repr.cpp sequential.cpp summary.cpp upsample.cpp weighted.cpp
+  models/create.cpp models/head.cpp models/resnet.cpp)

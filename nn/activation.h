@@ -13,6 +13,11 @@ class ReLU : public Layer {
   Tensor forward(const Tensor& x) override { return relu(x); }
 };
 
+class ReLU6 : public Layer {
+ public:
+  Tensor forward(const Tensor& x) override { return relu6(x); }
+};
+
 class LeakyReLU : public Layer {
  public:
   explicit LeakyReLU(double negative_slope = 0.01) : negative_slope_(negative_slope) {}
@@ -41,6 +46,16 @@ class GELU : public Layer {
 class SiLU : public Layer {
  public:
   Tensor forward(const Tensor& x) override { return silu(x); }
+};
+
+class Hardswish : public Layer {
+ public:
+  Tensor forward(const Tensor& x) override { return hardswish(x); }
+};
+
+class Hardsigmoid : public Layer {
+ public:
+  Tensor forward(const Tensor& x) override { return hardsigmoid(x); }
 };
 
 class Sigmoid : public Layer {

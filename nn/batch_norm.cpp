@@ -36,7 +36,7 @@ Tensor BatchNorm::operator()(const Tensor& x, const Tensor& residual, Activation
   if (is_2d_ ? x.dim() != 4 : x.dim() != 2 && x.dim() != 3) {
     fail(name(), "input is {}, but must be {}", x.shape(), is_2d_ ? "[N, C, H, W]" : "[N, C] or [N, C, L]");
   }
-  if (awaits_input_size()) build_for(name(), x, 1, std::bind_front(&BatchNorm::build, this));
+  if (awaits_input_size()) build_for(*this, x, 1, std::bind_front(&BatchNorm::build, this));
   if (x.size(1) != num_features_) {
     fail(name(), "input {} has {} channels, but the layer expects {}", x.shape(), x.size(1),
          repr::input_size(num_features_));

@@ -5,7 +5,7 @@
 #include "wick/nn/module.h"
 #include "wick/ops/relu.h"
 
-namespace wick {
+namespace wick::detail {
 struct BatchPeers;
 }
 
@@ -35,12 +35,14 @@ class BatchNorm : public Layer {
   const Tensor& running_var() const { return once_built(running_var_); }
 
  protected:
-  BatchNorm(bool is_2d, InputSize num_features, const BatchNormOptions& options);
   std::string extra_repr() const override;
 
  private:
+  friend class BatchNorm1d;
+  friend class BatchNorm2d;
   friend struct SyncAccess;
 
+  BatchNorm(bool is_2d, InputSize num_features, const BatchNormOptions& options);
   bool awaits_input_size() const override { return !num_features_; }
   const char* name() const { return is_2d_ ? "BatchNorm2d" : "BatchNorm1d"; }
   void build(int64_t num_features, DType dtype);
@@ -55,7 +57,7 @@ class BatchNorm : public Layer {
   Tensor running_var_;
   Tensor num_batches_tracked_;
   /// Null unless dist::convert_sync_batchnorm() has set it.
-  std::shared_ptr<const BatchPeers> peers_;
+  std::shared_ptr<const wick::detail::BatchPeers> peers_;
 };
 
 /// Takes [N, C] or [N, C, L].

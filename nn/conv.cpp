@@ -1,6 +1,5 @@
 #include "wick/nn/conv.h"
 
-#include "wick/nn/default_init.h"
 #include "wick/nn/probe.h"
 #include "wick/nn/repr.h"
 #include "wick/tensor/check.h"
@@ -37,27 +36,15 @@ Conv2d::Conv2d(InputSize in_channels, int64_t out_channels, Size2d kernel_size, 
 void Conv2d::build(int64_t in_channels, DType dtype) {
   check_channels("in_channels", in_channels, options_.groups);
   const Shape shape{out_channels_, in_channels / options_.groups, kernel_size_.height, kernel_size_.width};
-  const int64_t fan_in = shape.numel() / out_channels_;
-  weight_ = add_parameter("weight", default_init(shape, fan_in, dtype, MemoryFormat::channels_last));
-  if (options_.bias) bias_ = add_parameter("bias", default_init({out_channels_}, fan_in, dtype));
+  add_weights(shape, MemoryFormat::channels_last, dtype, options_.bias);
 }
 
 Tensor Conv2d::operator()(const Tensor& x, Activation activation) {
   // conv2d would take the batch of one for the channel of a lone image, and every later size would be wrong.
   if (is_probing() && x.dim() != 4) fail("Conv2d", "input is {}, but must be [N, C, H, W]", x.shape());
-  if (awaits_input_size()) build_for("Conv2d", x, 1, std::bind_front(&Conv2d::build, this));
+  if (awaits_input_size()) build_for(*this, x, 1, std::bind_front(&Conv2d::build, this));
   return conv2d(x, weight_, bias_, {options_.stride, options_.padding, options_.dilation, options_.groups},
                 activation);
-}
-
-const Tensor& Conv2d::weight() const {
-  if (awaits_input_size()) fail_not_inferred("Conv2d");
-  return weight_;
-}
-
-const Tensor& Conv2d::bias() const {
-  if (awaits_input_size()) fail_not_inferred("Conv2d");
-  return bias_;
 }
 
 std::string Conv2d::extra_repr() const {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "wick/nn/infer.h"
-#include "wick/nn/module.h"
+#include "wick/nn/weighted.h"
 #include "wick/ops/conv.h"
 
 namespace wick::nn {
@@ -15,7 +15,8 @@ struct Conv2dOptions {
   bool bias = true;
 };
 
-class Conv2d : public Layer {
+/// Its weight() is [out_channels, in_channels / groups, R, S], channels-last in memory.
+class Conv2d : public detail::Weighted {
  public:
   Conv2d(InputSize in_channels, int64_t out_channels, Size2d kernel_size, const Conv2dOptions& options = {});
 
@@ -24,23 +25,15 @@ class Conv2d : public Layer {
   /// The convolution and an activation as one op. It does not go through forward().
   Tensor operator()(const Tensor& x, Activation activation);
 
-  /// [out_channels, in_channels / groups, R, S], channels-last in memory.
-  const Tensor& weight() const;
-  /// Undefined if there is none.
-  const Tensor& bias() const;
-
  protected:
   std::string extra_repr() const override;
 
  private:
-  bool awaits_input_size() const override { return !weight_.defined(); }
   void build(int64_t in_channels, DType dtype);
 
   int64_t out_channels_;
   Size2d kernel_size_;
   Conv2dOptions options_;
-  Tensor weight_;
-  Tensor bias_;
 };
 
 }  // namespace wick::nn

@@ -1,7 +1,6 @@
 // Leaving a layer's input size to be worked out, as in Keras:
 //
-//   nn::Sequential(nn::Input({1, 28, 28}), nn::Conv2d(nn::infer, 32, 3), nn::Flatten(), nn::Linear(nn::infer,
-//   10))
+//   Sequential(Input({1, 28, 28}), Conv2d(infer, 32, 3), Flatten(), Linear(infer, 10))
 #pragma once
 
 #include <optional>

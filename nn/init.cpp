@@ -38,17 +38,34 @@ double xavier_deviation(std::string_view op, const Tensor& weight, double gain) 
 
 // An empty weight has an infinite deviation, and nothing to fill.
 Tensor fill_uniform(const Tensor& weight, double deviation) {
-  const NoGrad no_grad;
   const double bound = std::numbers::sqrt3 * deviation;
-  return weight.numel() == 0 ? weight : weight.uniform_(-bound, bound);
+  return weight.numel() == 0 ? weight : uniform_(weight, -bound, bound);
 }
 
 Tensor fill_normal(const Tensor& weight, double deviation) {
-  const NoGrad no_grad;
-  return weight.numel() == 0 ? weight : weight.normal_(0, deviation);
+  return weight.numel() == 0 ? weight : normal_(weight, 0, deviation);
 }
 
 }  // namespace
+
+Tensor constant_(const Tensor& tensor, Scalar value) {
+  const NoGrad no_grad;
+  return tensor.fill_(value);
+}
+
+Tensor zeros_(const Tensor& tensor) { return constant_(tensor, 0); }
+
+Tensor ones_(const Tensor& tensor) { return constant_(tensor, 1); }
+
+Tensor uniform_(const Tensor& tensor, double a, double b) {
+  const NoGrad no_grad;
+  return tensor.uniform_(a, b);
+}
+
+Tensor normal_(const Tensor& tensor, double mean, double std) {
+  const NoGrad no_grad;
+  return tensor.normal_(mean, std);
+}
 
 double calculate_gain(Nonlinearity nonlinearity, double negative_slope) {
   switch (nonlinearity) {

@@ -1,9 +1,15 @@
-// Initialisers. Each fills a weight [out, in, ...] in place, records no gradient, and returns the weight.
+// Initialisers. Each fills a tensor in place, records no gradient, and returns the tensor.
 #pragma once
 
 #include "wick/tensor/tensor.h"
 
 namespace wick::nn::init {
+
+Tensor constant_(const Tensor& tensor, Scalar value);
+Tensor zeros_(const Tensor& tensor);
+Tensor ones_(const Tensor& tensor);
+Tensor uniform_(const Tensor& tensor, double a = 0, double b = 1);
+Tensor normal_(const Tensor& tensor, double mean = 0, double std = 1);
 
 enum class Nonlinearity : uint8_t { linear, conv2d, sigmoid, tanh, relu, leaky_relu, selu };
 enum class FanMode : uint8_t { fan_in, fan_out };
@@ -18,7 +24,7 @@ struct KaimingOptions {
   Nonlinearity nonlinearity = Nonlinearity::leaky_relu;
 };
 
-// He's: the deviation is gain / sqrt(fan).
+// He's, for a weight [out, in, ...]: the deviation is gain / sqrt(fan).
 Tensor kaiming_uniform_(const Tensor& weight, const KaimingOptions& options = {});
 Tensor kaiming_normal_(const Tensor& weight, const KaimingOptions& options = {});
 

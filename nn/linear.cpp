@@ -1,6 +1,5 @@
 #include "wick/nn/linear.h"
 
-#include "wick/nn/default_init.h"
 #include "wick/nn/probe.h"
 #include "wick/nn/repr.h"
 #include "wick/ops/matmul.h"
@@ -18,23 +17,12 @@ void Linear::build(int64_t in_features, DType dtype) {
   if (in_features < 0) {
     fail("Linear", "in_features is {}, but must not be negative: nn::infer leaves it open", in_features);
   }
-  weight_ = add_parameter("weight", default_init({out_features_, in_features}, in_features, dtype));
-  if (options_.bias) bias_ = add_parameter("bias", default_init({out_features_}, in_features, dtype));
+  add_weights({out_features_, in_features}, MemoryFormat::contiguous, dtype, options_.bias);
 }
 
 Tensor Linear::operator()(const Tensor& x, Activation activation) {
-  if (awaits_input_size()) build_for("Linear", x, -1, std::bind_front(&Linear::build, this));
+  if (awaits_input_size()) build_for(*this, x, -1, std::bind_front(&Linear::build, this));
   return linear(x, weight_, bias_, activation);
-}
-
-const Tensor& Linear::weight() const {
-  if (awaits_input_size()) fail_not_inferred("Linear");
-  return weight_;
-}
-
-const Tensor& Linear::bias() const {
-  if (awaits_input_size()) fail_not_inferred("Linear");
-  return bias_;
 }
 
 std::string Linear::extra_repr() const {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "wick/nn/infer.h"
-#include "wick/nn/module.h"
+#include "wick/nn/weighted.h"
 #include "wick/ops/relu.h"
 
 namespace wick::nn {
@@ -11,7 +11,8 @@ struct LinearOptions {
   bool bias = true;
 };
 
-class Linear : public Layer {
+/// Its weight() is [out_features, in_features].
+class Linear : public detail::Weighted {
  public:
   Linear(InputSize in_features, int64_t out_features, LinearOptions options = {});
 
@@ -20,22 +21,14 @@ class Linear : public Layer {
   /// The product and an activation as one op. It does not go through forward().
   Tensor operator()(const Tensor& x, Activation activation);
 
-  /// [out_features, in_features].
-  const Tensor& weight() const;
-  /// Undefined if there is none.
-  const Tensor& bias() const;
-
  protected:
   std::string extra_repr() const override;
 
  private:
-  bool awaits_input_size() const override { return !weight_.defined(); }
   void build(int64_t in_features, DType dtype);
 
   int64_t out_features_;
   LinearOptions options_;
-  Tensor weight_;
-  Tensor bias_;
 };
 
 }  // namespace wick::nn

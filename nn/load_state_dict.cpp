@@ -47,7 +47,7 @@ std::string listed(std::string_view title, const std::vector<std::string>& items
 
 }  // namespace
 
-IncompatibleKeys Module::load_state_dict(const StateDict& state, LoadOptions options) {
+IncompatibleKeys Module::load_state_dict(const StateDict& state, LoadStateDictOptions options) {
   const StateDict own = state_dict();
   IncompatibleKeys keys;
   const StateDict matched = match_keys(own, state, keys.unexpected_keys);

@@ -142,14 +142,14 @@ void Module::train(bool mode) {
 bool Module::is_training() const { return training_ && !is_probing(); }
 
 void Module::to(Device device) {
-  for (const auto tensors : {&Module::parameters_, &Module::buffers_}) {
+  for (const auto tensors : {&Module::parameters_, &Module::buffers_, &Module::unlisted_}) {
     for (const auto& [name, tensor] : distinct("to", tensors)) convert(tensor, tensor.dtype(), device);
   }
 }
 
 void Module::to(DType dtype) {
   if (!is_floating(dtype)) fail("to", "got {}, but a module's type must be floating", dtype);
-  for (const auto tensors : {&Module::parameters_, &Module::buffers_}) {
+  for (const auto tensors : {&Module::parameters_, &Module::buffers_, &Module::unlisted_}) {
     for (const auto& [name, tensor] : distinct("to", tensors)) {
       if (is_floating(tensor.dtype())) convert(tensor, dtype, tensor.device());
     }

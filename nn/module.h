@@ -24,7 +24,7 @@ struct NamedModule {
   Module& module;
 };
 
-struct LoadOptions {
+struct LoadStateDictOptions {
   /// Refuse missing and unexpected keys. Wrong shapes, and a state of which no key matches, always are.
   bool strict = true;
 };
@@ -72,7 +72,7 @@ class Module {
   StateDict state_dict() const;
   /// Copies values in, converting type and device. An error lists every key at fault and changes nothing.
   /// Keys may carry PyTorch's `module.` and `_orig_mod.` wrappers, and `num_batches_tracked` may be absent.
-  IncompatibleKeys load_state_dict(const StateDict& state, LoadOptions options = {});
+  IncompatibleKeys load_state_dict(const StateDict& state, LoadStateDictOptions options = {});
 
  protected:
   /// Not public, here or in Layer: assigning through a reference to a base would slice.
@@ -98,6 +98,7 @@ class Module {
   virtual std::string extra_repr() const { return {}; }
 
  private:
+  friend class Sequential;
   friend class Summary;
   using Visitor = std::function<void(const std::string& prefix, const Module& module)>;
 
@@ -111,6 +112,8 @@ class Module {
 
   StateDict parameters_;
   StateDict buffers_;
+  /// Tensors that to() converts, but that are neither listed nor saved.
+  StateDict unlisted_;
   std::vector<std::pair<std::string, std::unique_ptr<Module>>> children_;
   bool training_ = true;
 };

@@ -1,4 +1,4 @@
-// Layers that change the height and width of [N, C, H, W] or [C, H, W].
+// Pooling layers, for [N, C, H, W] or [C, H, W].
 #pragma once
 
 #include "wick/nn/module.h"
@@ -50,26 +50,6 @@ class AdaptiveAvgPool2d : public Layer {
 
  private:
   Size2d output_size_;
-};
-
-/// Give either `size` or `scale_factor`.
-struct UpsampleOptions {
-  Size2d size = 0;
-  double scale_factor = 0;
-  bool align_corners = false;
-};
-
-/// Always bilinear. A scale factor only picks the size, as with PyTorch's `recompute_scale_factor=True`.
-class Upsample : public Layer {
- public:
-  explicit Upsample(const UpsampleOptions& options);
-  Tensor forward(const Tensor& x) override;
-
- protected:
-  std::string extra_repr() const override;
-
- private:
-  UpsampleOptions options_;
 };
 
 }  // namespace wick::nn

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "wick/nn/repr.h"
 #include "wick/ops/autocast.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/grad_mode.h"
@@ -33,15 +34,17 @@ Tensor probe(Layer& layer, const Tensor& sample) {
 
 bool is_probing() { return initialisation_state.defined(); }
 
-void build_for(std::string_view layer, const Tensor& x, int64_t dim,
+void build_for(Layer& layer, const Tensor& x, int64_t dim,
                const std::function<void(int64_t size, DType dtype)>& build) {
-  if (!is_probing()) fail_not_inferred(layer);
-  check_floating(layer, {"input", x});
+  const std::string name = repr::type_name(layer);
+  if (!is_probing()) fail_not_inferred(name);
+  check_floating(name, {"input", x});
   if (x.dim() < 2)
-    fail(layer, "input {} has no size to infer: it needs a dimension besides the batch", x.shape());
+    fail(name, "input {} has no size to infer: it needs a dimension besides the batch", x.shape());
   set_rng_state(initialisation_state);
   build(x.size(dim), x.dtype());
   initialisation_state = get_rng_state();
+  layer.to(x.device());
 }
 
 void fail_not_inferred(std::string_view op, std::string_view layer) {

@@ -16,8 +16,8 @@ Tensor probe(Layer& layer, const Tensor& sample);
 bool is_probing();
 
 /// For a layer that awaits its input size and is given `x`: calls `build` with the size of dimension `dim`
-/// and the type for its parameters. Throws outside probe().
-void build_for(std::string_view layer, const Tensor& x, int64_t dim,
+/// and the type for its parameters, which then move to the device of `x`. Throws outside probe().
+void build_for(Layer& layer, const Tensor& x, int64_t dim,
                const std::function<void(int64_t size, DType dtype)>& build);
 
 [[noreturn]] void fail_not_inferred(std::string_view op, std::string_view layer = "the layer");

@@ -8,6 +8,7 @@
 #include "wick/nn/batch_norm.h"
 #include "wick/nn/conv.h"
 #include "wick/nn/linear.h"
+#include "wick/nn/module_list.h"
 #include "wick/nn/pool.h"
 #include "wick/nn/probe.h"
 #include "wick/nn/repr.h"
@@ -50,7 +51,12 @@ void Sequential::start_from(const Input& input) {
   }
   Shape batch = input.shape;
   batch.insert(0, 1);
-  sample_ = zeros(batch, {.dtype = input.dtype});
+  set_sample(zeros(batch, {.dtype = input.dtype}));
+}
+
+void Sequential::set_sample(const Tensor& sample) {
+  sample_ = sample.detach();
+  unlisted_.set("sample", sample_);
 }
 
 void Sequential::append_layer(const std::string& name, std::unique_ptr<Layer> layer) {
@@ -61,18 +67,17 @@ void Sequential::append_layer(const std::string& name, std::unique_ptr<Layer> la
       output = probe(*layer, sample_);
       check_defined("forward", {"its result", output});
     } catch (const Error& error) {
-      fail("Sequential", "layer \"{}\" ({}) cannot take the {} that the Input has become: {}", name,
-           repr::type_name(*layer), sample_.shape(), error.what());
+      // The cause goes first, since it need not be the layer: a bad setting shows in the first op that runs.
+      throw_error(fmt::format("{} (in layer \"{}\" ({}) of a Sequential whose Input has become {})",
+                              error.what(), name, repr::type_name(*layer), sample_.shape()));
     }
   }
   layers_.push_back(&add(name, std::move(layer)));
-  sample_ = output;
+  if (output.defined()) set_sample(output);
 }
 
 Layer& Sequential::operator[](int64_t index) {
-  if (index < -size() || index >= size())
-    fail("Sequential", "got index {}, but has {} layers", index, size());
-  return *layers_[index < 0 ? index + size() : index];
+  return *layers_[detail::checked_position("Sequential", index, size())];
 }
 
 Tensor Sequential::forward(const Tensor& x) {

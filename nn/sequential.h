@@ -6,8 +6,7 @@
 
 namespace wick::nn {
 
-/// A layer with the name that it takes in a Sequential, in place of its position: `Named("fc", Linear(8,
-/// 2))`.
+/// A layer with the name that it takes in a Sequential: `Named("fc", Linear(8, 2))`.
 template <class L>
 struct Named {
   Named(std::string name, L layer) : name(std::move(name)), layer(std::move(layer)) {}
@@ -58,10 +57,11 @@ class Sequential : public Layer {
 
  private:
   void start_from(const Input& input);
+  void set_sample(const Tensor& sample);
   void append_layer(const std::string& name, std::unique_ptr<Layer> layer);
 
   std::vector<Layer*> layers_;
-  /// What the layers so far made of the Input; undefined without one.
+  /// What the layers so far made of the Input; undefined without one. It follows to().
   Tensor sample_;
 };
 

@@ -1,8 +1,11 @@
-wick_public_headers(autocast.h batch_norm.h binary.h compare.h conv.h describe.h dropout.h index.h loss.h
+wick_public_headers(autocast.h batch_norm.h binary.h compare.h conv.h describe.h dropout.h index.h interpolate.h loss.h
                     matmul.h pool.h relu.h reshape.h size2d.h softmax.h unary.h)
 target_sources(wick PRIVATE
-  autocast.cpp batch_norm.cpp bias.cpp binary.cpp broadcast.cpp compare.cpp conv.cpp describe.cpp dropout.cpp
-  image.cpp index.cpp loss.cpp matmul.cpp pool.cpp reduce.cpp relu.cpp reshape.cpp softmax.cpp unary.cpp views.cpp
+  autocast.cpp batch_norm.cpp bias.cpp binary.cpp broadcast.cpp compare.cpp conv.cpp describe.cpp dropout.cpp image.cpp
+  index.cpp interpolate.cpp loss.cpp matmul.cpp pool.cpp reduce.cpp relu.cpp resample.cpp reshape.cpp softmax.cpp
+  unary.cpp views.cpp)
+
+target_sources(wick PRIVATE
   cpu/batch_norm.cpp cpu/class_loss.cpp cpu/conv.cpp cpu/conv_direct.cpp cpu/conv_direct_weights.cpp
   cpu/conv_im2col.cpp cpu/conv_padded.cpp cpu/conv_winograd.cpp cpu/conv_work.cpp cpu/dropout.cpp
   cpu/panel_product.cpp cpu/panels.cpp cpu/winograd.cpp

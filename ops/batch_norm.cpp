@@ -30,7 +30,7 @@ void check_per_channel(const Tensor& x, Argument argument) {
 }
 
 void check_arguments(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
-                     const BatchNormOptions& options) {
+                     const BatchNormFuncOptions& options) {
   check_floating(op, {"input", x});
   if (x.dim() < 2) fail(op, "input {} has {} dimensions, but [N, C, ...] is expected", x.shape(), x.dim());
   check_per_channel(x, {"running_mean", running_mean});
@@ -63,7 +63,7 @@ Tensor packed(const Tensor& tensor, DType dtype) {
 }
 
 /// Room for the batch's statistics.
-Normalization for_batch(const Tensor& x, DType dtype, const BatchNormOptions& options) {
+Normalization for_batch(const Tensor& x, DType dtype, const BatchNormFuncOptions& options) {
   return {allocate({x.size(1)}, dtype, x.device()), allocate({x.size(1)}, dtype, x.device()), options.eps,
           packed(options.weight, dtype)};
 }
@@ -75,7 +75,7 @@ void write_back(const Tensor& statistic, const Tensor& updated) {
 }
 
 Normalization from_running(const Tensor& mean, const Tensor& var, DType dtype,
-                           const BatchNormOptions& options) {
+                           const BatchNormFuncOptions& options) {
   // A backward pass gets copies, since a later call in training may move the originals first.
   const auto own = [&](const Tensor& tensor) {
     return is_grad_enabled() ? copy_as(tensor, dtype, tensor.device()) : packed(tensor, dtype);
@@ -142,7 +142,7 @@ void backward(autograd::Backward& b, const BatchPeers* peers, const BatchNormKer
 }
 
 /// Nothing to normalise: the statistics stay, and the weight and bias get gradients of zero.
-Tensor record_empty(const Tensor& x, const BatchNormOptions& options) {
+Tensor record_empty(const Tensor& x, const BatchNormFuncOptions& options) {
   return autograd::record(op, empty_like(x), {x, options.weight, options.bias, options.residual}, {},
                           [](autograd::Backward& b) {
                             for (const int input : {x_input, weight_input, bias_input, residual_input})
@@ -153,18 +153,18 @@ Tensor record_empty(const Tensor& x, const BatchNormOptions& options) {
 }  // namespace
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
-                  const BatchNormOptions& options, Activation activation) {
+                  const BatchNormFuncOptions& options, Activation activation) {
   return sync_batch_norm(nullptr, x, running_mean, running_var, options, activation);
 }
 
 Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Tensor& x,
-                       const Tensor& running_mean, const Tensor& running_var, const BatchNormOptions& options,
-                       Activation activation) {
+                       const Tensor& running_mean, const Tensor& running_var,
+                       const BatchNormFuncOptions& options, Activation activation) {
   check_arguments(x, running_mean, running_var, options);
   if (options.training && !peers && x.size(1) > 0 && x.numel() == x.size(1)) fail_for_one_value(x);
   if (options.residual.defined() && options.residual.dtype() != x.dtype()) {
     // The sum is promoted, as under Autocast with a float32 shortcut, so it takes an op of its own.
-    BatchNormOptions plain = options;
+    BatchNormFuncOptions plain = options;
     plain.residual = {};
     const Tensor sum =
         sync_batch_norm(peers, x, running_mean, running_var, plain, Activation::none) + options.residual;

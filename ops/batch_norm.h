@@ -5,7 +5,7 @@
 
 namespace wick {
 
-struct BatchNormOptions {
+struct BatchNormFuncOptions {
   Tensor weight{};
   Tensor bias{};
   /// Normalise by the batch's statistics, and move the running ones towards them.
@@ -19,6 +19,6 @@ struct BatchNormOptions {
 /// Normalises each channel of x [N, C, ...]. The running statistics, weight and bias are [C], and float32 may
 /// serve a bfloat16 input. In training the running statistics may be `{}`.
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
-                  const BatchNormOptions& options = {}, Activation activation = Activation::none);
+                  const BatchNormFuncOptions& options = {}, Activation activation = Activation::none);
 
 }  // namespace wick

@@ -16,7 +16,7 @@ namespace {
 constexpr MemoryFormat channels_last = MemoryFormat::channels_last;
 
 ConvShape checked_shape(const Tensor& x, const Tensor& weight, const Tensor& bias,
-                        const Conv2dOptions& options) {
+                        const Conv2dFuncOptions& options) {
   check_image("conv2d", x);
   check_defined("conv2d", {"weight", weight});
   check_same_device("conv2d", {{"input", x}, {"weight", weight}, {"bias", bias}});
@@ -90,7 +90,7 @@ Tensor convolve(const ConvShape& shape, const Tensor& x, const Tensor& weight, c
 
 }  // namespace
 
-Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Conv2dOptions& options,
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Conv2dFuncOptions& options,
               Activation activation) {
   const ConvShape shape = checked_shape(x, weight, bias, options);
   const Tensor input = autocast_down(x);

@@ -6,7 +6,7 @@
 
 namespace wick {
 
-struct Conv2dOptions {
+struct Conv2dFuncOptions {
   Size2d stride = 1;
   Size2d padding = 0;
   Size2d dilation = 1;
@@ -16,6 +16,6 @@ struct Conv2dOptions {
 /// x [N, C, H, W] or [C, H, W], weight [K, C / groups, R, S] and an optional bias [K] give a channels-last
 /// [N, K, H', W'].
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
-              const Conv2dOptions& options = {}, Activation activation = Activation::none);
+              const Conv2dFuncOptions& options = {}, Activation activation = Activation::none);
 
 }  // namespace wick

@@ -1,17 +1,26 @@
 #include "wick/ops/dropout.h"
 
 #include "wick/autograd/engine.h"
+#include "wick/ops/binary.h"
 #include "wick/ops/kernels/dropout.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/creation.h"
 #include "wick/tensor/generator.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/trace.h"
 
 namespace wick {
+namespace {
+
+void check_arguments(std::string_view op, const Tensor& x, double p) {
+  check_floating(op, {"input", x});
+  if (!(p >= 0 && p <= 1)) fail(op, "p is {}, but a probability from 0 to 1 is expected", p);
+}
+
+}  // namespace
 
 Tensor dropout(const Tensor& x, double p, bool training) {
-  check_floating("dropout", {"input", x});
-  if (!(p >= 0 && p <= 1)) fail("dropout", "p is {}, but a probability from 0 to 1 is expected", p);
+  check_arguments("dropout", x, p);
   if (!training || p == 0) return x;
   const trace::Span span("dropout");
   // The mask goes by place in memory, so the order is fixed: the one that such tensors usually have anyway.
@@ -27,6 +36,14 @@ Tensor dropout(const Tensor& x, double p, bool training) {
     kernels<DropoutKernels>(grad.device()).apply(rule, b.saved(0), grad, out);
     b.set(0, out);
   });
+}
+
+Tensor dropout2d(const Tensor& x, double p, bool training) {
+  check_arguments("dropout2d", x, p);
+  if (x.dim() != 4)
+    fail("dropout2d", "input {} has {} dimensions, but [N, C, H, W] is expected", x.shape(), x.dim());
+  if (!training || p == 0) return x;
+  return x * dropout(ones({x.size(0), x.size(1), 1, 1}, {x.dtype(), x.device()}), p);
 }
 
 }  // namespace wick

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "wick/tensor/check.h"
+#include "wick/tensor/layout.h"
 
 namespace wick {
 namespace {
@@ -25,6 +26,11 @@ void check_image(std::string_view op, const Tensor& x) {
   }
   if (x.size(-3) == 0 || x.size(-2) == 0 || x.size(-1) == 0)
     fail(op, "input {} is empty, but only its batch may be", x.shape());
+}
+
+Tensor allocate_images(const Tensor& like, int64_t height, int64_t width, DType dtype) {
+  return allocate({like.size(0), like.size(1), height, width}, dtype, like.device(),
+                  MemoryFormat::channels_last);
 }
 
 void check_setting(std::string_view op, std::string_view name, Size2d value, int64_t lowest) {

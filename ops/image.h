@@ -1,4 +1,4 @@
-// The checks that ops on images share.
+// What ops on images share: checks, windows and results.
 #pragma once
 
 #include <array>
@@ -17,6 +17,9 @@ template <class Op>
 Tensor on_batch(const Tensor& x, const Op& op) {
   return x.dim() == 4 ? op(x) : op(x.unsqueeze(0)).squeeze(0);
 }
+
+/// An uninitialised channels-last batch with the images, channels and device of `like`.
+Tensor allocate_images(const Tensor& like, int64_t height, int64_t width, DType dtype);
 
 /// Refuses a setting below `lowest`, or so large that sums and products of sizes could overflow.
 void check_setting(std::string_view op, std::string_view name, Size2d value, int64_t lowest);

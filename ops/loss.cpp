@@ -1,5 +1,7 @@
 #include "wick/ops/loss.h"
 
+#include <cmath>
+
 #include "wick/autograd/engine.h"
 #include "wick/ops/autocast.h"
 #include "wick/ops/binary.h"
@@ -33,6 +35,14 @@ void check_paired(std::string_view op, const Tensor& input, const Tensor& target
   check_same_device(op, {{"input", input}, {"target", target}});
   if (input.shape() != target.shape())
     fail(op, "target is {}, but input {} expects its own shape", target.shape(), input.shape());
+}
+
+template <class Penalty>
+Tensor regression_loss(std::string_view op, const Tensor& input, const Tensor& target, Reduction reduction,
+                       const Penalty& penalty) {
+  check_paired(op, input, target);
+  const Tensor loss = reduce(penalty(widened(input) - widened(target)), reduction);
+  return rounded_like(loss, input.dtype() > target.dtype() ? input : target);
 }
 
 int64_t class_dim(const Tensor& scores) { return scores.dim() == 1 ? 0 : 1; }
@@ -136,9 +146,25 @@ Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const Nll
 }
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, MseLossOptions options) {
-  check_paired("mse_loss", input, target);
-  const Tensor loss = reduce(pow(widened(input) - widened(target), 2), options.reduction);
-  return rounded_like(loss, input.dtype() > target.dtype() ? input : target);
+  return regression_loss("mse_loss", input, target, options.reduction,
+                         [](const Tensor& error) { return pow(error, 2); });
+}
+
+Tensor l1_loss(const Tensor& input, const Tensor& target, L1LossOptions options) {
+  return regression_loss("l1_loss", input, target, options.reduction,
+                         [](const Tensor& error) { return abs(error); });
+}
+
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, SmoothL1LossOptions options) {
+  const double beta = options.beta;
+  if (!(beta >= 0) || std::isinf(beta))
+    fail("smooth_l1_loss", "beta is {}, but a finite 0 or more is expected", beta);
+  return regression_loss("smooth_l1_loss", input, target, options.reduction, [beta](const Tensor& error) {
+    if (beta == 0) return abs(error);
+    // One formula for both pieces, whose gradient is the slope itself.
+    const Tensor slope = clamp(error.detach() / beta, -1, 1);
+    return slope * (error - slope * (beta / 2));
+  });
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,

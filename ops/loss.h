@@ -32,8 +32,22 @@ struct MseLossOptions {
   Reduction reduction = Reduction::mean;
 };
 
-/// The shapes must be equal: broadcasting here is nearly always a mistake.
+/// The shapes must be equal, here and in the losses below: broadcasting is nearly always a mistake.
 Tensor mse_loss(const Tensor& input, const Tensor& target, MseLossOptions options = {});
+
+struct L1LossOptions {
+  Reduction reduction = Reduction::mean;
+};
+
+Tensor l1_loss(const Tensor& input, const Tensor& target, L1LossOptions options = {});
+
+struct SmoothL1LossOptions {
+  Reduction reduction = Reduction::mean;
+  /// The difference below which the loss is quadratic.
+  double beta = 1;
+};
+
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, SmoothL1LossOptions options = {});
 
 struct BinaryCrossEntropyOptions {
   /// Both weights broadcast to the input's shape.

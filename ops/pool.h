@@ -1,4 +1,4 @@
-// Pooling and resizing. Each takes [N, C, H, W] or [C, H, W] and gives a channels-last result.
+// Pooling. Each takes [N, C, H, W] or [C, H, W] and gives a channels-last result.
 #pragma once
 
 #include "wick/ops/relu.h"
@@ -29,12 +29,5 @@ struct AvgPool2dOptions {
 
 Tensor avg_pool2d(const Tensor& x, Size2d kernel_size, const AvgPool2dOptions& options = {});
 Tensor adaptive_avg_pool2d(const Tensor& x, Size2d output_size);
-
-struct ResizeOptions {
-  bool align_corners = false;
-};
-
-/// PyTorch's `interpolate(x, size, mode="bilinear")`, which does not antialias.
-Tensor resize_bilinear(const Tensor& x, Size2d size, ResizeOptions options = {});
 
 }  // namespace wick

@@ -15,7 +15,7 @@ namespace wick {
 FusedRelu fuse(Activation activation, const Tensor& y, std::initializer_list<Tensor> inputs) {
   if (activation == Activation::none) return {};
   if (std::ranges::none_of(inputs, autograd::is_tracked)) return {.enabled = true};
-  const int64_t blocks = (y.numel() + mask_block - 1) / mask_block;
+  const int64_t blocks = ceil_div(y.numel(), mask_block);
   return {.enabled = true, .mask = allocate({blocks * (mask_block / 8)}, DType::uint8, y.device())};
 }
 

@@ -7,6 +7,8 @@
 
 namespace wick {
 
+namespace detail {
+
 /// The processes that share one layer's batches, this one included.
 struct BatchPeers {
   BatchPeers() = default;
@@ -20,11 +22,15 @@ struct BatchPeers {
   virtual void add_up(const Tensor& tensor) const = 0;
 };
 
+}  // namespace detail
+
+using detail::BatchPeers;
+
 /// batch_norm() with the statistics of the joined batch, in which this process's part may be of any size. The
 /// weight and bias get the gradients of that part. `peers` is null for a batch that is whole, and always is
 /// unless `options.training`.
 Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Tensor& x,
-                       const Tensor& running_mean, const Tensor& running_var, const BatchNormOptions& options,
-                       Activation activation);
+                       const Tensor& running_mean, const Tensor& running_var,
+                       const BatchNormFuncOptions& options, Activation activation);
 
 }  // namespace wick

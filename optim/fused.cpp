@@ -11,7 +11,7 @@
 #include "wick/tensor/modes.h"
 #include "wick/tensor/trace.h"
 
-namespace wick::optim {
+namespace wick::optim::detail {
 namespace {
 
 std::string group_key(size_t group, std::string_view name) {
@@ -165,4 +165,4 @@ void FusedOptimizer::load_state_dict(const StateDict& state) {
   note_change();
 }
 
-}  // namespace wick::optim
+}  // namespace wick::optim::detail

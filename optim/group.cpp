@@ -7,7 +7,7 @@
 #include "wick/tensor/layout.h"
 #include "wick/tensor/modes.h"
 
-namespace wick::optim {
+namespace wick::optim::detail {
 namespace {
 
 constexpr int64_t settings_words = sizeof(Hyperparameters) / sizeof(int64_t);
@@ -114,4 +114,4 @@ void FusedGroup::update() {
   }
 }
 
-}  // namespace wick::optim
+}  // namespace wick::optim::detail

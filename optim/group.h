@@ -6,7 +6,7 @@
 
 #include "wick/optim/method.h"
 
-namespace wick::optim {
+namespace wick::optim::detail {
 
 class FusedGroup {
  public:
@@ -42,4 +42,4 @@ class FusedGroup {
   Tensor device_settings_;
 };
 
-}  // namespace wick::optim
+}  // namespace wick::optim::detail

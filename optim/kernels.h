@@ -7,7 +7,7 @@
 #include "wick/optim/update.h"
 #include "wick/tensor/backend.h"
 
-namespace wick::optim {
+namespace wick::optim::detail {
 
 /// What an optimiser keeps for one parameter. All of it is undefined until it is first needed.
 struct ParamState {
@@ -35,4 +35,4 @@ struct OptimKernels : KernelFamily {
   virtual void adam(std::span<const Slot> slots, const Tensor& settings) const = 0;
 };
 
-}  // namespace wick::optim
+}  // namespace wick::optim::detail

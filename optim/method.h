@@ -6,7 +6,7 @@
 
 #include "wick/optim/kernels.h"
 
-namespace wick::optim {
+namespace wick::optim::detail {
 
 struct Setting {
   std::string_view name;
@@ -25,4 +25,4 @@ struct Method {
   void (*check)(std::string_view op, const Hyperparameters& settings);
 };
 
-}  // namespace wick::optim
+}  // namespace wick::optim::detail

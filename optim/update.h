@@ -6,7 +6,7 @@
 
 #include "wick/tensor/backend.h"
 
-namespace wick::optim {
+namespace wick::optim::detail {
 
 /// A group's settings, as its kernel reads them from the device. The flags are 0 or 1.
 struct Hyperparameters {
@@ -94,4 +94,4 @@ class AdamUpdate {
   C root_correction_;
 };
 
-}  // namespace wick::optim
+}  // namespace wick::optim::detail

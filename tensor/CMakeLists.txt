@@ -6,8 +6,8 @@ target_sources(wick PRIVATE
   cpu/copy.cpp cpu/flat_view.cpp cpu/memory.cpp cpu/parallel.cpp cpu/random.cpp)
 if(WICK_HAS_CUDA)
   target_sources(wick PRIVATE
-    cuda/copy.cu cuda/graph.cpp cuda/memory.cpp cuda/random.cu cuda/runtime.cpp cuda/stream.cpp cuda/transfer.cpp)
-  target_sources(wick PRIVATE cuda/nvidia_library.cpp)
+    cuda/copy.cu cuda/graph.cpp cuda/memory.cpp cuda/nvidia_library.cpp cuda/random.cu cuda/runtime.cpp cuda/stream.cpp
+    cuda/transfer.cpp)
 else()
   target_sources(wick PRIVATE no_cuda.cpp)
 endif()

@@ -19,6 +19,8 @@
 
 namespace wick {
 
+WICK_HOST_DEVICE constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
 /// Throws, with the reason, unless `device` can be used.
 void require_available(Device device);
 

@@ -28,8 +28,10 @@ std::optional<std::string> live_error() {
   return message ? std::optional(*message) : std::nullopt;
 }
 
+void throw_error(const std::string& message) { throw LiveError(message); }
+
 void throw_error(std::string_view op, fmt::string_view format, fmt::format_args args) {
-  throw LiveError(fmt::format("{}: {}", op, fmt::vformat(format, args)));
+  throw_error(fmt::format("{}: {}", op, fmt::vformat(format, args)));
 }
 
 void check_defined(std::string_view op, Argument argument) {

@@ -12,6 +12,7 @@
 
 namespace wick {
 
+[[noreturn]] void throw_error(const std::string& message);
 [[noreturn]] void throw_error(std::string_view op, fmt::string_view format, fmt::format_args args);
 
 template <class... Args>

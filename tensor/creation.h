@@ -47,7 +47,7 @@ struct BlobOptions {
 Tensor from_blob(void* data, const Shape& shape, const BlobOptions& options = {});
 
 /// A 1-D copy of the values, of their own type unless the options name another.
-template <Element T>
+template <detail::Element T>
 Tensor tensor(const std::vector<T>& values, const TensorOptions& options = {}) {
   const Shape shape{static_cast<int64_t>(values.size())};
   const Tensor host = empty(shape, {.dtype = dtype_of<T>});

@@ -1,5 +1,7 @@
 #include "wick/tensor/device.h"
 
+#include <ostream>
+
 #include "wick/tensor/backend.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cuda.h"
@@ -17,6 +19,8 @@ Device Device::cuda(int index) {
 std::string to_string(Device device) {
   return device.is_cpu() ? "cpu" : fmt::format("cuda:{}", device.index());
 }
+
+std::ostream& operator<<(std::ostream& stream, Device device) { return stream << to_string(device); }
 
 bool is_available(Device device) { return device.is_cpu() || device.index() < cuda::device_count(); }
 

@@ -1,7 +1,8 @@
-// Where a tensor lives, and the settings and memory figures of that place.
+// Where a tensor lives, and the CPU's threads.
 #pragma once
 
 #include <cstdint>
+#include <iosfwd>
 #include <string>
 
 namespace wick {
@@ -25,6 +26,7 @@ class Device {
 
 /// "cpu" or "cuda:N".
 std::string to_string(Device device);
+std::ostream& operator<<(std::ostream& stream, Device device);
 
 /// Whether tensors can be made on `device`.
 bool is_available(Device device);

@@ -1,5 +1,7 @@
 #include "wick/tensor/dtype.h"
 
+#include <ostream>
+
 #include "wick/tensor/element_types.h"
 
 namespace wick {
@@ -25,5 +27,7 @@ std::string to_string(DType dtype) {
   }
   return "unknown";
 }
+
+std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << to_string(dtype); }
 
 }  // namespace wick

@@ -9,6 +9,8 @@
 
 namespace wick {
 
+using detail::Element;
+
 /// The upper half of a float. It only stores: arithmetic is done in float.
 class BFloat16 {
  public:

@@ -13,7 +13,7 @@ namespace autograd {
 struct Node;
 }
 
-struct TensorImpl {
+struct detail::TensorImpl {
   std::shared_ptr<Storage> storage;
   int64_t offset = 0;  ///< In elements.
   Shape shape;
@@ -30,6 +30,8 @@ struct TensorImpl {
   static const std::shared_ptr<TensorImpl>& of(const Tensor& tensor);
   static Tensor handle(std::shared_ptr<TensorImpl> impl);
 };
+
+using detail::TensorImpl;
 
 inline TensorImpl& impl(const Tensor& tensor) { return *TensorImpl::of(tensor); }
 

@@ -7,15 +7,17 @@
 
 namespace wick {
 
-Tensor TensorImpl::wrap(TensorImpl impl) { return handle(std::make_shared<TensorImpl>(std::move(impl))); }
+Tensor detail::TensorImpl::wrap(TensorImpl impl) {
+  return handle(std::make_shared<TensorImpl>(std::move(impl)));
+}
 
-Tensor TensorImpl::handle(std::shared_ptr<TensorImpl> impl) {
+Tensor detail::TensorImpl::handle(std::shared_ptr<TensorImpl> impl) {
   Tensor tensor;
   tensor.impl_ = std::move(impl);
   return tensor;
 }
 
-const std::shared_ptr<TensorImpl>& TensorImpl::of(const Tensor& tensor) {
+const std::shared_ptr<TensorImpl>& detail::TensorImpl::of(const Tensor& tensor) {
   if (!tensor.defined()) {
     fail("tensor", "an undefined tensor was used, such as an empty handle or grad() before backward()");
   }

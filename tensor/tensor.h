@@ -19,8 +19,10 @@ namespace wick {
 
 class Operand;
 class HookHandle;
-struct TensorImpl;
 struct ValuesAndIndices;
+namespace detail {
+struct TensorImpl;
+}
 
 /// The order of elements in memory. It never changes a shape or a value.
 enum class MemoryFormat : uint8_t {
@@ -47,6 +49,12 @@ class Tensor {
  public:
   /// An undefined tensor, which stands for PyTorch's None.
   Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
+  // Assigning rebinds a handle, so `x[0] = y` would do nothing, and does not compile. Write `x[0].copy_(y)`.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
+
   bool defined() const { return impl_ != nullptr; }
 
   const Shape& shape() const&;
@@ -65,7 +73,7 @@ class Tensor {
   /// The address of the first element; strides() places the others. Autograd does not see writes to it.
   void* data_ptr() const;
   /// The same, after checking that the elements are of type T.
-  template <Element T>
+  template <detail::Element T>
   T* data() const {
     return static_cast<T*>(checked_data(dtype_of<T>));
   }
@@ -78,7 +86,7 @@ class Tensor {
         .template to<T>();
   }
   /// Every element in row-major order, converted to T.
-  template <Element T>
+  template <detail::Element T>
   std::vector<T> to_vector() const {
     const Tensor host = packed_on_cpu(dtype_of<T>);
     return std::vector<T>(host.data<T>(), host.data<T>() + numel());
@@ -122,6 +130,7 @@ class Tensor {
   [[nodiscard]] Tensor slice(int64_t dim, int64_t start, int64_t end = std::numeric_limits<int64_t>::max(),
                              int64_t step = 1) const;
   [[nodiscard]] Tensor select(int64_t dim, int64_t index) const;
+  [[nodiscard]] Tensor operator[](int64_t index) const { return select(0, index); }
   /// A size of -1 keeps that dimension.
   [[nodiscard]] Tensor expand(const Shape& shape) const;
   [[nodiscard]] Tensor squeeze(const Dims& dims = {}) const;
@@ -149,13 +158,13 @@ class Tensor {
   ValuesAndIndices topk(int64_t k, TopkOptions options = {}) const;
 
  private:
-  friend struct TensorImpl;
+  friend struct detail::TensorImpl;
   void* checked_data(DType wanted) const;
   Scalar only_element() const;
   Scalar only_element_within(long double lowest, long double highest) const;
   Tensor packed_on_cpu(DType dtype) const;
 
-  std::shared_ptr<TensorImpl> impl_;
+  std::shared_ptr<detail::TensorImpl> impl_;
 };
 
 struct ValuesAndIndices {
@@ -185,10 +194,12 @@ class Operand {
 /// Removes a hook when asked. Dropping the handle leaves the hook in place.
 class HookHandle {
  public:
-  explicit HookHandle(std::function<void()> remove) : remove_(std::move(remove)) {}
   void remove() const { remove_(); }
 
  private:
+  friend class Tensor;
+  explicit HookHandle(std::function<void()> remove) : remove_(std::move(remove)) {}
+
   std::function<void()> remove_;
 };
 

@@ -4,7 +4,7 @@
 #include <wick/dist/launch.h>
 #include <wick/nn/models/resnet.h>
 #include <wick/ops/loss.h>
-#include <wick/optim/fused.h>
+#include <wick/optim/sgd.h>
 #include <wick/tensor/random.h>
 
 #include <chrono>

@@ -9,7 +9,8 @@
 #include "wick/ops/loss.h"
 #include "wick/ops/pool.h"
 #include "wick/ops/softmax.h"
-#include "wick/optim/fused.h"
+#include "wick/optim/adam.h"
+#include "wick/optim/sgd.h"
 #include "wick/tensor/random.h"
 
 namespace wick::bench {
@@ -55,10 +56,10 @@ Op normalisation(const Place& place, int64_t channels, int64_t side, bool fused)
   const Tensor x = images(place, channels, side);
   const Tensor mean = zeros({channels}, {.device = place.device});
   const Tensor var = ones_like(mean);
-  const BatchNormOptions options{.weight = ones_like(mean).requires_grad_(),
-                                 .bias = zeros_like(mean).requires_grad_(),
-                                 .training = true,
-                                 .residual = fused ? images(place, channels, side) : Tensor()};
+  const BatchNormFuncOptions options{.weight = ones_like(mean).requires_grad_(),
+                                     .bias = zeros_like(mean).requires_grad_(),
+                                     .training = true,
+                                     .residual = fused ? images(place, channels, side) : Tensor()};
   Op op{[=] { return batch_norm(x, mean, var, options, fused ? Activation::relu : Activation::none); },
         {x, options.weight, options.bias},
         true};

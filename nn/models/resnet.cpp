@@ -8,11 +8,10 @@
 #include "wick/ops/pool.h"
 #include "wick/ops/reshape.h"
 #include "wick/tensor/check.h"
-#include "wick/tensor/io/file.h"
 
 namespace wick::nn::models {
 
-struct ResNet::Layout {
+struct detail::ResNetLayout {
   std::array<int, 4> blocks;
   bool is_bottleneck = false;
   bool is_cifar = false;
@@ -89,7 +88,7 @@ void initialise_like_torchvision(Module& model) {
 
 }  // namespace
 
-ResNet::ResNet(const Layout& layout, const Head& head)
+ResNet::ResNet(const detail::ResNetLayout& layout, const Head& head)
     : is_cifar_(layout.is_cifar),
       conv1_(add("conv1", is_cifar_ ? conv(3, stem_channels, 3) : conv(3, stem_channels, 7, 2))),
       bn1_(add("bn1", BatchNorm2d(stem_channels))) {
@@ -124,11 +123,11 @@ Tensor ResNet::features(const Tensor& x) {
   return flatten(is_cifar_ ? avg_pool2d(y, 4) : adaptive_avg_pool2d(y, 1), 1);
 }
 
-bool ResNet::load_pretrained(const std::filesystem::path& source) {
+bool ResNet::load_pretrained(const std::filesystem::path& source, const LoadFileOptions& options) {
   const std::string prefix = head_name(is_cifar_) + ".";
   StateDict trunk;
   StateDict given_head;
-  for (const auto& [key, tensor] : load(source)) {
+  for (const auto& [key, tensor] : load(source, options)) {
     if (const std::string bare = unwrapped(key); bare.starts_with(prefix)) {
       given_head.set(bare.substr(prefix.size()), tensor);
     } else {

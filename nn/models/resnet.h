@@ -1,19 +1,21 @@
 // Residual networks, from [N, 3, H, W] to whatever the head makes of [N, features].
 #pragma once
 
-#include <filesystem>
-
 #include "wick/nn/batch_norm.h"
 #include "wick/nn/conv.h"
 #include "wick/nn/models/head.h"
+#include "wick/tensor/io/file.h"
 
 namespace wick::nn::models {
 
+namespace detail {
+struct ResNetLayout;
+}
+
 class ResNet : public Layer {
  public:
-  /// Known only to the functions below, which make the ResNets.
-  struct Layout;
-  ResNet(const Layout& layout, const Head& head);
+  /// For the functions below, which make the ResNets.
+  ResNet(const detail::ResNetLayout& layout, const Head& head);
 
   Tensor forward(const Tensor& x) override { return head()(features(x)); }
   /// What the head is given: [N, 512], or [N, 2048] from ResNet-50 up.
@@ -22,7 +24,7 @@ class ResNet : public Layer {
 
   /// Loads what load() makes of `source`, a file or "hf:OWNER/REPO". All but the head must fit, or nothing
   /// changes. Returns whether the head fitted too; if not, it keeps the weights that it had.
-  bool load_pretrained(const std::filesystem::path& source);
+  bool load_pretrained(const std::filesystem::path& source, const LoadFileOptions& options = {});
 
  private:
   bool is_cifar_;

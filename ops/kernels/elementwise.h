@@ -25,6 +25,9 @@ enum class UnaryOp : uint8_t {
   sigmoid,
   log_sigmoid,
   silu,
+  relu6,
+  hardsigmoid,
+  hardswish,
   leaky_relu,
   gelu,
   gelu_tanh,
@@ -62,7 +65,7 @@ struct ElementwiseKernels : KernelFamily {
 
 constexpr bool gradient_uses_result(UnaryOp op) {
   return op == UnaryOp::exp || op == UnaryOp::sqrt || op == UnaryOp::rsqrt || op == UnaryOp::tanh ||
-         op == UnaryOp::sigmoid;
+         op == UnaryOp::sigmoid || op == UnaryOp::relu6;
 }
 
 namespace math {
@@ -78,6 +81,13 @@ WICK_HOST_DEVICE T sign(T x) {
 template <class T>
 WICK_HOST_DEVICE T sigmoid(T x) {
   return 1 / (1 + std::exp(-x));
+}
+
+/// NaN passes through.
+template <class T>
+WICK_HOST_DEVICE T clamp(T x, T low, T high) {
+  const T raised = x < low ? low : x;
+  return raised > high ? high : raised;
 }
 
 template <class T>
@@ -111,13 +121,13 @@ WICK_HOST_DEVICE T unary(UnaryOp op, T x, T first, T second) {
     case UnaryOp::sigmoid: return sigmoid(x);
     case UnaryOp::log_sigmoid: return (x > 0 ? 0 : x) - std::log1p(std::exp(-std::abs(x)));
     case UnaryOp::silu: return x * sigmoid(x);
+    case UnaryOp::relu6: return math::clamp(x, T(0), T(6));
+    case UnaryOp::hardsigmoid: return math::clamp(x + 3, T(0), T(6)) / 6;
+    case UnaryOp::hardswish: return x * math::clamp(x + 3, T(0), T(6)) / 6;
     case UnaryOp::leaky_relu: return x > 0 ? x : x * first;
     case UnaryOp::gelu: return x * normal_cdf(x);
     case UnaryOp::gelu_tanh: return T(0.5) * x * (1 + gelu_tanh(x));
-    default: {
-      const T raised = x < first ? first : x;
-      return raised > second ? second : raised;
-    }
+    default: return math::clamp(x, first, second);
   }
 }
 
@@ -142,6 +152,9 @@ WICK_HOST_DEVICE T unary_gradient(UnaryOp op, T grad, T saved, T first, T second
       const T gate = sigmoid(x);
       return grad * gate * (1 + x * (1 - gate));
     }
+    case UnaryOp::relu6: return y <= 0 || y >= 6 ? 0 : grad;
+    case UnaryOp::hardsigmoid: return x > -3 && x < 3 ? grad / 6 : 0;
+    case UnaryOp::hardswish: return x <= -3 ? 0 : x < 3 ? grad * (x / 3 + T(0.5)) : grad;
     case UnaryOp::leaky_relu: return x > 0 ? grad : grad * first;
     case UnaryOp::gelu: return grad * (normal_cdf(x) + x * T(sqrt_2_over_pi / 2) * std::exp(T(-0.5) * x * x));
     case UnaryOp::gelu_tanh: {

@@ -1,4 +1,4 @@
-// Average pooling, adaptive average pooling and bilinear resizing share their kernels: in each, an output
+// Average pooling, adaptive average pooling and resizing share their kernels: in each, an output
 // pixel is a weighted sum over a rectangle, and a weight is the product of one for the row and one for the
 // column.
 #pragma once
@@ -9,25 +9,27 @@ namespace wick {
 
 /// The spans and weights along one axis.
 struct ResampleAxis {
-  enum class Kind : uint8_t { average, average_with_padding, adaptive, linear, linear_aligned };
+  enum class Kind : uint8_t { average, average_with_padding, adaptive, nearest, linear, linear_aligned };
   Kind kind;
   /// Only the averages use more of it than `in` and `out`.
   Window window;
+  /// In resizing, the inputs to one output, if a scale factor says so; 0 stands for `in / out`.
+  double step = 0;
 
   /// The inputs of output `position`. Neither end ever moves back as the position grows.
   /// T is the compute type: PyTorch places its samples with that precision.
   template <class T>
   WICK_HOST_DEVICE Span span(int64_t position) const {
     if (kind == Kind::adaptive) {
-      return {position * window.in / window.out, ((position + 1) * window.in + window.out - 1) / window.out};
+      return {position * window.in / window.out, ceil_div((position + 1) * window.in, window.out)};
     }
-    if (!is_linear()) {
+    if (kind == Kind::average || kind == Kind::average_with_padding) {
       const int64_t first = window.source(position, 0);
       return {first < 0 ? 0 : first, at_most(first + window.kernel, window.in)};
     }
     if (window.in == window.out) return {position, position + 1};
     const int64_t below = at_most(static_cast<int64_t>(sample_point<T>(position)), window.in - 1);
-    return {below, at_most(below + 2, window.in)};
+    return {below, at_most(below + (is_linear() ? 2 : 1), window.in)};
   }
 
   /// `inputs` is span(position), and `input` lies in it.
@@ -56,8 +58,10 @@ struct ResampleAxis {
                  ? static_cast<T>(window.in - 1) / static_cast<T>(window.out - 1) * static_cast<T>(position)
                  : 0;
     }
-    const T point =
-        static_cast<T>(window.in) / static_cast<T>(window.out) * (static_cast<T>(position) + T(0.5)) - T(0.5);
+    const T scale = step > 0 ? static_cast<T>(step) : static_cast<T>(window.in) / static_cast<T>(window.out);
+    // PyTorch rounds this one to float32 in every type.
+    if (kind == Kind::nearest) return static_cast<float>(scale * static_cast<T>(position));
+    const T point = scale * (static_cast<T>(position) + T(0.5)) - T(0.5);
     return point < 0 ? 0 : point;
   }
 };

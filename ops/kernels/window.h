@@ -30,7 +30,7 @@ struct Window {
   WICK_HOST_DEVICE Span taps_inside(int64_t position) const {
     const int64_t first = source(position, 0);
     const int64_t begin = first < 0 ? (dilation - 1 - first) / dilation : 0;
-    const int64_t end = first < in ? (in - first + dilation - 1) / dilation : 0;
+    const int64_t end = first < in ? ceil_div(in - first, dilation) : 0;
     return {begin, end < kernel ? end : kernel};
   }
 

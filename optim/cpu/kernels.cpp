@@ -5,14 +5,14 @@
 #include "wick/tensor/cpu/parallel.h"
 #include "wick/tensor/element_types.h"
 
-namespace wick::optim {
+namespace wick::optim::detail {
 namespace {
 
 /// Threads share out whole blocks. So an element always falls in the same part of a vectorised loop, body or
 /// tail, which may round differently, and the result does not depend on the number of threads.
 constexpr int64_t block_size = 1024;
 
-int64_t block_count(const Slot& slot) { return cpu::ceil_div(slot.param.numel(), block_size); }
+int64_t block_count(const Slot& slot) { return ceil_div(slot.param.numel(), block_size); }
 
 /// In one parallel region, calls `body.operator()<T>(slot, begin, end)` on ranges that cover every element.
 template <class Body>
@@ -89,4 +89,4 @@ const OptimKernels& OptimKernels::cpu() {
   return kernels;
 }
 
-}  // namespace wick::optim
+}  // namespace wick::optim::detail

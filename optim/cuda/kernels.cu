@@ -3,7 +3,7 @@
 #include "wick/optim/kernels.h"
 #include "wick/tensor/cuda/pack.cuh"
 
-namespace wick::optim {
+namespace wick::optim::detail {
 namespace {
 
 using cuda::block_threads;
@@ -43,7 +43,7 @@ constexpr int small_table = 64;
 constexpr int large_table = 576;
 
 /// An empty tensor still gets a block, to count its step.
-WICK_HOST_DEVICE int64_t blocks_for(int64_t count) { return count == 0 ? 1 : cuda::ceil_div(count, chunk); }
+WICK_HOST_DEVICE int64_t blocks_for(int64_t count) { return count == 0 ? 1 : ceil_div(count, chunk); }
 
 /// Reads the step count for this block, and advances it once all of the entry's blocks have read it. They
 /// count themselves in its upper bits, which the last one clears; none waits for another.
@@ -143,4 +143,4 @@ struct CudaKernels final : OptimKernels {
 
 const OptimKernels& OptimKernels::cuda() { return instance<CudaKernels>; }
 
-}  // namespace wick::optim
+}  // namespace wick::optim::detail

@@ -15,8 +15,6 @@ inline constexpr int block_threads = 256;
 /// As many blocks as one multiprocessor can hold.
 inline constexpr int resident_blocks = 8;
 
-WICK_HOST_DEVICE constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 /// Queues `kernel` on the current stream, with block_threads in each block. An empty grid queues nothing.
 template <class... Parameters, class... Arguments>
 void launch_grid(const char* name, Device device, dim3 grid, void (*kernel)(Parameters...),

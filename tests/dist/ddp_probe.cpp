@@ -5,7 +5,7 @@
 #include <wick/nn/conv.h>
 #include <wick/nn/linear.h>
 #include <wick/ops/loss.h>
-#include <wick/optim/fused.h>
+#include <wick/optim/sgd.h>
 #include <wick/tensor/io/file.h>
 
 using namespace wick;

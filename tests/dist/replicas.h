@@ -13,7 +13,7 @@
 #include "wick/nn/batch_norm.h"
 #include "wick/nn/conv.h"
 #include "wick/nn/linear.h"
-#include "wick/optim/fused.h"
+#include "wick/optim/sgd.h"
 #include "wick/tensor/creation.h"
 
 namespace wick::test {

@@ -52,6 +52,19 @@ TEST(Init, SeedDecidesTheWeights) {
   EXPECT_FALSE(equal(weight(4), weight(5)));
 }
 
+TEST(Init, PlainFillsNeedNoScope) {
+  manual_seed(0);
+  const Tensor weight = empty({4000}, {.requires_grad = true});
+  EXPECT_EQ(ones_(weight).sum().item(), 4000);
+  EXPECT_EQ(constant_(weight, 0.5).sum().item(), 2000);
+  EXPECT_EQ(zeros_(weight).sum().item(), 0);
+  // Five standard errors.
+  EXPECT_NEAR(normal_(weight, 3, 2).mean().item(), 3, 0.16);
+  EXPECT_NEAR(weight.var().item(), 4, 0.45);
+  EXPECT_NEAR(uniform_(weight, -1, 3).min().item(), -1, 0.02);
+  EXPECT_NEAR(weight.max().item(), 3, 0.02);
+}
+
 TEST(Init, Gains) {
   using enum Nonlinearity;
   std::vector<double> gains;

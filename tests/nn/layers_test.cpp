@@ -64,9 +64,12 @@ TEST_P(Layers, Pools) {
 }
 
 TEST_P(Layers, Upsample) {
-  check("layers/upsample/size", as_function(nn::Upsample({.size = {4, 7}, .align_corners = true})));
+  check(
+      "layers/upsample/size",
+      as_function(nn::Upsample({.size = {4, 7}, .mode = InterpolateMode::bilinear, .align_corners = true})));
   check("layers/upsample/double", as_function(nn::Upsample({.scale_factor = 2})));
-  check("layers/upsample/fraction", as_function(nn::Upsample({.scale_factor = 1.5})));
+  check("layers/upsample/fraction",
+        as_function(nn::Upsample({.scale_factor = 1.5, .mode = InterpolateMode::bilinear})));
 }
 
 TEST_P(Layers, Activations) {
@@ -76,6 +79,9 @@ TEST_P(Layers, Activations) {
   check("layers/gelu/exact", as_function(nn::GELU()));
   check("layers/gelu/tanh", as_function(nn::GELU({.approximate = GeluApproximation::tanh})));
   check("layers/silu", as_function(nn::SiLU()));
+  check("unary/relu6", as_function(nn::ReLU6()));
+  check("unary/hardsigmoid", as_function(nn::Hardsigmoid()));
+  check("unary/hardswish", as_function(nn::Hardswish()));
   check("layers/sigmoid", as_function(nn::Sigmoid()));
   check("layers/tanh", as_function(nn::Tanh()));
   check("layers/softmax", as_function(nn::Softmax(1)));
@@ -102,6 +108,17 @@ TEST_P(Layers, DropoutDropsItsShareInTraining) {
   expect_same(x.grad(), y);
 }
 
+TEST(Dropout2d, DropsChannelsInTrainingOnly) {
+  nn::Dropout2d layer(0.25);
+  const Tensor x = ones({4, 8, 2, 2});
+  manual_seed(1);
+  const Tensor expected = dropout2d(x, 0.25);
+  manual_seed(1);
+  expect_same(layer(x), expected);
+  layer.eval();
+  expect_same(layer(x), x);
+}
+
 TEST(LayerErrors, BadSettings) {
   expect_error([] { nn::Conv2d(0, 4, 3); }, "Conv2d: in_channels is 0, but must be at least 1");
   expect_error([] { nn::Conv2d(3, 4, {3, 0}); }, "Conv2d: kernel_size is (3, 0)");
@@ -116,6 +133,7 @@ TEST(LayerErrors, BadSettings) {
   expect_error([] { nn::BatchNorm2d(3, {.eps = 0}); }, "BatchNorm2d: eps is 0");
   expect_error([] { nn::BatchNorm2d(3, {.momentum = 2}); }, "BatchNorm2d: momentum is 2");
   expect_error([] { nn::Dropout(1.5); }, "Dropout: p is 1.5");
+  expect_error([] { nn::Dropout2d(-1); }, "Dropout2d: p is -1");
   expect_error([] { nn::Upsample({.align_corners = true}); }, "exactly one must be given");
   expect_error([] { nn::Upsample({.size = 4, .scale_factor = 2}); }, "exactly one must be given");
   expect_error([] { nn::Lambda(nullptr); }, "Lambda: the function is empty");
@@ -132,7 +150,8 @@ TEST(LayerErrors, BadInputs) {
                "BatchNorm2d: input is [2, 3], but must be [N, C, H, W]");
   expect_error([] { nn::BatchNorm1d(3)(zeros({2, 3, 1, 1})); }, "must be [N, C] or [N, C, L]");
   expect_error([] { nn::BatchNorm1d(3)(zeros({2, 4})); }, "[2, 4] has 4 channels, but the layer expects 3");
-  expect_error([] { nn::Upsample({.scale_factor = 2})(zeros({2, 4})); }, "Upsample: input is [2, 4]");
+  expect_error([] { nn::Upsample({.scale_factor = 2})(zeros({2, 4})); },
+               "interpolate: input [2, 4] has 2 dimensions");
   expect_error([] { nn::Upsample({.scale_factor = 0.25})(zeros({1, 2, 4})); },
                "into 0.5, which is not a size");
 }

@@ -148,12 +148,34 @@ TEST(Module, RefusedConversionChangesNothing) {
   expect_state(net, before);
 }
 
+TEST(ModuleList, HoldsModulesOfAnySignatureUnderPyTorchsKeys) {
+  struct Gate : nn::Module {
+    Tensor gain = add_parameter("gain", full({1}, 2.0));
+    Tensor operator()(const Tensor& x, const Tensor& y) const { return x * gain + y; }
+  };
+  struct Gates : nn::Module {
+    nn::ModuleList<Gate>& gates = add("gates", nn::ModuleList<Gate>());
+    nn::ModuleList<>& heads = add("heads", nn::ModuleList<>());
+  } model;
+  model.gates.append(Gate());
+  const Gate& last = model.gates.append(std::make_unique<Gate>());
+  const nn::Linear& head = model.heads.append(nn::Linear(1, 2, {.bias = false}));
+  EXPECT_EQ(keys(model.state_dict()), Names({"gates.0.gain", "gates.1.gain", "heads.0.weight"}));
+  EXPECT_EQ(&model.gates[-1], &last);
+  EXPECT_EQ(&model.heads[0], &head);
+  Tensor y = ones({1});
+  for (auto& gate : model.gates) y = gate(y, ones({1}));
+  EXPECT_EQ(y.item(), 7);
+  expect_error([&] { model.gates[2]; }, "ModuleList: got index 2, but has 2");
+}
+
 TEST(Module, PrintsAsPyTorchDoes) {
   using namespace nn;
   const Sequential model(Sequential(Conv2d(4, 8, {3, 5}, {2, 1, 2, 2, false}), BatchNorm2d(8), MaxPool2d(2)),
                          Conv2d(8, 64, 3), AvgPool2d({2, 3}, {.stride = 1, .padding = 1}),
-                         AdaptiveAvgPool2d({2, 3}), Upsample({.scale_factor = 2}), Upsample({.size = {3, 4}}),
-                         Flatten(), Linear(3, 2), BatchNorm1d(2, {0.001, 1, false, false}),
+                         AdaptiveAvgPool2d({2, 3}), Upsample({.scale_factor = 2}),
+                         Upsample({.size = {3, 4}, .mode = InterpolateMode::bilinear}), Flatten(),
+                         Linear(3, 2), BatchNorm1d(2, {0.001, 1, false, false}),
                          Sequential(ReLU(), LeakyReLU(), GELU(), SiLU(), Sigmoid(), Tanh(), Identity()),
                          Softmax(1), LogSoftmax(-1), Sequential());
   const StateDict expected = fixture("layers/printed");

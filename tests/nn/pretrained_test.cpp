@@ -43,6 +43,13 @@ TEST_F(Pretrained, LoadsAHeadThatFits) {
   }
 }
 
+TEST_F(Pretrained, ReadsThePartThatAKeyNames) {
+  auto model = resnet18(3);
+  save_for(model, "model_ema.");
+  EXPECT_TRUE(model.load_pretrained(path, {.key = "model_ema"}));
+  EXPECT_TRUE(is_loaded(model, "conv1.weight"));
+}
+
 TEST_F(Pretrained, KeepsAHeadOfAnotherSizeOrKindOrThatTheFileHasOnlyInPart) {
   const auto expect_head_kept = [&](nn::models::ResNet model) {
     const Tensor before = model.head().parameters().front().detach().clone();

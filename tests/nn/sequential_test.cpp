@@ -143,10 +143,24 @@ TEST(Inference, ReachesIntoUsersModulesAndFollowsTheInputsType) {
   EXPECT_EQ(twice.linear.weight().dtype(), DType::float64);
 }
 
+WICK_TARGET_SUITE(Appending);
+
+TEST_P(Appending, InfersLayersWhereTheModelHasGone) {
+  Sequential model(Input({1, 4, 4}), Conv2d(infer, 2, 3));
+  model.to(target().dtype);
+  model.to(target().device);
+  model.append(Sequential{BatchNorm2d(infer), Conv2d(infer, 3, 1), Flatten(), Linear(infer, 5)});
+  for (const Tensor& parameter : model.parameters()) {
+    EXPECT_EQ(parameter.dtype(), target().dtype);
+    EXPECT_EQ(parameter.device(), target().device);
+  }
+  EXPECT_EQ(model(ones({2, 1, 4, 4}, target().options())).shape(), Shape({2, 5}));
+}
+
 TEST(Inference, NamesTheLayerThatDoesNotFit) {
   Sequential model(Input({1, 4, 4}), Conv2d(infer, 2, 3), Flatten());
   expect_error([&] { model.append(Linear(9, 1)); },
-               "Sequential: layer \"2\" (Linear) cannot take the [1, 8] that the Input has become: linear:");
+               "expects 9 (in layer \"2\" (Linear) of a Sequential whose Input has become [1, 8])");
   EXPECT_TRUE(model.is_training());
   EXPECT_EQ(model.append(Linear(infer, 1)).weight().shape(), Shape({1, 8}));
 

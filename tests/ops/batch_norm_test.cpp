@@ -14,9 +14,9 @@ Tensor widened(const Tensor& tensor) {
 }
 
 /// The inputs are x, weight, bias, running mean, running variance and maybe a residual.
-Function normalise(const BatchNormOptions& settings, Activation activation = Activation::none) {
+Function normalise(const BatchNormFuncOptions& settings, Activation activation = Activation::none) {
   return [=](Inputs in) {
-    BatchNormOptions options = settings;
+    BatchNormFuncOptions options = settings;
     options.weight = widened(in[1]);
     options.bias = widened(in[2]);
     if (in.size() > 5) options.residual = in[5];
@@ -59,7 +59,7 @@ TEST_P(BatchNorm, OptionalTensors) {
 }
 
 TEST_P(BatchNorm, RunningStatistics) {
-  check("batch_norm/statistics", statistics_after(BatchNormOptions().momentum, 0));
+  check("batch_norm/statistics", statistics_after(BatchNormFuncOptions().momentum, 0));
   check("batch_norm/momentum", statistics_after(0.75, 1));
 }
 

@@ -8,9 +8,9 @@ namespace {
 
 WICK_TARGET_SUITE(Conv, Variant::tf32, Variant::deterministic);
 
-constexpr Conv2dOptions uneven{.stride = {2, 1}, .padding = {1, 3}, .dilation = {1, 2}, .groups = 2};
+constexpr Conv2dFuncOptions uneven{.stride = {2, 1}, .padding = {1, 3}, .dilation = {1, 2}, .groups = 2};
 
-Function conv(Conv2dOptions options, Activation activation = Activation::none) {
+Function conv(Conv2dFuncOptions options, Activation activation = Activation::none) {
   return
       [=](Inputs in) { return conv2d(in[0], in[1], in.size() > 2 ? in[2] : Tensor(), options, activation); };
 }

@@ -92,5 +92,19 @@ TEST_P(Dropout, DoesNotHideNan) {
   expect_same(dropout(full({64}, NAN, target().options())), full({64}, NAN));
 }
 
+TEST_P(Dropout, TakesWholeChannelsIn2d) {
+  manual_seed(1);
+  const Tensor x = ones({40, 50, 2, 3}, target().options()).requires_grad_();
+  const Tensor y = dropout2d(x, 0.75);
+  const Tensor corners = y.detach().slice(2, 0, 1).slice(3, 0, 1);
+  EXPECT_TRUE(equal(y, corners.expand(x.shape())));
+  EXPECT_TRUE(equal(corners != 0, corners == 4));
+  expect_rate(corners != 0, 0.25);
+  y.sum().backward();
+  EXPECT_TRUE(equal(x.grad(), y));
+  EXPECT_TRUE(equal(dropout2d(x, 0.75, false), x));
+  expect_error([&] { dropout2d(x[0]); }, "dropout2d: input [50, 2, 3] has 3 dimensions");
+}
+
 }  // namespace
 }  // namespace wick::test

@@ -173,8 +173,9 @@ TEST_P(Errors, Pooling) {
   EXPECT_REFUSED(avg_pool2d(x, 2, {.stride = -1}), "avg_pool2d: stride is [-1, -1], but values from 1");
   EXPECT_REFUSED(avg_pool2d(integers({1, 4, 4}), 2), "avg_pool2d: input [1, 4, 4] is int64");
   EXPECT_REFUSED(adaptive_avg_pool2d(x, {1, -1}), "adaptive_avg_pool2d: size is [1, -1], but values from 1");
-  EXPECT_REFUSED(resize_bilinear(x, 0), "resize_bilinear: size is [0, 0], but values from 1");
-  EXPECT_REFUSED(resize_bilinear(reals({1, 0, 4}), 2), "resize_bilinear: input [1, 0, 4] is empty");
+  EXPECT_REFUSED(interpolate(x, {}), "interpolate: size is [0, 0] and scale_factor is 0, but exactly one");
+  EXPECT_REFUSED(interpolate(x, {.size = 2, .align_corners = true}), "align_corners expects bilinear");
+  EXPECT_REFUSED(interpolate(reals({1, 0, 4}), {.size = 2}), "interpolate: input [1, 0, 4] is empty");
 }
 
 TEST_P(Errors, BatchNorm) {
@@ -227,6 +228,8 @@ TEST_P(Errors, Losses) {
                  "nll_loss: target [2] is float32, but int64 labels are expected");
   EXPECT_REFUSED(mse_loss(reals({2, 1}), reals({2})),
                  "mse_loss: target is [2], but input [2, 1] expects its own shape");
+  EXPECT_REFUSED(l1_loss(reals({2, 1}), reals({2})), "l1_loss: target is [2], but input [2, 1]");
+  EXPECT_REFUSED(smooth_l1_loss(reals({2}), reals({2}), {.beta = -1}), "smooth_l1_loss: beta is -1");
   EXPECT_REFUSED(mse_loss(reals({2}), labels),
                  "mse_loss: target [2] is int64, but a floating type is expected");
   EXPECT_REFUSED(binary_cross_entropy_with_logits(x, reals({3})),

@@ -59,6 +59,15 @@ TEST_P(Loss, Mse) {
   check("loss/mse_sum", mse(Reduction::sum));
 }
 
+TEST_P(Loss, L1) {
+  check("loss/l1_mean", [](Inputs in) { return l1_loss(in[0], in[1]); });
+  check("loss/l1_none", [](Inputs in) { return l1_loss(in[0], in[1], {.reduction = Reduction::none}); });
+  check("loss/l1_mean", [](Inputs in) { return smooth_l1_loss(in[0], in[1], {.beta = 0}); });
+  check("loss/smooth_l1_mean", [](Inputs in) { return smooth_l1_loss(in[0], in[1]); });
+  check("loss/smooth_l1_none",
+        [](Inputs in) { return smooth_l1_loss(in[0], in[1], {.reduction = Reduction::none, .beta = 0.7}); });
+}
+
 TEST_P(Loss, BinaryCrossEntropy) {
   check("loss/bce_none", bce(Reduction::none));
   check("loss/bce_mean", bce(BinaryCrossEntropyOptions().reduction));

@@ -1,6 +1,7 @@
 #include "wick/ops/pool.h"
 
 #include "tests/support/suite.h"
+#include "wick/ops/interpolate.h"
 
 namespace wick::test {
 namespace {
@@ -15,8 +16,13 @@ Function avg_pool(Size2d kernel, AvgPool2dOptions options = {}) {
   return [=](Inputs in) { return avg_pool2d(in[0], kernel, options); };
 }
 
-Function resize(Size2d size, ResizeOptions options = {}) {
-  return [=](Inputs in) { return resize_bilinear(in[0], size, options); };
+Function bilinear(InterpolateOptions options) {
+  options.mode = InterpolateMode::bilinear;
+  return [=](Inputs in) { return interpolate(in[0], options); };
+}
+
+Function nearest(InterpolateOptions options) {
+  return [=](Inputs in) { return interpolate(in[0], options); };
 }
 
 TEST_P(Pool, Max) {
@@ -68,18 +74,33 @@ TEST_P(Pool, AdaptiveAverage) {
 }
 
 TEST_P(Pool, Resize) {
-  check("pool/resize", resize({3, 5}));
-  check("pool/resize_to_one_pixel", resize(1));
-  check("pool/resize_large", resize({31, 20}));
-  check("pool/resize_aligned", resize({3, 5}, {.align_corners = true}));
-  check("pool/resize_aligned_to_one_pixel", resize(1, {.align_corners = true}));
-  check("pool/resize_aligned_large", resize({31, 20}, {.align_corners = true}));
+  check("pool/resize", bilinear({.size = {3, 5}}));
+  check("pool/resize_to_one_pixel", bilinear({.size = 1}));
+  check("pool/resize_large", bilinear({.size = {31, 20}}));
+  check("pool/resize_scaled_up", bilinear({.scale_factor = 1.5}));
+  check("pool/resize_scaled_down", bilinear({.scale_factor = 0.4}));
+}
+
+TEST_P(Pool, ResizeAligned) {
+  check("pool/resize_aligned", bilinear({.size = {3, 5}, .align_corners = true}));
+  check("pool/resize_aligned_to_one_pixel", bilinear({.size = 1, .align_corners = true}));
+  check("pool/resize_aligned_large", bilinear({.size = {31, 20}, .align_corners = true}));
+  check("pool/resize_aligned_scaled_up", bilinear({.scale_factor = 1.5, .align_corners = true}));
+  check("pool/resize_aligned_scaled_down", bilinear({.scale_factor = 0.4, .align_corners = true}));
+}
+
+TEST_P(Pool, ResizeNearest) {
+  check("pool/resize_nearest", nearest({.size = {3, 5}}));
+  check("pool/resize_nearest_to_one_pixel", nearest({.size = 1}));
+  check("pool/resize_nearest_large", nearest({.size = {31, 20}}));
+  check("pool/resize_nearest_scaled_up", nearest({.scale_factor = 1.5}));
+  check("pool/resize_nearest_scaled_down", nearest({.scale_factor = 0.4}));
 }
 
 TEST_P(Pool, GivesChannelsLast) {
   const Tensor x = ones({2, 3, 6, 4}, target().options());
   for (const Tensor& y :
-       {max_pool2d(x, 2), avg_pool2d(x, 2), adaptive_avg_pool2d(x, 2), resize_bilinear(x, 2)}) {
+       {max_pool2d(x, 2), avg_pool2d(x, 2), adaptive_avg_pool2d(x, 2), interpolate(x, {.size = 2})}) {
     EXPECT_TRUE(y.is_contiguous(MemoryFormat::channels_last));
   }
 }

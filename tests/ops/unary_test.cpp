@@ -38,6 +38,9 @@ TEST_P(Unary, Activations) {
   check("unary/sigmoid", on_first(sigmoid));
   check("unary/log_sigmoid", on_first(log_sigmoid));
   check("unary/silu", on_first(silu));
+  check("unary/relu6", on_first(relu6));
+  check("unary/hardsigmoid", on_first(hardsigmoid));
+  check("unary/hardswish", on_first(hardswish));
   check("unary/leaky_relu", [](Inputs in) { return leaky_relu(in[0]); });
   check("unary/leaky_relu_steep", [](Inputs in) { return leaky_relu(in[0], -1.5); });
   check("unary/gelu", [](Inputs in) { return gelu(in[0]); });

@@ -89,5 +89,13 @@ TEST_P(Indexing, GatherAndIndexSelect) {
   check("views/index_select_rows", [](Inputs in) { return index_select(in[0], 0, in[1]); });
 }
 
+TEST(Subscript, IsAViewThatCannotBeAssignedTo) {
+  const Tensor x = zeros({3, 2});
+  x[-1][0].fill_(5);
+  EXPECT_EQ(x.to_vector<float>(), std::vector<float>({0, 0, 0, 0, 5, 0}));
+  expect_error([&] { (void)x[3]; }, "out of range");
+  static_assert(!std::is_assignable_v<decltype(x[0]), Tensor>);
+}
+
 }  // namespace
 }  // namespace wick::test

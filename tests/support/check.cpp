@@ -6,7 +6,7 @@
 
 #include "tests/support/expect.h"
 #include "tests/support/fixture.h"
-#include "wick/autograd/grad.h"
+#include "wick/autograd/gradcheck.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/grad_mode.h"
 #include "wick/tensor/layout.h"

@@ -3,6 +3,7 @@
 #include <wick/wick.h>
 
 #include <cmath>
+#include <sstream>
 
 namespace wick {
 namespace {
@@ -49,6 +50,10 @@ TEST(Print, SaysWhatTheNumbersCannot) {
   EXPECT_EQ(to_string(ones({1}, {.dtype = DType::float64, .requires_grad = true})),
             "tensor([1.], dtype=float64, requires_grad=true)");
   EXPECT_EQ(to_string(Tensor()), "tensor(undefined)");
+}
+
+TEST(Print, TypesAndDevices) {
+  EXPECT_EQ((std::ostringstream() << DType::uint8 << ' ' << Device::cuda(1)).str(), "uint8 cuda:1");
 }
 
 }  // namespace

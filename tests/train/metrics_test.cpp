@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "tests/support/expect.h"
-#include "wick/nn/basic.h"
+#include "wick/nn/dropout.h"
 #include "wick/nn/sequential.h"
 #include "wick/ops/loss.h"
 #include "wick/tensor/creation.h"

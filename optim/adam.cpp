@@ -1,21 +1,12 @@
-#include "wick/optim/method.h"
+#include "wick/optim/adam.h"
 
 #include "wick/optim/check.h"
-#include "wick/optim/fused.h"
+#include "wick/optim/method.h"
 
 namespace wick::optim {
 namespace {
 
-void check_sgd(std::string_view op, const Hyperparameters& settings) {
-  check_not_negative(op, "lr", settings.lr);
-  check_not_negative(op, "momentum", settings.momentum);
-  check_not_negative(op, "weight_decay", settings.weight_decay);
-  check_fraction(op, "dampening", settings.dampening);
-  if (settings.nesterov != 0 && (settings.momentum == 0 || settings.dampening != 0)) {
-    fail(op, "momentum is {} and dampening is {}, but nesterov needs some momentum and no dampening",
-         settings.momentum, settings.dampening);
-  }
-}
+using namespace detail;
 
 template <bool is_decoupled>
 void check_adam(std::string_view op, const Hyperparameters& settings) {
@@ -31,13 +22,6 @@ void check_adam(std::string_view op, const Hyperparameters& settings) {
   }
 }
 
-constexpr std::array sgd_settings{
-    Setting{"lr", &Hyperparameters::lr},
-    Setting{"momentum", &Hyperparameters::momentum},
-    Setting{"dampening", &Hyperparameters::dampening},
-    Setting{"weight_decay", &Hyperparameters::weight_decay},
-    Setting{"nesterov", &Hyperparameters::nesterov},
-};
 constexpr std::array adam_settings{
     Setting{"lr", &Hyperparameters::lr},
     Setting{"betas.0", &Hyperparameters::momentum},
@@ -46,20 +30,10 @@ constexpr std::array adam_settings{
     Setting{"weight_decay", &Hyperparameters::weight_decay},
     Setting{"decoupled_weight_decay", &Hyperparameters::decoupled_weight_decay},
 };
-constexpr std::array<std::string_view, 1> sgd_moments{"momentum_buffer"};
 constexpr std::array<std::string_view, 2> adam_moments{"exp_avg", "exp_avg_sq"};
 
-constexpr Method sgd{"SGD", &OptimKernels::sgd, sgd_settings, sgd_moments, false, check_sgd};
 constexpr Method adam{"Adam", &OptimKernels::adam, adam_settings, adam_moments, true, check_adam<false>};
 constexpr Method adamw{"AdamW", &OptimKernels::adam, adam_settings, adam_moments, true, check_adam<true>};
-
-Hyperparameters settings_of(const SGDOptions& options) {
-  return {.lr = options.lr,
-          .momentum = options.momentum,
-          .weight_decay = options.weight_decay,
-          .dampening = options.dampening,
-          .nesterov = options.nesterov ? 1.0 : 0.0};
-}
 
 template <class Options>
 Hyperparameters settings_of(const Options& options) {
@@ -71,23 +45,15 @@ Hyperparameters settings_of(const Options& options) {
           .decoupled_weight_decay = std::same_as<Options, AdamWOptions> ? 1 : 0};
 }
 
-std::vector<ParamGroup> one_group(const std::vector<Tensor>& params) {
-  return {ParamGroup{.params = params}};
-}
-
 }  // namespace
 
-SGD::SGD(const std::vector<Tensor>& params, const SGDOptions& options) : SGD(one_group(params), options) {}
-SGD::SGD(const std::vector<ParamGroup>& groups, const SGDOptions& options)
-    : FusedOptimizer(sgd, settings_of(options), groups) {}
-
 Adam::Adam(const std::vector<Tensor>& params, const AdamOptions& options)
-    : Adam(one_group(params), options) {}
+    : Adam(std::vector{ParamGroup{.params = params}}, options) {}
 Adam::Adam(const std::vector<ParamGroup>& groups, const AdamOptions& options)
     : FusedOptimizer(adam, settings_of(options), groups) {}
 
 AdamW::AdamW(const std::vector<Tensor>& params, const AdamWOptions& options)
-    : AdamW(one_group(params), options) {}
+    : AdamW(std::vector{ParamGroup{.params = params}}, options) {}
 AdamW::AdamW(const std::vector<ParamGroup>& groups, const AdamWOptions& options)
     : FusedOptimizer(adamw, settings_of(options), groups) {}
 

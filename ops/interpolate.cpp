@@ -1,0 +1,51 @@
+#include "wick/ops/interpolate.h"
+
+#include <cmath>
+
+#include "wick/ops/image.h"
+#include "wick/ops/resample.h"
+#include "wick/tensor/check.h"
+
+namespace wick {
+namespace {
+
+using Kind = ResampleAxis::Kind;
+
+Kind kind_of(const InterpolateOptions& options) {
+  if (options.mode == InterpolateMode::nearest) return Kind::nearest;
+  return options.align_corners ? Kind::linear_aligned : Kind::linear;
+}
+
+int64_t scaled_side(const Tensor& x, int64_t dim, double scale_factor) {
+  const double size = static_cast<double>(x.size(dim)) * scale_factor;
+  if (size < 1 || size >= 0x1p63) {
+    fail("interpolate", "scale_factor {} turns a side of input {} into {}, which is not a size", scale_factor,
+         x.shape(), size);
+  }
+  return static_cast<int64_t>(size);
+}
+
+}  // namespace
+
+void check_interpolation(std::string_view op, const InterpolateOptions& options) {
+  const auto& [size, scale_factor, mode, align_corners] = options;
+  const bool by_size = size.height > 0 && size.width > 0 && scale_factor == 0;
+  const bool by_factor = scale_factor > 0 && std::isfinite(scale_factor) && size == 0;
+  if (!by_size && !by_factor) {
+    fail(op, "size is [{}, {}] and scale_factor is {}, but exactly one must be given, and be positive",
+         size.height, size.width, scale_factor);
+  }
+  if (align_corners && mode == InterpolateMode::nearest)
+    fail(op, "the mode is nearest, but align_corners expects bilinear");
+}
+
+Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
+  check_image("interpolate", x);
+  check_interpolation("interpolate", options);
+  const double factor = options.scale_factor;
+  if (factor == 0) return resample_to("interpolate", x, kind_of(options), options.size);
+  return resample_to("interpolate", x, kind_of(options),
+                     {scaled_side(x, -2, factor), scaled_side(x, -1, factor)}, 1 / factor);
+}
+
+}  // namespace wick

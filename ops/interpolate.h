@@ -1,0 +1,23 @@
+// Resizing [N, C, H, W] or [C, H, W], to a channels-last result.
+#pragma once
+
+#include "wick/ops/size2d.h"
+#include "wick/tensor/tensor.h"
+
+namespace wick {
+
+enum class InterpolateMode : uint8_t { nearest, bilinear };
+
+/// Give either `size` or `scale_factor`.
+struct InterpolateOptions {
+  Size2d size = 0;
+  double scale_factor = 0;
+  InterpolateMode mode = InterpolateMode::nearest;
+  /// Only for bilinear.
+  bool align_corners = false;
+};
+
+/// It does not antialias.
+Tensor interpolate(const Tensor& x, const InterpolateOptions& options);
+
+}  // namespace wick
