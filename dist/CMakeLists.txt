@@ -1,16 +1,19 @@
-wick_public_headers(data_parallel.h launch.h world.h)
-target_sources(wick PRIVATE environment.cpp launch.cpp local_job.cpp process.cpp rendezvous.cpp roll_call.cpp
-                            seating.cpp signal_queue.cpp socket.cpp store.cpp store_protocol.cpp
-                            store_server.cpp store_table.cpp)
-target_sources(wick PRIVATE call.cpp init.cpp job.cpp ledger.cpp lifeline.cpp monitor.cpp report.cpp ring.cpp
-                            world.cpp)
+wick_public_headers(data_parallel.h distributed_optimizer.h launch.h world.h)
+target_sources(wick PRIVATE
+  data_parallel.cpp distributed_optimizer.cpp init.cpp job.cpp launch.cpp rank_zero_first.cpp ring.cpp
+  sync_batch_norm.cpp world.cpp
+  launcher/environment.cpp launcher/local_job.cpp launcher/process.cpp launcher/rendezvous.cpp
+  launcher/roll_call.cpp launcher/seating.cpp launcher/signal_queue.cpp
+  replicas/agreement.cpp replicas/bucketer.cpp replicas/buckets.cpp replicas/parcel.cpp replicas/timetable.cpp
+  store/socket.cpp store/store.cpp store/store_protocol.cpp store/store_server.cpp store/store_table.cpp
+  watch/call.cpp watch/ledger.cpp watch/lifeline.cpp watch/monitor.cpp watch/report.cpp)
 
 if(WICK_HAS_GLOO)
-  target_sources(wick PRIVATE gloo_context.cpp gloo_engine.cpp lane.cpp)
+  target_sources(wick PRIVATE cpu/gloo_context.cpp cpu/gloo_engine.cpp cpu/lane.cpp)
   target_include_directories(wick SYSTEM PRIVATE ${WICK_GLOO_INCLUDE})
   target_link_libraries(wick PRIVATE ${WICK_GLOO_LIBRARY})
 else()
-  target_sources(wick PRIVATE no_gloo.cpp)
+  target_sources(wick PRIVATE cpu/no_gloo.cpp)
 endif()
 
 if(WICK_HAS_NCCL)
@@ -18,10 +21,5 @@ if(WICK_HAS_NCCL)
   target_include_directories(wick SYSTEM PRIVATE ${WICK_NCCL_INCLUDE})
   wick_loads_later(${WICK_NCCL_LIBRARY})
 else()
-  target_sources(wick PRIVATE no_nccl.cpp)
+  target_sources(wick PRIVATE cuda/no_nccl.cpp)
 endif()
-
-wick_public_headers(distributed_optimizer.h)
-target_sources(wick PRIVATE
-  agreement.cpp bucketer.cpp buckets.cpp data_parallel.cpp distributed_optimizer.cpp parcel.cpp sync_batch_norm.cpp
-  timetable.cpp)

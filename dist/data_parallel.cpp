@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "wick/dist/agreement.h"
-#include "wick/dist/bucketer.h"
-#include "wick/dist/parcel.h"
+#include "wick/dist/replicas/agreement.h"
+#include "wick/dist/replicas/bucketer.h"
+#include "wick/dist/replicas/parcel.h"
 #include "wick/tensor/grad_mode.h"
 #include "wick/tensor/modes.h"
 #include "wick/tensor/trace.h"

@@ -5,7 +5,7 @@
 #include <chrono>
 #include <cmath>
 
-#include "wick/dist/store.h"
+#include "wick/dist/store/store.h"
 
 namespace wick::dist {
 

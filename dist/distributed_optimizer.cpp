@@ -2,9 +2,9 @@
 
 #include <sstream>
 
-#include "wick/dist/agreement.h"
-#include "wick/dist/bucketer.h"
-#include "wick/dist/parcel.h"
+#include "wick/dist/replicas/agreement.h"
+#include "wick/dist/replicas/bucketer.h"
+#include "wick/dist/replicas/parcel.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "wick/dist/rendezvous.h"
+#include "wick/dist/launcher/rendezvous.h"
 #include "wick/dist/world.h"
 
 namespace wick::dist {

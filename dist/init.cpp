@@ -1,6 +1,5 @@
-// Joining a job, and the scope that rank 0 goes through first.
+// Joining a job.
 #include <algorithm>
-#include <exception>
 
 #include "wick/dist/job.h"
 #include "wick/tensor/backend.h"
@@ -47,13 +46,10 @@ void connect(Job& job, const Placement& place, Device device) {
     if (device.is_cpu() || place.local_size <= cuda::device_count()) throw;
     fail("dist::init",
          "this machine has {} ranks, and this one sees 1 GPU: if they share it, start one rank for each GPU, "
-         "or "
-         "choose the CPU. {}",
+         "or choose the CPU. {}",
          place.local_size, error.what());
   }
 }
-
-std::string scope_key(int64_t number) { return fmt::format("rank 0 has left scope {}", number); }
 
 }  // namespace
 
@@ -75,32 +71,6 @@ World init(const InitOptions& options) {
     connect(*state->job, state->placement, state->device);
   }
   return World::State::wrap(state);
-}
-
-RankZeroFirst::RankZeroFirst(World world)
-    : world_(std::move(world)), exceptions_before_(std::uncaught_exceptions()) {
-  World::State& state = World::State::of(world_);
-  const int64_t number = ++state.scopes_begun;
-  if (state.job) {
-    state.job->monitor().record({.kind = Call::Kind::rank_zero_first});
-    if (world_.rank() != 0) state.job->await(scope_key(number), std::nullopt);
-  }
-  state.open_scopes.push_back(number);
-}
-
-RankZeroFirst::~RankZeroFirst() {
-  World::State& state = World::State::of(world_);
-  const int64_t number = state.open_scopes.back();
-  state.open_scopes.pop_back();
-  if (!state.job || world_.rank() != 0) return;
-  try {
-    if (std::uncaught_exceptions() > exceptions_before_) {
-      state.job->pass_on_exception();
-    } else {
-      state.job->post(scope_key(number), "yes");
-    }
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next call reports it.
-  }
 }
 
 }  // namespace wick::dist

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "wick/dist/engine.h"
-#include "wick/dist/monitor.h"
+#include "wick/dist/watch/monitor.h"
 
 namespace wick::dist {
 

@@ -6,9 +6,9 @@
 #include <fstream>
 #include <iostream>
 
-#include "wick/dist/environment.h"
-#include "wick/dist/local_job.h"
-#include "wick/dist/signal_queue.h"
+#include "wick/dist/launcher/environment.h"
+#include "wick/dist/launcher/local_job.h"
+#include "wick/dist/launcher/signal_queue.h"
 #include "wick/tensor/check.h"
 
 namespace wick::dist {

@@ -2,7 +2,7 @@
 #include "tests/dist/replicas.h"
 #include "wick/autograd/function.h"
 #include "wick/autograd/grad.h"
-#include "wick/dist/buckets.h"
+#include "wick/dist/replicas/buckets.h"
 #include "wick/ops/autocast.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/loss.h"

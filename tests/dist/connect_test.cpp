@@ -9,8 +9,8 @@
 
 #include "tests/support/expect.h"
 #include "wick/dist/engine.h"
-#include "wick/dist/socket.h"
-#include "wick/dist/store_server.h"
+#include "wick/dist/store/socket.h"
+#include "wick/dist/store/store_server.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
 

@@ -10,7 +10,7 @@
 #include "tests/dist/ranks.h"
 #include "tests/support/expect.h"
 #include "tests/support/files.h"
-#include "wick/dist/socket.h"
+#include "wick/dist/store/socket.h"
 #include "wick/ops/dropout.h"
 #include "wick/tensor/cuda.h"
 #include "wick/tensor/impl.h"

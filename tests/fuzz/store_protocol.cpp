@@ -2,7 +2,7 @@
 #include <string_view>
 
 #include "tests/fuzz/input.h"
-#include "wick/dist/store_table.h"
+#include "wick/dist/store/store_table.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace wick::dist;

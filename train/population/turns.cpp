@@ -7,8 +7,8 @@
 #include <numeric>
 #include <sstream>
 
-#include "wick/dist/local_job.h"
-#include "wick/dist/signal_queue.h"
+#include "wick/dist/launcher/local_job.h"
+#include "wick/dist/launcher/signal_queue.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cuda.h"
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "wick/dist/process.h"
+#include "wick/dist/launcher/process.h"
 #include "wick/tensor/device.h"
 
 namespace wick::training {

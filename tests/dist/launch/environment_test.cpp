@@ -1,4 +1,4 @@
-#include "wick/dist/environment.h"
+#include "wick/dist/launcher/environment.h"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>

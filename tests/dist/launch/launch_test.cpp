@@ -9,8 +9,8 @@
 
 #include "tests/dist/launch/support.h"
 #include "tests/support/files.h"
-#include "wick/dist/local_job.h"
-#include "wick/dist/seating.h"
+#include "wick/dist/launcher/local_job.h"
+#include "wick/dist/launcher/seating.h"
 
 namespace wick::dist {
 namespace {

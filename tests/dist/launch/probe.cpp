@@ -10,8 +10,8 @@
 #include <thread>
 
 #include "wick/dist/launch.h"
-#include "wick/dist/rendezvous.h"
-#include "wick/dist/store_server.h"
+#include "wick/dist/launcher/rendezvous.h"
+#include "wick/dist/store/store_server.h"
 #include "wick/tensor/device.h"
 
 using namespace wick;

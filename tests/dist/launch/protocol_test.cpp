@@ -3,7 +3,7 @@
 
 #include "tests/fuzz/seed.h"
 #include "tests/support/expect.h"
-#include "wick/dist/store_table.h"
+#include "wick/dist/store/store_table.h"
 #include "wick/tensor/error.h"
 
 namespace wick::dist::protocol {

@@ -5,9 +5,9 @@
 #include <numeric>
 
 #include "tests/dist/launch/support.h"
-#include "wick/dist/roll_call.h"
-#include "wick/dist/seating.h"
-#include "wick/dist/store_server.h"
+#include "wick/dist/launcher/roll_call.h"
+#include "wick/dist/launcher/seating.h"
+#include "wick/dist/store/store_server.h"
 #include "wick/tensor/error.h"
 
 namespace wick::dist {

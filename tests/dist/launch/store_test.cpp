@@ -7,8 +7,8 @@
 
 #include "tests/dist/launch/support.h"
 #include "tests/support/expect.h"
-#include "wick/dist/store_protocol.h"
-#include "wick/dist/store_server.h"
+#include "wick/dist/store/store_protocol.h"
+#include "wick/dist/store/store_server.h"
 
 namespace wick::dist {
 namespace {

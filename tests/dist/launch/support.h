@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include "wick/dist/socket.h"
+#include "wick/dist/store/socket.h"
 
 namespace wick::test {
 

@@ -1,0 +1,63 @@
+// The ranks that a launcher runs on this machine, and their store. It handles no signals and never waits, so
+// one thread can run several.
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "wick/dist/deadline.h"
+#include "wick/dist/launch.h"
+#include "wick/dist/launcher/process.h"
+#include "wick/dist/store/store_server.h"
+
+namespace wick::dist {
+
+struct JobTimes {
+  /// From a rank's failure to SIGTERM, for the others to report it.
+  Seconds to_report{2};
+  /// From that SIGTERM to SIGKILL. Also how long other nodes keep the store after a failure or stop().
+  Seconds to_end{5};
+  /// From stop() to SIGKILL.
+  Seconds to_save{30};
+  /// That node 0 goes on serving the store for other nodes, after its own ranks have succeeded.
+  Seconds for_other_nodes{300};
+};
+
+struct RankFailure {
+  int64_t rank;
+  Ending ending;
+};
+
+class LocalJob {
+ public:
+  /// Starts the ranks. The destructor kills any that are left.
+  LocalJob(const Command& command, const LaunchOptions& options, const JobTimes& times = {});
+
+  /// Notes which ranks have ended, and ends the rest if one has failed. Call it until it returns true.
+  bool poll();
+  /// Passes `signal` on, unless the ranks have already been told to end. SIGKILL is always passed on.
+  void stop(int signal);
+  /// Passes on a signal that is not meant to end the job.
+  void signal(int signal) const;
+  /// The one that the others' failures follow from, as far as can be told.
+  const std::optional<RankFailure>& failure() const { return failure_; }
+
+ private:
+  enum class Stage : uint8_t { running, reporting, ending, killed };
+
+  void note_endings();
+  void enter(Stage stage, Seconds length);
+  bool is_serving_others() const;
+
+  JobTimes times_;
+  int64_t first_rank_;
+  bool has_other_nodes_;
+  std::optional<StoreServer> server_;
+  std::deque<Process> ranks_;
+  Stage stage_ = Stage::running;
+  Deadline stage_end_{Seconds::max()};
+  Deadline serving_end_{Seconds::max()};
+  std::optional<RankFailure> failure_;
+};
+
+}  // namespace wick::dist

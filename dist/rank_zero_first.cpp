@@ -1,0 +1,39 @@
+// The scope that rank 0 goes through first.
+#include <exception>
+
+#include "wick/dist/job.h"
+
+namespace wick::dist {
+namespace {
+
+std::string scope_key(int64_t number) { return "rank 0 has left scope " + std::to_string(number); }
+
+}  // namespace
+
+RankZeroFirst::RankZeroFirst(World world)
+    : world_(std::move(world)), exceptions_before_(std::uncaught_exceptions()) {
+  World::State& state = World::State::of(world_);
+  const int64_t number = ++state.scopes_begun;
+  if (state.job) {
+    state.job->monitor().record({.kind = Call::Kind::rank_zero_first});
+    if (world_.rank() != 0) state.job->await(scope_key(number), std::nullopt);
+  }
+  state.open_scopes.push_back(number);
+}
+
+RankZeroFirst::~RankZeroFirst() {
+  World::State& state = World::State::of(world_);
+  const int64_t number = state.open_scopes.back();
+  state.open_scopes.pop_back();
+  if (!state.job || world_.rank() != 0) return;
+  try {
+    if (std::uncaught_exceptions() > exceptions_before_) {
+      state.job->pass_on_exception();
+    } else {
+      state.job->post(scope_key(number), "yes");
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next call reports it.
+  }
+}
+
+}  // namespace wick::dist

@@ -1,0 +1,27 @@
+// Telling a dead process from a slow one: a TCP connection that carries nothing, and that the kernel breaks
+// when the process at its far end is gone.
+#pragma once
+
+#include <string>
+
+#include "wick/dist/store/socket.h"
+
+namespace wick::dist {
+
+class Lifeline {
+ public:
+  /// Nothing is ever accepted or read there, so stray connections and bytes change nothing.
+  explicit Lifeline(const std::string& host) : listener_(listen_at({host, 0})) {}
+
+  std::string address() const;
+  /// Ties this end to another process's address(). If that cannot be reached, the line never breaks.
+  void tie(const std::string& address);
+  /// True once.
+  bool has_just_broken();
+
+ private:
+  io::Descriptor listener_;
+  io::Descriptor line_{-1};
+};
+
+}  // namespace wick::dist
