@@ -59,6 +59,7 @@
 #include "wick/tensor/random.h"
 #include "wick/tensor/state_dict.h"
 #include "wick/tensor/tensor.h"
+#include "wick/train/early_stopping.h"
 #include "wick/train/population.h"
 #include "wick/train/program.h"
 #include "wick/train/run.h"

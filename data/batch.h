@@ -1,7 +1,6 @@
 // The tensors of one sample, or of a batch of samples.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <initializer_list>
 #include <utility>
@@ -28,7 +27,7 @@ class Batch {
   std::array<Tensor, Count> unpack() const {
     check_count(Count);
     std::array<Tensor, Count> tensors;
-    std::copy(begin(), end(), tensors.begin());
+    for (size_t i = 0; i < Count; ++i) tensors[i] = tensors_[i];
     return tensors;
   }
 

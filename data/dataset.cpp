@@ -1,5 +1,6 @@
 #include "wick/data/dataset.h"
 
+#include <algorithm>
 #include <typeinfo>
 
 #include "wick/data/check_indices.h"

@@ -90,14 +90,4 @@ ImageDataset ImageDataset::with_transform(Transform transform) const {
   return {source_, std::move(transform)};
 }
 
-void ImageDataset::check_outputs(int64_t outputs) const {
-  constexpr int64_t most_listed = 100;
-  const int64_t count = std::ssize(classes());
-  if (count <= outputs) return;
-  const std::string listed =
-      fmt::to_string(fmt::join(classes().begin(), classes().begin() + std::min(count, most_listed), ", "));
-  fail(op, "the data has {} classes ({}{}), but the model has {} outputs; remove classes, or widen the model",
-       count, listed, count > most_listed ? ", ..." : "", outputs);
-}
-
 }  // namespace wick::data

@@ -10,6 +10,7 @@
 
 namespace wick::data {
 
+/// Known only to Wick.
 class ImageSource;
 
 /// A sample is a transformed image and an int64 label. Copies share the images.
@@ -29,8 +30,6 @@ class ImageDataset : public Dataset {
   const Transform& transform() const { return transform_; }
   /// The same images, transformed in another way.
   [[nodiscard]] ImageDataset with_transform(Transform transform) const;
-  /// Throws, listing the classes, if a model with this many outputs cannot tell them all apart.
-  void check_outputs(int64_t outputs) const;
 
  protected:
   ImageDataset(std::shared_ptr<const ImageSource> source, Transform transform);

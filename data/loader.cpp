@@ -1,10 +1,12 @@
 #include "wick/data/loader.h"
 
 #include <algorithm>
+#include <atomic>
 #include <numeric>
 
+#include "wick/data/default_workers.h"
 #include "wick/data/epoch.h"
-#include "wick/data/subset.h"
+#include "wick/data/whole_set.h"
 #include "wick/tensor/backend.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/generator.h"
@@ -15,6 +17,8 @@ namespace {
 constexpr std::string_view op = "Loader";
 constexpr int64_t most_workers = 1024;
 constexpr int most_default_workers = 16;
+
+std::atomic<int> cores_for_workers = 0;
 
 /// For any set but Wick's images. The whole batch draws from the sequence of its first sample.
 class PlainBatchMaker final : public BatchMaker {
@@ -62,28 +66,28 @@ std::shared_ptr<const BatchPlan> make_plan(std::shared_ptr<const Dataset> datase
 
   std::vector<int64_t> indices(dataset->size());
   std::iota(indices.begin(), indices.end(), 0);
-  const Dataset* whole = dataset.get();
-  while (const auto* subset = dynamic_cast<const Subset*>(whole)) {
-    for (int64_t& index : indices) index = subset->indices()[index];
-    whole = &subset->dataset();
-  }
+  const Dataset& whole = whole_set(*dataset, indices);
 
   BatchPlan plan{.dataset = std::move(dataset), .options = options};
-  if (const auto* images = dynamic_cast<const ImageDataset*>(whole)) {
+  if (const auto* images = dynamic_cast<const ImageDataset*>(&whole)) {
     plan.maker = image_batch_maker(*images, indices, options.device, options.dtype,
                                    /*share_batches=*/options.batch_size > 1);
   } else {
-    plan.maker = std::make_shared<PlainBatchMaker>(*whole, options);
+    plan.maker = std::make_shared<PlainBatchMaker>(whole, options);
   }
   plan.indices = std::make_shared<const std::vector<int64_t>>(std::move(indices));
-  if (!options.num_workers)
-    plan.options.num_workers =
-        plan.maker->wants_workers() ? std::min(get_num_threads(), most_default_workers) : 0;
+  if (!options.num_workers) plan.options.num_workers = plan.maker->wants_workers() ? default_workers() : 0;
   if (options.device.is_cuda()) plan.copy_stream.emplace(options.device);
   return std::make_shared<const BatchPlan>(std::move(plan));
 }
 
 }  // namespace
+
+int default_workers() {
+  return std::min(std::max(get_num_threads(), cores_for_workers.load()), most_default_workers);
+}
+
+void set_cores_for_workers(int cores) { cores_for_workers = cores; }
 
 Loader::Loader(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options)
     : plan_(make_plan(std::move(dataset), options)) {}

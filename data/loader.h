@@ -30,6 +30,7 @@ struct LoaderOptions {
   int64_t prefetch_factor = 2;
 };
 
+// Known only to Wick.
 class Epoch;
 struct BatchPlan;
 

@@ -6,6 +6,7 @@
 
 #include "wick/data/check_indices.h"
 #include "wick/data/sampler.h"
+#include "wick/data/whole_set.h"
 
 namespace wick::data {
 namespace {
@@ -63,16 +64,27 @@ Batch Subset::get_batch(std::span<const int64_t> indices) const {
 
 std::string Subset::describe() const { return fmt::format("{} of {}", size(), dataset_->describe()); }
 
-std::vector<std::vector<int64_t>> detail::split_indices(int64_t samples, std::span<const Scalar> lengths,
-                                                        uint64_t seed) {
-  const std::vector<int64_t> order = shard_order(samples, {}, seed);
+const Dataset& whole_set(const Dataset& dataset, std::span<int64_t> indices) {
+  const auto* subset = dynamic_cast<const Subset*>(&dataset);
+  if (subset == nullptr) return dataset;
+  for (int64_t& index : indices) index = subset->indices()[index];
+  return whole_set(subset->dataset(), indices);
+}
+
+}  // namespace wick::data
+
+namespace wick::detail {
+
+std::vector<std::vector<int64_t>> split_indices(int64_t samples, std::span<const Scalar> lengths,
+                                                uint64_t seed) {
+  const std::vector<int64_t> order = data::shard_order(samples, {}, seed);
   std::vector<std::vector<int64_t>> parts;
   auto next = order.begin();
-  for (const int64_t count : count_parts(samples, lengths)) {
+  for (const int64_t count : data::count_parts(samples, lengths)) {
     parts.emplace_back(next, next + count);
     next += count;
   }
   return parts;
 }
 
-}  // namespace wick::data
+}  // namespace wick::detail

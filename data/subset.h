@@ -10,6 +10,13 @@
 
 #include "wick/data/dataset.h"
 
+namespace wick::detail {
+
+std::vector<std::vector<int64_t>> split_indices(int64_t samples, std::span<const Scalar> lengths,
+                                                uint64_t seed);
+
+}  // namespace wick::detail
+
 namespace wick::data {
 
 /// Sample i is sample `indices[i]` of the whole. A loader is as fast on it as on the whole.
@@ -32,13 +39,6 @@ class Subset final : public Dataset {
   std::shared_ptr<const Dataset> dataset_;
   std::shared_ptr<const std::vector<int64_t>> indices_;
 };
-
-namespace detail {
-
-std::vector<std::vector<int64_t>> split_indices(int64_t samples, std::span<const Scalar> lengths,
-                                                uint64_t seed);
-
-}  // namespace detail
 
 /// `auto [train, val] = random_split(set, {0.8, 0.2});` The lengths are fractions that add up to 1, or counts
 /// that add up to the set's size. The parts are those that PyTorch gives with a generator of this seed.

@@ -43,7 +43,7 @@ struct Compose : Transform {
 };
 
 enum class PaddingMode : uint8_t { constant, edge, reflect, symmetric };
-enum class Interpolation : uint8_t { nearest, bilinear, bicubic };
+enum class InterpolationMode : uint8_t { nearest, bilinear, bicubic };
 
 /// Written as `4` or, in torchvision's order, `{left_and_right, top_and_bottom}`.
 struct Padding : Size2d {
@@ -82,7 +82,7 @@ struct RandomHorizontalFlip : Transform {
 };
 
 struct ResizeOptions {
-  Interpolation interpolation = Interpolation::bilinear;
+  InterpolationMode interpolation = InterpolationMode::bilinear;
 };
 
 /// Antialiased when it shrinks.
@@ -96,7 +96,7 @@ struct Resize : Transform {
 struct RandomResizedCropOptions {
   std::array<double, 2> scale = {0.08, 1};
   std::array<double, 2> ratio = {3.0 / 4, 4.0 / 3};
-  Interpolation interpolation = Interpolation::bilinear;
+  InterpolationMode interpolation = InterpolationMode::bilinear;
 };
 
 struct RandomResizedCrop : Transform {

@@ -24,7 +24,11 @@ NoSync::NoSync(bool enabled) : before_(no_sync_mode()) { set_no_sync(enabled); }
 
 NoSync::~NoSync() { set_no_sync(before_); }
 
-namespace detail {
+}  // namespace wick::dist
+
+namespace wick::detail {
+
+using namespace dist;
 
 struct Replica::State {
   void pack_buffers() { buffers.emplace(module.named_buffers()).take_in(); }
@@ -61,5 +65,4 @@ void Replica::before_forward() {
   state_->buffers->broadcast(state_->world, 0);
 }
 
-}  // namespace detail
-}  // namespace wick::dist
+}  // namespace wick::detail

@@ -32,11 +32,13 @@ class NoSync {
   bool before_;
 };
 
-namespace detail {
+}  // namespace wick::dist
+
+namespace wick::detail {
 
 class Replica {
  public:
-  Replica(nn::Module& module, World world, const DataParallelOptions& options);
+  Replica(nn::Module& module, dist::World world, const dist::DataParallelOptions& options);
   void before_forward();
 
  private:
@@ -44,7 +46,9 @@ class Replica {
   std::shared_ptr<State> state_;
 };
 
-}  // namespace detail
+}  // namespace wick::detail
+
+namespace wick::dist {
 
 /// Gives `module` the weights of rank 0. From then on, backward() returns with each gradient averaged over
 /// the ranks. Save, and make the optimiser from, the module itself, which must outlive the wrapper.

@@ -1,7 +1,5 @@
 #include "wick/dist/distributed_optimizer.h"
 
-#include <sstream>
-
 #include "wick/dist/replicas/agreement.h"
 #include "wick/dist/replicas/bucketer.h"
 #include "wick/dist/replicas/parcel.h"
@@ -17,31 +15,6 @@ constexpr std::string_view name = "DistributedOptimizer";
 void check_root(std::string_view op, const World& world, int64_t root_rank) {
   if (root_rank < 0 || root_rank >= world.size())
     fail(op, "root_rank is {}, but the ranks are 0 to {}", root_rank, world.size() - 1);
-}
-
-/// A line for each tensor, from which blank_state() makes its like.
-std::string outline(const StateDict& state) {
-  std::string text;
-  for (const auto& [key, tensor] : state) {
-    text += fmt::format("{} {}", static_cast<int>(tensor.dtype()), tensor.dim());
-    for (const int64_t size : tensor.shape()) text += fmt::format(" {}", size);
-    text += ' ' + key + '\n';
-  }
-  return text;
-}
-
-/// On the CPU, and not initialised.
-StateDict blank_state(const std::string& outline) {
-  StateDict state;
-  std::istringstream lines(outline);
-  for (int dtype = 0, rank = 0; lines >> dtype >> rank;) {
-    Shape shape;
-    for (int64_t size = 0; shape.size() < rank && lines >> size;) shape.push_back(size);
-    std::string key;
-    std::getline(lines.ignore(), key);
-    state.set(key, empty(shape, {.dtype = static_cast<DType>(dtype)}));
-  }
-  return state;
 }
 
 }  // namespace
@@ -60,7 +33,7 @@ void broadcast_optimizer_state(optim::Optimizer& optimizer, const World& world, 
   check_root("broadcast_optimizer_state", world, root_rank);
   if (world.size() == 1) return;
   const StateDict own = optimizer.state_dict();
-  const StateDict state = blank_state(broadcast_text(world, outline(own), root_rank));
+  const StateDict state = blank_like_root(world, own, root_rank);
   if (world.rank() == root_rank) {
     for (const auto& [key, tensor] : own) copy_into(state.at(key), tensor);
   }

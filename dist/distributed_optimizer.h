@@ -8,6 +8,7 @@
 
 namespace wick::dist {
 
+/// Known only to Wick.
 class Bucketer;
 
 /// Gives `tensors`, such as a module's state_dict(), the values that they have on `root_rank`.
@@ -32,7 +33,8 @@ class DistributedOptimizer : public optim::Optimizer {
   DistributedOptimizer(optim::Optimizer& optimizer, const World& world,
                        const DistributedOptimizerOptions& options = {});
 
-  /// Reduces what backward() has not: gradients from under NoSync, or set by hand. step() begins with it.
+  /// Reduces the gradients, unless this step's last backward() has: those from under NoSync, or set by hand
+  /// in place of a pass. step() begins with it. A gradient that is changed after that stays as it is.
   void synchronize();
   void step() override;
   void add_param_group(const optim::ParamGroup& group) override;

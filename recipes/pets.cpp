@@ -38,7 +38,11 @@ static void train(const std::string& val, int64_t side, bool skip_bad, const tra
     const data::ImageFolder photos(folder, options);
     for (const auto& [path, reason] : photos.skipped())
       if (flags.world.rank() == 0) std::fprintf(stderr, "skipped %s: %s\n", path.c_str(), reason.c_str());
-    photos.check_outputs(2);
+    if (photos.classes().size() > 2) {
+      std::string names;
+      for (const std::string& name : photos.classes()) names += (names.empty() ? "" : ", ") + name;
+      throw Error("--data: the model has 2 outputs, but the classes are " + names + "; remove some");
+    }
     options.classes = photos.classes();  // For the validation set.
     const Shape shape = side == 0 ? photos.get(0)[0].shape() : Shape{1, side, side};
     if (shape[1] / 64 == 2 && shape[2] / 64 == 2) return data::Loader(photos, flags.loader_options());

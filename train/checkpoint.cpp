@@ -4,6 +4,7 @@
 #include <set>
 
 #include "wick/tensor/creation.h"
+#include "wick/tensor/grad_mode.h"
 #include "wick/tensor/io/safetensors.h"
 #include "wick/train/checkpoint_file.h"
 
@@ -34,14 +35,34 @@ bool is_number(const StateDict& state, const std::string& key) {
   return state.contains(key) && state.at(key).dtype() == DType::int64 && state.at(key).numel() == 1;
 }
 
+void load_tensor(Tensor& tensor, const Tensor& saved) {
+  if (!tensor.defined()) {
+    tensor = saved;
+    return;
+  }
+  if (saved.shape() != tensor.shape() || saved.dtype() != tensor.dtype()) {
+    throw Error(fmt::format("it is {} {}, but the tensor is {} {}", saved.dtype(), saved.shape(),
+                            tensor.dtype(), tensor.shape()));
+  }
+  const NoGrad no_grad;
+  tensor.copy_(saved);
+}
+
 }  // namespace
+
+CheckpointPart::CheckpointPart(std::string name, Tensor& tensor)
+    : name_(std::move(name)),
+      save_([&tensor] { return tensor.defined() ? StateDict{{"value", tensor}} : StateDict(); }),
+      load_([&tensor](const StateDict& state) { load_tensor(tensor, state.at("value")); }) {}
+
+StateDict CheckpointPart::state_of(Scalar number) { return {{"value", full({}, number, {number.dtype()})}}; }
 
 void check_part_names(const std::vector<CheckpointPart>& parts) {
   std::set<std::string> names;
   for (const CheckpointPart& part : parts) {
-    if (part.name.empty() || part.name.find('.') != std::string::npos)
-      fail(op, "a part is called \"{}\", but needs a name without dots", part.name);
-    if (!names.insert(part.name).second) fail(op, "two parts are called \"{}\"", part.name);
+    if (part.name().empty() || part.name().find('.') != std::string::npos)
+      fail(op, "a part is called \"{}\", but needs a name without dots", part.name());
+    if (!names.insert(part.name()).second) fail(op, "two parts are called \"{}\"", part.name());
   }
 }
 
@@ -49,8 +70,8 @@ void save_checkpoint(const std::vector<CheckpointPart>& parts, const std::filesy
   check_part_names(parts);
   StateDict state{{version_key, full({}, format_version)}};
   for (const CheckpointPart& part : parts) {
-    for (const auto& [name, tensor] : part.state())
-      state.set(part.name + "." + name, tensor.detach().to(Device::cpu()).contiguous());
+    for (const auto& [name, tensor] : part.state_dict())
+      state.set(part.name() + "." + name, tensor.detach().to(Device::cpu()).contiguous());
   }
   state.set(checksum_key, full({}, checksum(state)));
   io::AtomicFile file(op, path);
@@ -77,16 +98,16 @@ void load_parts(const std::vector<CheckpointPart>& parts, const StateDict& check
                 const std::filesystem::path& path) {
   for (const CheckpointPart& part : parts) {
     StateDict state;
-    const std::string prefix = part.name + ".";
+    const std::string prefix = part.name() + ".";
     for (const auto& [name, tensor] : checkpoint) {
       if (name.starts_with(prefix)) state.set(name.substr(prefix.size()), tensor);
     }
-    if (state.empty() && part.state().empty()) continue;
-    if (state.empty()) fail(op, "{}: it has no part called \"{}\"", path.string(), part.name);
+    if (state.empty() && part.state_dict().empty()) continue;
+    if (state.empty()) fail(op, "{}: it has no part called \"{}\"", path.string(), part.name());
     try {
-      part.load(state);
+      part.load_state_dict(state);
     } catch (const Error& error) {
-      fail(op, "{}: its part \"{}\" does not fit: {}", path.string(), part.name, error.what());
+      fail(op, "{}: its part \"{}\" does not fit: {}", path.string(), part.name(), error.what());
     }
   }
 }

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -11,18 +12,36 @@
 
 namespace wick::training {
 
-/// `{"model", net}`: a name without dots, and anything that has state_dict() and load_state_dict(). It keeps
-/// a reference to the object.
-struct CheckpointPart {
+/// `{"model", net}` or `{"epoch", epoch}`: a name without dots, and a variable, which it refers to.
+class CheckpointPart {
+ public:
   template <class Object>
+    requires requires(Object& object, const StateDict& state) { object.load_state_dict(state); }
   CheckpointPart(std::string name, Object& object)
-      : name(std::move(name)),
-        state([&object] { return object.state_dict(); }),
-        load([&object](const StateDict& state) { object.load_state_dict(state); }) {}
+      : name_(std::move(name)),
+        save_([&object] { return object.state_dict(); }),
+        load_([&object](const StateDict& state) { object.load_state_dict(state); }) {}
 
-  std::string name;
-  std::function<StateDict()> state;
-  std::function<void(const StateDict&)> load;
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  CheckpointPart(std::string name, Number& number)
+      : name_(std::move(name)),
+        save_([&number] { return state_of(number); }),
+        load_([&number](const StateDict& state) { number = state.at("value").item<Number>(); }) {}
+
+  /// Loading writes into the tensor, which must have the saved shape and type, or else be undefined.
+  CheckpointPart(std::string name, Tensor& tensor);
+
+  const std::string& name() const { return name_; }
+  StateDict state_dict() const { return save_(); }
+  void load_state_dict(const StateDict& state) const { load_(state); }
+
+ private:
+  static StateDict state_of(Scalar number);
+
+  std::string name_;
+  std::function<StateDict()> save_;
+  std::function<void(const StateDict&)> load_;
 };
 
 /// An older file at `path` stays whole until the new one is on the disk.

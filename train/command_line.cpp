@@ -129,6 +129,8 @@ void add_own_flag(Parser& parser, const Flag& flag) {
       parser.add_switch(flag.name, flag.help, *target);
     } else if constexpr (std::is_same_v<T, std::string>) {
       parser.add_text(flag.name, flag.help, *target);
+    } else if constexpr (std::is_same_v<T, std::filesystem::path>) {
+      parser.add_path(flag.name, "PATH", flag.help, *target);
     } else {
       parser.add_number<T>(flag.name, flag.help, *target);
     }

@@ -41,6 +41,15 @@ void MetricsFile::add(const TestRecord& record) {
   ++lines_;
 }
 
+void MetricsFile::add(const ScalarRecord& record) {
+  const std::string tag =
+      nlohmann::json(record.tag).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  stream_ << fmt::format(R"({{"step": {}, "split": "scalar", "tag": {}, "value": {}}})", record.step, tag,
+                         json_number(record.value))
+          << '\n';
+  ++lines_;
+}
+
 void MetricsFile::flush() {
   if (!stream_.flush()) fail("Run", "cannot write {}: {}", path_.string(), io::system_reason());
 }
@@ -61,6 +70,8 @@ History read_history(const std::filesystem::path& folder) {
       history.steps.push_back({whole("step"), whole("epoch"), real("loss"), real("lr"), real("seconds")});
     if (record["split"] == "test")
       history.tests.push_back({whole("step"), real("loss"), real("accuracy"), whole("samples")});
+    if (record["split"] == "scalar" && record["tag"].is_string())
+      history.scalars.push_back({whole("step"), record["tag"].get<std::string>(), real("value")});
   }
   return history;
 }

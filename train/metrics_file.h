@@ -1,8 +1,9 @@
-// metrics.jsonl: one JSON object for each training step and each evaluation.
+// metrics.jsonl: one JSON object for each training step, evaluation and scalar of the program's own.
 #pragma once
 
 #include <filesystem>
 #include <fstream>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -26,9 +27,16 @@ struct TestRecord {
   int64_t samples = 0;
 };
 
+struct ScalarRecord {
+  int64_t step = 0;
+  std::string tag{};
+  double value = 0;
+};
+
 struct History {
   std::vector<StepRecord> steps;
   std::vector<TestRecord> tests;
+  std::vector<ScalarRecord> scalars;
 };
 
 /// JSON has no NaN or infinity, so they are written as null, and read back as NaN.
@@ -40,6 +48,7 @@ class MetricsFile {
   MetricsFile(const std::filesystem::path& folder, int64_t kept_lines);
   void add(const StepRecord& record);
   void add(const TestRecord& record);
+  void add(const ScalarRecord& record);
   int64_t lines() const { return lines_; }
   /// Throws if anything could not be written.
   void flush();

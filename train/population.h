@@ -1,5 +1,4 @@
-// Population-based training (Jaderberg and others, 2017), with Ray Tune's rule, of any program that has a
-// Run.
+// Population-based training (Jaderberg and others, 2017) of any program with a Run, by Ray Tune's rule.
 #pragma once
 
 #include <filesystem>

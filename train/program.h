@@ -1,6 +1,7 @@
 // The body of a training program's main(): flags, --help and errors.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <string>
 #include <variant>
@@ -14,7 +15,8 @@ namespace wick::training {
 struct Flag {
   std::string name{};
   /// Holds the default, and receives the value. A bool takes no value: the flag makes it true.
-  std::variant<bool*, int64_t*, double*, std::string*> value{};
+  std::variant<bool*, int*, int64_t*, uint64_t*, float*, double*, std::string*, std::filesystem::path*>
+      value{};
   std::string help{};
   /// If there are any, other values are refused.
   std::vector<std::string> choices{};
@@ -28,10 +30,9 @@ struct ProgramOptions {
 };
 
 /// Reads the command line, launches --nproc ranks or joins the job that launched it, applies --threads,
-/// --seed,
-/// --deterministic and --precision, and calls `body`. Returns the exit status: 0, or, after one line on the
-/// standard error, 2 for a bad flag, 3 for a run that diverged, 128 plus the signal for Interrupted, and 1
-/// for any other exception.
+/// --seed, --deterministic and --precision, and calls `body`. Returns the exit status: 0, or, after one line
+/// on the standard error, 2 for a bad flag, 3 for a run that diverged, 128 plus the signal for Interrupted,
+/// and 1 for any other exception.
 int run_program(int argc, const char* const* argv, const ProgramOptions& options,
                 const std::function<void(const Flags&)>& body);
 

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "wick/data/image_dataset.h"
-#include "wick/data/subset.h"
+#include "wick/data/whole_set.h"
 #include "wick/ops/describe.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cpu/parallel.h"
@@ -48,9 +48,7 @@ RunState fresh_state(const Flags& flags, const optim::Optimizer& optimizer, cons
                  .hyperparameters = hyperparameters_of(optimizer),
                  .settings = flags.settings,
                  .model_name = options.model_name};
-  const data::Dataset* whole = &dataset;
-  while (const auto* subset = dynamic_cast<const data::Subset*>(whole)) whole = &subset->dataset();
-  const auto* images = dynamic_cast<const data::ImageDataset*>(whole);
+  const auto* images = dynamic_cast<const data::ImageDataset*>(&data::whole_set(dataset));
   if (images != nullptr) state.classes = images->classes();
   if (options.preprocessing || images != nullptr)
     state.preprocessing = to_string(options.preprocessing ? *options.preprocessing : images->transform());
@@ -301,6 +299,11 @@ void Run::record_test(const Evaluation& evaluation) {
   state.run.confusion = evaluation.confusion;
   print(fmt::format("test  loss {:.4f}  accuracy {:.2f}%  on {} samples", evaluation.loss,
                     100 * evaluation.accuracy, evaluation.samples));
+}
+
+void Run::record_scalar(std::string_view tag, double value) {
+  if (tag.empty()) fail(op, "a scalar's tag is empty, but must name it, such as \"val/mae\"");
+  if (state_->log) state_->log->add(ScalarRecord{step(), std::string(tag), value});
 }
 
 void Run::stop() { state_->run.is_stopped = true; }

@@ -12,6 +12,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "wick/data/transforms.h"
@@ -93,6 +94,8 @@ class Run {
   void record_step(const Tensor& loss);
   /// Throws, after recording it, if the loss is not finite.
   void record_test(const Evaluation& evaluation);
+  /// Any other figure, such as "val/mae", for the logs and the report, at the current step. Rank 0's counts.
+  void record_scalar(std::string_view tag, double value);
   /// Ends the run after this step.
   void stop();
   /// Writes model.safetensors and report.html.

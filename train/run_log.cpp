@@ -18,6 +18,10 @@ void add_scalars(EventFile& events, const TestRecord& record, double time) {
   events.add_scalar("test/accuracy", record.accuracy, record.step, time);
 }
 
+void add_scalars(EventFile& events, const ScalarRecord& record, double time) {
+  events.add_scalar(record.tag, record.value, record.step, time);
+}
+
 /// Removes what was made from the old metrics.jsonl, and writes the events of what is left of it. The old
 /// file goes first, so that a kill never leaves two. The new one has another name, since a TensorBoard that
 /// is open reads no file twice.
@@ -36,13 +40,19 @@ EventFile renew_events(const std::filesystem::path& folder, double seconds_so_fa
   const double start = wall_time() - seconds_so_far;
   double time = start;
   auto test = history.tests.begin();
+  auto scalar = history.scalars.begin();
+  const auto add_others_before = [&](int64_t step) {
+    for (; test != history.tests.end() && test->step < step; ++test) add_scalars(events, *test, time);
+    for (; scalar != history.scalars.end() && scalar->step < step; ++scalar)
+      add_scalars(events, *scalar, time);
+  };
   for (const StepRecord& step : history.steps) {
-    for (; test != history.tests.end() && test->step < step.step; ++test) add_scalars(events, *test, time);
+    add_others_before(step.step);
     time = start + step.seconds;
     add_scalars(events, step, time);
     if (step.step % 1024 == 0) events.write();
   }
-  for (; test != history.tests.end(); ++test) add_scalars(events, *test, time);
+  add_others_before(INT64_MAX);
   events.write();
   return events;
 }
@@ -72,6 +82,11 @@ void RunLog::add(const TestRecord& record) {
   metrics_.add(record);
   add_scalars(events_, record, wall_time());
   flush();
+}
+
+void RunLog::add(const ScalarRecord& record) {
+  metrics_.add(record);
+  add_scalars(events_, record, wall_time());
 }
 
 void RunLog::flush() {

@@ -19,6 +19,7 @@ class RunLog {
   /// The files and the bar catch up a few times a second.
   void add(const StepRecord& record);
   void add(const TestRecord& record);
+  void add(const ScalarRecord& record);
   void print(const std::string& line) { progress_.print(line); }
   void flush();
   int64_t metrics_lines() const { return metrics_.lines(); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "wick/dist/replicas/agreement.h"
 #include "wick/tensor/creation.h"
 
 namespace wick::training {
@@ -22,15 +23,6 @@ void broadcast(const dist::World& world, const Tensor& tensor) {
   if (world.device().is_cuda()) bytes.copy_(travelling);
 }
 
-/// For a list whose length the other ranks do not know.
-Tensor broadcast_list(const dist::World& world, const Tensor& list) {
-  const Tensor length = full({}, list.numel());
-  broadcast(world, length);
-  Tensor result = world.rank() == 0 ? list : empty({length.item<int64_t>()}, {list.dtype()});
-  broadcast(world, result);
-  return result;
-}
-
 }  // namespace
 
 Tensor gather(const dist::World& world, const Tensor& values) {
@@ -48,26 +40,11 @@ Tensor gather(const dist::World& world, const Tensor& values) {
 
 StateDict from_rank_zero(const dist::World& world, const StateDict& state) {
   if (world.size() == 1) return state;
-  std::vector<std::string> names;
-  // For each tensor its type, its rank and its sizes.
-  std::vector<int64_t> forms;
-  for (const auto& [name, tensor] : state) {
-    names.push_back(name);
-    forms.insert(forms.end(), {static_cast<int64_t>(tensor.dtype()), tensor.dim()});
-    forms.insert(forms.end(), tensor.shape().begin(), tensor.shape().end());
+  StateDict shared = dist::blank_like_root(world, state, 0);
+  if (world.rank() == 0) {
+    for (const auto& [name, tensor] : state) shared.set(name, tensor.contiguous());
   }
-  names = unpack_texts(broadcast_list(world, pack_texts(names)));
-  forms = broadcast_list(world, tensor(forms)).to_vector<int64_t>();
-
-  StateDict shared;
-  auto form = forms.begin();
-  for (const std::string& name : names) {
-    const auto dtype = static_cast<DType>(*form++);
-    Shape shape;
-    for (int64_t left = *form++; left > 0; --left) shape.push_back(*form++);
-    shared.set(name, world.rank() == 0 ? state.at(name).contiguous() : empty(shape, {dtype}));
-    broadcast(world, shared.at(name));
-  }
+  for (const auto& [name, tensor] : shared) broadcast(world, tensor);
   return shared;
 }
 

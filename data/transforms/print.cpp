@@ -34,7 +34,7 @@ const char* name(PaddingMode mode) {
   return std::array{"constant", "edge", "reflect", "symmetric"}.at(static_cast<size_t>(mode));
 }
 
-const char* name(Interpolation interpolation) {
+const char* name(InterpolationMode interpolation) {
   return std::array{"nearest", "bilinear", "bicubic"}.at(static_cast<size_t>(interpolation));
 }
 

@@ -36,7 +36,7 @@ bool Tail::might_take(const Step& step) {
   if (const auto* crop = std::get_if<step::RandomCrop>(&step))
     return crop->options.padding_mode == PaddingMode::constant;
   if (const auto* resize = std::get_if<step::Resize>(&step))
-    return resize->options.interpolation == Interpolation::bilinear;
+    return resize->options.interpolation == InterpolationMode::bilinear;
   return is<step::CenterCrop, step::RandomHorizontalFlip, step::ToTensor, step::Normalize>(step);
 }
 

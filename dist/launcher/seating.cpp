@@ -12,7 +12,9 @@
 #include <fstream>
 #include <map>
 #include <set>
+#include <string_view>
 
+#include "wick/data/default_workers.h"
 #include "wick/tensor/device.h"
 
 namespace wick::dist {
@@ -80,6 +82,8 @@ void share_cores(const Placement& placement) {
   const char* setting = std::getenv("OMP_NUM_THREADS");
   const bool is_chosen = (setting != nullptr && *setting != '\0') || get_num_threads() != omp_get_num_procs();
   if (!is_chosen && placement.cores > 0) set_num_threads(placement.cores);
+  // torchrun sets it to 1 unasked, and one worker cannot feed a GPU.
+  data::set_cores_for_workers(setting != nullptr && std::string_view(setting) == "1" ? placement.cores : 0);
 }
 
 }  // namespace wick::dist

@@ -1,17 +1,13 @@
 #include "wick/dist/replicas/agreement.h"
 
 #include <algorithm>
+#include <sstream>
 
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
 
 namespace wick::dist {
-
-std::vector<int64_t> max_over_ranks(const World& world, const std::vector<int64_t>& values) {
-  const Tensor joined = tensor(values, {.device = world.device()});
-  world.all_reduce(joined, {.op = ReduceOp::max});
-  return joined.to_vector<int64_t>();
-}
+namespace {
 
 std::string broadcast_text(const World& world, const std::string& text, int64_t root) {
   std::vector<uint8_t> bytes(text.begin(), text.end());
@@ -20,6 +16,33 @@ std::string broadcast_text(const World& world, const std::string& text, int64_t 
   world.broadcast(sent, root);
   bytes = sent.to_vector<uint8_t>();
   return {bytes.begin(), bytes.end()};
+}
+
+}  // namespace
+
+std::vector<int64_t> max_over_ranks(const World& world, const std::vector<int64_t>& values) {
+  const Tensor joined = tensor(values, {.device = world.device()});
+  world.all_reduce(joined, {.op = ReduceOp::max});
+  return joined.to_vector<int64_t>();
+}
+
+StateDict blank_like_root(const World& world, const StateDict& state, int64_t root) {
+  std::string outline;
+  for (const auto& [name, tensor] : state) {
+    outline += fmt::format("{} {}", static_cast<int>(tensor.dtype()), tensor.dim());
+    for (const int64_t size : tensor.shape()) outline += fmt::format(" {}", size);
+    outline += ' ' + name + '\0';
+  }
+  StateDict blank;
+  std::istringstream entries(broadcast_text(world, outline, root));
+  for (int dtype = 0, rank = 0; entries >> dtype >> rank;) {
+    Shape shape;
+    for (int64_t size = 0; shape.size() < rank && entries >> size;) shape.push_back(size);
+    std::string name;
+    std::getline(entries.ignore(), name, '\0');
+    blank.set(name, empty(shape, {.dtype = static_cast<DType>(dtype)}));
+  }
+  return blank;
 }
 
 void check_same_lines(std::string_view op, const World& world, const std::vector<std::string>& lines) {

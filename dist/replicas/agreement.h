@@ -14,8 +14,8 @@ namespace wick::dist {
 /// The largest of the ranks' values in each place.
 std::vector<int64_t> max_over_ranks(const World& world, const std::vector<int64_t>& values);
 
-/// The text of rank `root`.
-std::string broadcast_text(const World& world, const std::string& text, int64_t root);
+/// Row-major CPU tensors, not initialised, with the names, types and shapes of rank `root`'s `state`.
+StateDict blank_like_root(const World& world, const StateDict& state, int64_t root);
 
 /// Throws on every rank, quoting the first line that differs, unless all have the same `lines`.
 void check_same_lines(std::string_view op, const World& world, const std::vector<std::string>& lines);

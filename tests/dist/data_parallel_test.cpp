@@ -210,6 +210,13 @@ TEST_P(Fronts, TheOptimiserSumsAndSynchronises) {
     outer.step();
     expect_all_same(gradients(net), {{"head.bias", full({3}, world.size() - 1)}});
 
+    // As in PyTorch, what is set after a pass that reduced is not reduced again.
+    outer.zero_grad();
+    pass(3, false);
+    net.head.bias().set_grad(ones_like(net.head.bias()));
+    outer.step();
+    expect_same(net.head.bias().grad(), ones({3}));
+
     outer.set_lr(1);
     optim::StepLR schedule(outer, 1, 0.5);
     schedule.step();

@@ -13,7 +13,7 @@ STANDS_ON: dict[str, list[str]] = {
     "nn": ["ops"],
     "optim": ["ops"],
     "data": ["ops"],
-    "dist": ["nn", "optim", "data/shard.h"],
+    "dist": ["nn", "optim", "data/shard.h", "data/default_workers.h"],
     "train": ["dist", "data"],
 }
 # These see Wick as its users do.

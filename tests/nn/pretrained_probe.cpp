@@ -13,7 +13,7 @@ int main(int argc, char** argv) try {
   auto model = nn::models::resnet50();
   if (argc < 3 || !model.load_pretrained(argv[1])) return 2;
   model.eval();
-  const data::Compose prepare({data::Resize(235, {.interpolation = data::Interpolation::bicubic}),
+  const data::Compose prepare({data::Resize(235, {.interpolation = data::InterpolationMode::bicubic}),
                                data::CenterCrop(224), data::ToTensor(),
                                data::Normalize({0.485, 0.456, 0.406}, {0.229, 0.224, 0.225})});
   const NoGrad no_grad;

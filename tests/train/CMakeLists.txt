@@ -1,7 +1,7 @@
-wick_add_tests(train checkpoint_test.cpp kill_test.cpp metrics_test.cpp program_test.cpp progress_test.cpp
-               resume_test.cpp run_test.cpp trainer_test.cpp ../recipes/process.cpp)
+wick_add_tests(train checkpoint_test.cpp events_test.cpp kill_test.cpp metrics_test.cpp population_test.cpp
+               profile_test.cpp program_test.cpp progress_test.cpp report_test.cpp resume_test.cpp run_test.cpp
+               trainer_test.cpp ../recipes/process.cpp)
 target_link_libraries(train_tests PRIVATE nlohmann_json::nlohmann_json)
-target_sources(train_tests PRIVATE events_test.cpp report_test.cpp)
 
 add_executable(summary_probe summary_probe.cpp)
 target_link_libraries(summary_probe PRIVATE wick)
@@ -16,10 +16,7 @@ foreach(program bowl toy)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_dependencies(train_tests ${program})
 endforeach()
-set_property(SOURCE kill_test.cpp PROPERTY COMPILE_DEFINITIONS TOY_PROGRAM="$<TARGET_FILE:toy>")
-target_sources(train_tests PRIVATE profile_test.cpp)
-set_property(SOURCE profile_test.cpp PROPERTY COMPILE_DEFINITIONS TOY_PROGRAM="$<TARGET_FILE:toy>")
-target_sources(train_tests PRIVATE population_test.cpp)
+set_property(SOURCE kill_test.cpp profile_test.cpp PROPERTY COMPILE_DEFINITIONS TOY_PROGRAM="$<TARGET_FILE:toy>")
 set_property(SOURCE population_test.cpp PROPERTY COMPILE_DEFINITIONS BOWL_PROGRAM="$<TARGET_FILE:bowl>")
 
 if(WICK_HAS_GLOO)

@@ -33,6 +33,32 @@ TEST_F(Checkpoint, LoadsThePartsThatAreAskedFor) {
   expect_error([&] { load_checkpoint({{"first", wider}}, path); }, "its part \"first\" does not fit");
 }
 
+TEST_F(Checkpoint, HoldsNumbersAndTensors) {
+  int64_t step = (int64_t{1} << 60) + 1;
+  int epoch = 7;
+  double best = 0.1;
+  Tensor counts = arange(3);
+  Tensor absent;
+  save_checkpoint({{"step", step}, {"epoch", epoch}, {"best", best}, {"counts", counts}, {"absent", absent}},
+                  path);
+  step = epoch = 0;
+  best = 0;
+  const Tensor same_memory = counts.zero_();
+  load_checkpoint({{"step", step}, {"epoch", epoch}, {"best", best}, {"counts", counts}, {"absent", absent}},
+                  path);
+  EXPECT_EQ(step, (int64_t{1} << 60) + 1);
+  EXPECT_EQ(epoch, 7);
+  EXPECT_EQ(best, 0.1);
+  expect_same(same_memory, arange(3));
+  EXPECT_FALSE(absent.defined());
+
+  load_checkpoint({{"counts", absent}}, path);
+  expect_same(absent, arange(3));
+  Tensor longer = arange(4);
+  expect_error([&] { load_checkpoint({{"counts", longer}}, path); }, "[3], but the tensor is int64 [4]");
+  expect_error([&] { load_checkpoint({{"step", epoch}}, path); }, "its part \"step\" does not fit");
+}
+
 TEST_F(Checkpoint, NoChangedOrMissingByteGoesUnseen) {
   const std::string whole = read_file(path);
   for (size_t i = 0; i < whole.size(); ++i) {

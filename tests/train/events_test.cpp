@@ -114,5 +114,30 @@ TEST(Events, ARunShowsEachStepOnceAndSparesOtherWriters) {
   expect_error([&] { training::prepare_out(flags); }, "already holds a run's events.out.tfevents.");
 }
 
+TEST(Events, ARunsOwnScalarsSurviveAResumeOnceAndStayText) {
+  const TempDir dir;
+  const std::string tag = "val/\"<mae>\"\n";
+  training::Flags flags = toy_flags(dir.path());
+  flags.resume = true;
+  flags.checkpoint_every = 2;
+  flags.steps = 4;
+  for (const int64_t crash_at : {3, 0}) {
+    Toy toy(flags);
+    expect_error([&] { toy.run.record_scalar("", 1); }, "tag is empty");
+    try {
+      toy.train([&] {
+        toy.run.record_scalar(tag, 0.5 * static_cast<double>(toy.run.step()));
+        if (toy.run.step() == crash_at) throw std::logic_error("crash");
+      });
+    } catch (const std::logic_error&) {
+      EXPECT_EQ(toy.run.step(), crash_at);
+    }
+  }
+  EXPECT_EQ(read_scalars(dir.path()).at(tag), Scalars::mapped_type({{1, 0.5F}, {2, 1}, {3, 1.5F}, {4, 2}}));
+  const std::string line = R"({"step": 1, "split": "scalar", "tag": "val/\"<mae>\"\n", "value": 0.5})";
+  EXPECT_EQ(lines_of(read_file(dir / "metrics.jsonl")).at(1), line);
+  EXPECT_THAT(read_file(dir / "report.html"), testing::HasSubstr("<h2>val/&quot;&lt;mae&gt;&quot;"));
+}
+
 }  // namespace
 }  // namespace wick::test

@@ -103,6 +103,25 @@ TEST_F(Program, ReadsEveryFlag) {
   EXPECT_EQ(model, "large");
 }
 
+TEST_F(Program, OwnFlagsMayBeOfAnyCommonType) {
+  int small = 1;
+  size_t count = 2;
+  float ratio = 0.1F;
+  std::filesystem::path folder = "here";
+  options.flags = {{"--small", &small}, {"--count", &count}, {"--ratio", &ratio}, {"--folder", &folder}};
+  ASSERT_EQ(run({"--help"}), 0);
+  EXPECT_THAT(out, AllOf(HasSubstr("--folder PATH"), HasSubstr("(default: 0.1)")));
+  ASSERT_EQ(run({"--small", "-3", "--count", "4", "--ratio", "0.3", "--folder", "a b"}), 0);
+  EXPECT_EQ(small, -3);
+  EXPECT_EQ(count, 4);
+  EXPECT_EQ(ratio, 0.3F);
+  EXPECT_EQ(folder, "a b");
+  expect_refused({"--small", "2147483648"}, "to 2147483647");
+  expect_refused({"--count", "-1"}, "from 0");
+  expect_refused({"--ratio", "1e39"}, "--ratio");
+  expect_refused({"--folder", ""}, "wants a path");
+}
+
 TEST_F(Program, AppliesTheGpusSettings) {
   ASSERT_EQ(run({"--precision", "fp32", "--deterministic"}), 0);
   EXPECT_TRUE(cuda::settings().deterministic);

@@ -20,6 +20,7 @@ enum class Scale : uint8_t {
 };
 
 struct Chart {
+  /// As HTML.
   std::string title;
   /// What the vertical axis and the tooltips call a value.
   std::string quantity;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "wick/tensor/io/atomic_file.h"
 #include "wick/train/out_folder.h"
@@ -61,8 +62,20 @@ std::string training_figures(const History& history) {
                 rounded(1000 * last.seconds / static_cast<double>(last.step)) + " ms a step");
 }
 
+std::string scalar_charts(const std::vector<ScalarRecord>& scalars, int64_t last_step) {
+  constexpr size_t most_charts = 24;
+  std::map<std::string, std::vector<Point>> curves;
+  for (const auto& [step, tag, value] : scalars) {
+    if (curves.size() < most_charts || curves.contains(tag)) curves[tag].push_back({step, value});
+  }
+  std::string html;
+  for (const auto& [tag, points] : curves)
+    html += draw({escaped(tag), "value", "blue", Scale::loss, points}, last_step);
+  return html;
+}
+
 std::string charts(const History& history) {
-  const auto& [steps, tests] = history;
+  const auto& [steps, tests, scalars] = history;
   const int64_t last_step =
       std::max(steps.empty() ? 0 : steps.back().step, tests.empty() ? 0 : tests.back().step);
   std::string html;
@@ -77,7 +90,7 @@ std::string charts(const History& history) {
     html += draw({"Test accuracy", "accuracy", "orange", Scale::share, curve(tests, &TestRecord::accuracy)},
                  last_step);
   }
-  return html;
+  return html + scalar_charts(scalars, last_step);
 }
 
 /// Nothing for an empty value.

@@ -13,7 +13,7 @@ Tensor with_dense_rows(const Tensor& image);
 Tensor cut(const Tensor& image, const Box& box, const PadOptions& padding);
 /// From left to right.
 Tensor mirror(const Tensor& image);
-Tensor resize(const Tensor& image, Size2d size, Interpolation interpolation);
+Tensor resize(const Tensor& image, Size2d size, InterpolationMode interpolation);
 
 // These two take 1 or 3 channels.
 Tensor to_grey(const Tensor& image, int64_t channels);

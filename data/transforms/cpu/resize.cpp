@@ -65,12 +65,12 @@ template <class T>
 struct Taps {
   using Real = typename Arithmetic<T>::Real;
 
-  Taps(int64_t in, int64_t out, Interpolation interpolation) {
+  Taps(int64_t in, int64_t out, InterpolationMode interpolation) {
     spans.reserve(out);
-    if (interpolation == Interpolation::nearest || in == out) {
+    if (interpolation == InterpolationMode::nearest || in == out) {
       add_nearest(in, out);
     } else {
-      add_filtered(Filter<Real>(in, out, interpolation == Interpolation::bicubic), out);
+      add_filtered(Filter<Real>(in, out, interpolation == InterpolationMode::bicubic), out);
     }
   }
 
@@ -172,7 +172,7 @@ void transpose(T* from, T* to, int64_t count) {
 }
 
 template <class T>
-Tensor resized(const Rows<T>& from, Size2d size, Interpolation interpolation) {
+Tensor resized(const Rows<T>& from, Size2d size, InterpolationMode interpolation) {
   const int64_t channels = from.channels;
   const int64_t length = size.width * channels;
   const int64_t stride = cpu::ceil_div(length, lanes) * lanes;
@@ -200,7 +200,7 @@ Tensor resized(const Rows<T>& from, Size2d size, Interpolation interpolation) {
 
 }  // namespace
 
-Tensor resize(const Tensor& image, Size2d size, Interpolation interpolation) {
+Tensor resize(const Tensor& image, Size2d size, InterpolationMode interpolation) {
   const Size2d from(image.size(1), image.size(2));
   if (from == size) return image;
   // Pillow shrinks a very tall image down first.

@@ -153,13 +153,6 @@ TEST_F(Folder, KeepsTheTrainingLabelsWhereAClassIsLacking) {
   expect_refused({.classes = {"a", "b", "a"}}, "has \"a\" twice");
 }
 
-TEST_F(Folder, RefusesMoreClassesThanOutputs) {
-  add({"ant/a.jpg", "bee/a.jpg", "cat/a.jpg"});
-  const ImageFolder folder(root_);
-  EXPECT_NO_THROW(folder.check_outputs(3));
-  expect_error([&] { folder.check_outputs(2); }, "3 classes (ant, bee, cat), but the model has 2 outputs");
-}
-
 TEST_F(Folder, CountsExifRotationsAndAppliesThemOnRequest) {
   const Names cases = cases_under("images/turned");
   for (const std::string& name : cases) write_file(root_ / (name + ".jpg"), recorded_file(name));

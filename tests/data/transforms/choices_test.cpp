@@ -84,11 +84,11 @@ TEST_F(Choices, AResizedCropThatCannotFitFallsBackToTheMiddle) {
 
 TEST_F(Choices, RandomResizedCropResizesItsBox) {
   const Tensor image = noise({3, 30, 70});
-  const RandomResizedCropOptions options{.interpolation = Interpolation::bicubic};
+  const RandomResizedCropOptions options{.interpolation = InterpolationMode::bicubic};
   const auto [top, left, size] = choose_box(step::RandomResizedCrop{8, options}, {30, 70});
   manual_seed(0);
   expect_same(RandomResizedCrop({8, 9}, options)(image),
-              Resize({8, 9}, {Interpolation::bicubic})(
+              Resize({8, 9}, {InterpolationMode::bicubic})(
                   image.slice(1, top, top + size.height).slice(2, left, left + size.width).contiguous()));
 }
 

@@ -91,7 +91,7 @@ TEST(Transforms, ResizeGivesPillowsBytesAndPyTorchsFloats) {
   for_each_case("transforms/resize", [](const StateDict& expected) {
     const auto settings = expected.at("settings").to_vector<int64_t>();
     const Resize resize(size_of(expected.at("bytes")),
-                        {.interpolation = static_cast<Interpolation>(settings[3])});
+                        {.interpolation = static_cast<InterpolationMode>(settings[3])});
     expect_both(resize, noise({settings[0], settings[1], settings[2]}), expected, Floats::close);
   });
 }
@@ -177,7 +177,7 @@ TEST(Transforms, PrintAsTorchvision) {
                                              CenterCrop(224),
                                              RandomHorizontalFlip(),
                                              Resize(256),
-                                             Resize({224, 224}, {.interpolation = Interpolation::bicubic}),
+                                             Resize({224, 224}, {InterpolationMode::bicubic}),
                                              RandomResizedCrop(224),
                                              ColorJitter({.brightness = 0.4, .saturation = 2, .hue = 0.1}),
                                              Grayscale(),
@@ -210,9 +210,9 @@ TEST(Transforms, PrintEverySettingExactly) {
        "padding_mode=symmetric)"},
       {CenterCrop({3, 4}), "CenterCrop(size=(3, 4))"},
       {RandomHorizontalFlip(third), "RandomHorizontalFlip(p=0.3333333333333333)"},
-      {Resize({3, 4}, {Interpolation::nearest}),
+      {Resize({3, 4}, {InterpolationMode::nearest}),
        "Resize(size=(3, 4), interpolation=nearest, max_size=None, antialias=True)"},
-      {RandomResizedCrop({3, 4}, {{1e-7, third}, {0.1 + 0.2, 2}, Interpolation::bicubic}),
+      {RandomResizedCrop({3, 4}, {{1e-7, third}, {0.1 + 0.2, 2}, InterpolationMode::bicubic}),
        "RandomResizedCrop(size=(3, 4), scale=(1e-07, 0.3333333333333333), ratio=(0.30000000000000004, 2.0), "
        "interpolation=bicubic, antialias=True)"},
       {ColorJitter({1e-20, third, 2, 0.25}),

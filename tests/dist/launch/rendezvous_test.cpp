@@ -5,9 +5,12 @@
 #include <numeric>
 
 #include "tests/dist/launch/support.h"
+#include "tests/support/variable.h"
+#include "wick/data/default_workers.h"
 #include "wick/dist/launcher/roll_call.h"
 #include "wick/dist/launcher/seating.h"
 #include "wick/dist/store/store_server.h"
+#include "wick/tensor/device.h"
 #include "wick/tensor/error.h"
 
 namespace wick::dist {
@@ -89,6 +92,18 @@ TEST(Seating, NumbersTheRanksOfEachMachine) {
   for (const Placement& placement : place({{"a", {}}, {"b", {}}, {"a", {}}}))
     places.emplace_back(placement.local_rank, placement.local_size);
   EXPECT_THAT(places, ElementsAre(std::pair(0, 2), std::pair(0, 1), std::pair(1, 2)));
+}
+
+TEST(ShareCores, LeavesTheLoaderItsWorkersUnderTorchrunsOneThread) {
+  const int threads = get_num_threads();
+  set_num_threads(1);
+  for (const auto& [setting, workers] : {std::pair{"1", 6}, {"3", 1}}) {
+    const test::Variable variable("OMP_NUM_THREADS", setting);
+    share_cores({.cores = 6});
+    EXPECT_EQ(get_num_threads(), 1);
+    EXPECT_EQ(data::default_workers(), workers);
+  }
+  set_num_threads(threads);
 }
 
 }  // namespace
