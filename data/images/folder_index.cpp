@@ -214,8 +214,7 @@ class Indexer {
     if (filled_.empty() && !top.images.empty()) {
       fail(op,
            "{}: the path is one level off: it holds images, such as {}, but no class folders of them; give "
-           "its "
-           "parent, or put the images in one folder for each class",
+           "its parent, or put the images in one folder for each class",
            root_, top.images[0]);
     }
     const bool holds_splits = !filled_.empty() && std::ranges::all_of(filled_, [](const std::string& name) {
@@ -238,8 +237,7 @@ class Indexer {
     if (!empty_.empty() && !has_given_classes_) {
       fail(op,
            "{}: some class folders have no images ({}); fill or remove them, or name the classes in the "
-           "option "
-           "classes; {}",
+           "option classes; {}",
            root_, listed(empty_), sought);
     }
     if (!unknown_.empty()) {
