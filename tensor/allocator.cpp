@@ -18,8 +18,9 @@ namespace {
 
 constexpr int64_t largest_small_block = int64_t{1} << 20;
 constexpr int64_t tolerated_surplus = int64_t{32} << 20;
-constexpr int64_t largest_shared_segment = int64_t{256} << 20;
-constexpr int64_t largest_request = int64_t{1} << 60;
+constexpr int64_t largest_request = int64_t{1} << 58;
+/// Blocks merge only within a segment, so a lazy one has room for so many more of the size that opens it.
+constexpr int64_t blocks_in_a_shared_segment = 8;
 
 int64_t round_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
 
@@ -93,7 +94,7 @@ CachingAllocator::Blocks::iterator CachingAllocator::add_segment(int64_t size, F
 
   const int64_t needed = caches_ ? round_up(size, segment_unit) : size;
   int64_t segment_size =
-      shares_segments(size) ? std::max(needed, std::min(stats_.reserved, largest_shared_segment)) : needed;
+      shares_segments(size) ? std::max(blocks_in_a_shared_segment * needed, stats_.reserved) : needed;
   std::byte* segment = source_->acquire(segment_size);
   if (segment == nullptr) {
     segment_size = needed;
@@ -173,6 +174,9 @@ void CachingAllocator::reset_peaks() {
 void CachingAllocator::empty_cache() {
   const std::lock_guard lock(mutex_);
   release_free_segments();
+  for (const auto& [data, block] : blocks_) {
+    if (block.is_free) source_->discard(data, block.size);
+  }
 }
 
 }  // namespace wick

@@ -26,6 +26,8 @@ class MemorySource {
   virtual void release(std::byte* segment) = 0;
   /// Whether the part of a segment that is never written costs nothing.
   virtual bool is_lazy() const { return false; }
+  /// Makes such a part of these bytes again, as far as it can.
+  virtual void discard(std::byte* /*data*/, int64_t /*bytes*/) {}
 };
 
 /// A freed block serves only its own pool. Work on one stream runs in order, so that needs no waiting; and a

@@ -40,6 +40,13 @@ class HostMemory final : public MemorySource {
 
   bool is_lazy() const override { return true; }
 
+  void discard(std::byte* data, int64_t bytes) override {
+    constexpr size_t unit = CachingAllocator::segment_unit;
+    void* start = data;
+    size_t room = bytes;
+    if (std::align(unit, unit, start, room) != nullptr) madvise(start, room / unit * unit, MADV_DONTNEED);
+  }
+
  private:
   struct Mapping {
     void* start;

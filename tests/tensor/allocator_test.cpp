@@ -1,6 +1,7 @@
 #include "wick/tensor/allocator.h"
 
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 #include <wick/wick.h>
 
 #include <random>
@@ -58,16 +59,27 @@ TEST(Allocator, ReusesSplitsAndMergesBlocks) {
 
 TEST(Allocator, PrefersUsedMemoryToTheUntouchedEndOfALazySegment) {
   CachingAllocator pool = with_capacity(35 * mebibyte, true);
-  std::byte* first = pool.allocate(16 * mebibyte);
-  std::byte* second = pool.allocate(12 * mebibyte);
+  std::byte* first = pool.allocate(4 * mebibyte);
+  std::byte* second = pool.allocate(25 * mebibyte);
   EXPECT_EQ(pool.stats().reserved, 32 * mebibyte);
   pool.free(first);
-  EXPECT_EQ(pool.allocate(3 * mebibyte), first);
-  pool.allocate(13 * mebibyte);
-  EXPECT_EQ(pool.allocate(4 * mebibyte), second + 12 * mebibyte);
+  EXPECT_EQ(pool.allocate(2 * mebibyte), first);
+  EXPECT_EQ(pool.allocate(3 * mebibyte), second + 25 * mebibyte);
+  pool.allocate(2 * mebibyte);
   // There is no room for another roomy segment, but there is for the block.
   pool.allocate(2 * mebibyte);
   EXPECT_EQ(pool.stats().reserved, 34 * mebibyte);
+}
+
+TEST(Allocator, MergesLargeBlocksOfALazySourceAsItDoesSmallOnes) {
+  for (const int64_t size : {4 * mebibyte, 300 * mebibyte}) {
+    CachingAllocator pool = with_capacity(8 * size, true);
+    std::byte* first = pool.allocate(size);
+    pool.free(pool.allocate(size));
+    pool.free(first);
+    EXPECT_EQ(pool.allocate(2 * size), first);
+    EXPECT_EQ(pool.stats().system_allocations, 1);
+  }
 }
 
 TEST(Allocator, EmptiesTheCacheBeforeGivingUp) {
@@ -118,6 +130,22 @@ TEST(Memory, FiguresFollowTensors) {
   EXPECT_EQ(memory_stats().reserved, before.reserved);
   EXPECT_EQ(memory_stats().peak_allocated, before.allocated + 4 * mebibyte);
   expect_error([] { empty({int64_t{1} << 55}); }, "cpu is out of memory");
+}
+
+TEST(Memory, EmptyingTheCacheReturnsThePagesBetweenTensors) {
+  const Tensor before = full({mebibyte}, 1);
+  Tensor between = full({4 * mebibyte}, 2);
+  const Tensor after = full({mebibyte}, 3);
+  const auto middle = (reinterpret_cast<uintptr_t>(between.data_ptr()) + 8 * mebibyte) / mebibyte * mebibyte;
+  const auto is_resident = [&] {
+    unsigned char state = 0;
+    return mincore(reinterpret_cast<void*>(middle), 1, &state) == 0 && (state & 1) != 0;
+  };
+  between = {};
+  EXPECT_TRUE(is_resident());
+  empty_cache();
+  EXPECT_FALSE(is_resident());
+  EXPECT_EQ((before + after).sum().item<int64_t>(), 4 * mebibyte);
 }
 
 TEST(Memory, ServesSeveralThreads) {
