@@ -33,13 +33,16 @@ Tensor run_fused(Layers layers, const Tensor& x) {
   if (exactly<ReLU>(layers, 0) != nullptr) {
     if (auto* pool = exactly<MaxPool2d>(layers, 1)) return (*pool)(x, Activation::relu);
   }
+  const bool is_capped = exactly<ReLU6>(layers, 1) != nullptr;
   // A pool that follows takes the ReLU, since it has the fewest elements to apply it to.
-  if (exactly<ReLU>(layers, 1) == nullptr || exactly<MaxPool2d>(layers, 2) != nullptr) return {};
-  if (auto* conv = exactly<Conv2d>(layers, 0)) return (*conv)(x, Activation::relu);
-  if (auto* linear = exactly<Linear>(layers, 0)) return (*linear)(x, Activation::relu);
-  if (auto* norm = exactly<BatchNorm1d>(layers, 0)) return (*norm)(x, Activation::relu);
-  if (auto* norm = exactly<BatchNorm2d>(layers, 0)) return (*norm)(x, Activation::relu);
-  if (auto* pool = exactly<MaxPool2d>(layers, 0)) return (*pool)(x, Activation::relu);
+  if (!is_capped && (exactly<ReLU>(layers, 1) == nullptr || exactly<MaxPool2d>(layers, 2) != nullptr))
+    return {};
+  const Activation activation = is_capped ? Activation::relu6 : Activation::relu;
+  if (auto* conv = exactly<Conv2d>(layers, 0)) return (*conv)(x, activation);
+  if (auto* linear = exactly<Linear>(layers, 0)) return (*linear)(x, activation);
+  if (auto* norm = exactly<BatchNorm1d>(layers, 0)) return (*norm)(x, activation);
+  if (auto* norm = exactly<BatchNorm2d>(layers, 0)) return (*norm)(x, activation);
+  if (auto* pool = exactly<MaxPool2d>(layers, 0)) return (*pool)(x, activation);
   return {};
 }
 

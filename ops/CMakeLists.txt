@@ -6,10 +6,10 @@ target_sources(wick PRIVATE
   unary.cpp views.cpp)
 
 target_sources(wick PRIVATE
-  cpu/batch_norm.cpp cpu/class_loss.cpp cpu/conv.cpp cpu/conv_direct.cpp cpu/conv_direct_weights.cpp
+  cpu/batch_norm.cpp cpu/class_loss.cpp cpu/conv.cpp cpu/conv_depthwise.cpp cpu/conv_direct.cpp cpu/conv_direct_weights.cpp
   cpu/conv_im2col.cpp cpu/conv_padded.cpp cpu/conv_winograd.cpp cpu/conv_work.cpp cpu/dropout.cpp
   cpu/panel_product.cpp cpu/panels.cpp cpu/winograd.cpp
-  cpu/eigen_gemm.cpp cpu/elementwise.cpp cpu/index.cpp cpu/matmul.cpp cpu/max_pool.cpp cpu/reduce.cpp
+  cpu/eigen_gemm.cpp cpu/elementwise.cpp cpu/index.cpp cpu/matmul.cpp cpu/max_pool.cpp cpu/pixel_groups.cpp cpu/reduce.cpp
   cpu/relu.cpp cpu/resample.cpp cpu/softmax.cpp)
 target_link_libraries(wick PRIVATE Eigen3::Eigen)
 

@@ -168,7 +168,7 @@ Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Ten
     plain.residual = {};
     const Tensor sum =
         sync_batch_norm(peers, x, running_mean, running_var, plain, Activation::none) + options.residual;
-    return activation == Activation::relu ? relu(sum) : sum;
+    return apply_activation(activation, sum);
   }
   if (x.numel() == 0 && !peers) return record_empty(x, options);
 

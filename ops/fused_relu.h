@@ -9,6 +9,9 @@
 
 namespace wick {
 
+/// As an op of its own.
+Tensor apply_activation(Activation activation, const Tensor& x);
+
 /// The ReLU for a kernel that writes `y`. It has a mask only if one of `inputs` will want a gradient.
 FusedRelu fuse(Activation activation, const Tensor& y, std::initializer_list<Tensor> inputs);
 

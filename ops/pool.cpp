@@ -1,6 +1,7 @@
 #include "wick/ops/pool.h"
 
 #include "wick/autograd/engine.h"
+#include "wick/ops/fused_relu.h"
 #include "wick/ops/image.h"
 #include "wick/ops/kernels/max_pool.h"
 #include "wick/ops/kernels/second_path.h"
@@ -60,9 +61,8 @@ Tensor max_pool2d(const Tensor& x, Size2d kernel_size, const MaxPool2dOptions& o
       "max_pool2d", x, {kernel_size, options.stride, options.padding, options.dilation, options.ceil_mode});
   return on_batch(x, [&](const Tensor& batch) {
     const auto& kernel = kernels_for<MaxPoolKernels>(batch, shape);
-    const bool with_relu = activation == Activation::relu;
-    if (with_relu && !kernel.keeps_choices()) return relu(max_pool(kernel, batch, shape, false));
-    return max_pool(kernel, batch, shape, with_relu);
+    if (activation == Activation::relu && kernel.keeps_choices()) return max_pool(kernel, batch, shape, true);
+    return apply_activation(activation, max_pool(kernel, batch, shape, false));
   });
 }
 

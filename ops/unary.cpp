@@ -67,7 +67,6 @@ Tensor sigmoid(const Tensor& x) { return apply("sigmoid", {UnaryOp::sigmoid}, x)
 
 Tensor log_sigmoid(const Tensor& x) { return activate("log_sigmoid", {UnaryOp::log_sigmoid}, x); }
 Tensor silu(const Tensor& x) { return activate("silu", {UnaryOp::silu}, x); }
-Tensor relu6(const Tensor& x) { return activate("relu6", {UnaryOp::relu6}, x); }
 Tensor hardsigmoid(const Tensor& x) { return activate("hardsigmoid", {UnaryOp::hardsigmoid}, x); }
 Tensor hardswish(const Tensor& x) { return activate("hardswish", {UnaryOp::hardswish}, x); }
 

@@ -86,7 +86,7 @@ struct Run::State {
       // Otherwise a later --resume could join the old run's state to this one's logs.
       std::filesystem::remove(checkpoint_path());
     }
-    batch = std::min(cpu::ceil_div(run.epoch_samples, global_batch_size()), loader.size());
+    batch = std::min(ceil_div(run.epoch_samples, global_batch_size()), loader.size());
     last_saved_step = run.step;
     if (is_leader()) log.emplace(options.folder, run, last_step());
     for (const std::string& line : lines) print(line);

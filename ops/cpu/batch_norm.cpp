@@ -103,11 +103,12 @@ void apply_normalization(const Tensor& input, const Channels<Compute<T>>& norm, 
       tile_channels<C>(norm.count, [&](int64_t c) { return bias == nullptr ? 0 : bias[c]; });
   const auto block = [=, x = elements<T>(input), channels = norm.count, mean = means.data(),
                       scale = scales.data(), shift = biases.data(), has_relu = relu.enabled,
+                      six_from = relu.six_from,
                       mask = elements<MaskWords>(relu.mask)](int64_t begin, int64_t count) {
     cpu::prefetch(x + begin, count * sizeof(T));
     cpu::prefetch(y + begin, count * sizeof(T));
     const auto write = [=](const auto& value) {
-      if (has_relu) return cpu::relu_block(begin, count, value, y + begin, mask);
+      if (has_relu) return cpu::relu_block(begin, count, value, six_from, y + begin, mask);
 #pragma omp simd
       for (int64_t i = 0; i < count; ++i) y[begin + i] = convert<T>(value(i));
     };

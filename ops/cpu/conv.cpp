@@ -60,6 +60,7 @@ bool direct_is_ahead(const ConvShape& shape, ConvPass pass) {
 const ConvAlgorithm& ConvAlgorithm::choose(const ConvShape& shape, ConvPass pass, DType dtype) {
   static const bool has_winograd = winograd_is_wanted();
   if (dtype == DType::float64) return im2col();
+  if (depthwise().takes(shape, pass)) return depthwise();
   if (isa() == Isa::baseline) return library();
   if (has_winograd) {
     if (const ConvAlgorithm* best = best_winograd(shape, pass, dtype)) return *best;
@@ -92,7 +93,7 @@ struct CpuConv final : ConvKernels {
           algorithm.forward(shape, as_taken(x), as_taken(weight), as_taken(bias), out.tensor);
         });
     // oneDNN's own fused ReLU leaves no mask and turns NaN into 0.
-    if (relu.enabled) ReluKernels::cpu().forward(y, y, relu.mask);
+    if (relu.enabled) ReluKernels::cpu().forward(y, relu, y);
   }
 
   void input_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& weight,

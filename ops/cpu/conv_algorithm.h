@@ -12,6 +12,7 @@ struct ConvAlgorithm : KernelFamily {
   /// oneDNN, where the build has it and it has more than its reference kernel; else im2col.
   static const ConvAlgorithm& library();
   static const ConvAlgorithm& direct();
+  static const ConvAlgorithm& depthwise();
   static const ConvAlgorithm& winograd();
   /// With larger tiles, for bfloat16 alone.
   static const ConvAlgorithm& large_winograd();

@@ -11,7 +11,7 @@ namespace wick::cpu {
 
 int64_t workers_for(const ConvShape& shape) {
   const int64_t products = shape.batch * shape.rows.out * shape.columns.out * shape.out_channels *
-                           shape.rows.kernel * shape.columns.kernel * shape.in_channels;
+                           shape.rows.kernel * shape.columns.kernel * (shape.in_channels / shape.groups);
   return std::clamp<int64_t>(products / (8 * parallel_threshold), 1, get_num_threads());
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 
 #include "wick/ops/kernels/relu.h"
 #include "wick/tensor/cpu/parallel.h"
@@ -42,13 +43,18 @@ void for_each_mask_bit(int64_t count, const Body& body) {
 
 /// y[i] = relu(value(i)) for one block. `mask` is the whole mask, or null, and the block starts at `begin`.
 template <class T, class Value>
-void relu_block(int64_t begin, int64_t count, const Value& value, T* y, MaskWords* mask) {
+void relu_block(int64_t begin, int64_t count, const Value& value, float six_from, T* y, MaskWords* mask) {
   WideWords words{};
-  for_each_mask_bit(count, [&](int64_t i, int64_t lane, uint32_t bit) {
-    const Compute<T> v = value(i);
-    words[lane] |= v <= 0 ? 0 : bit;
-    y[i] = convert<T>(v <= 0 ? 0 : v);
-  });
+  const auto apply = [&](auto is_capped) {
+    for_each_mask_bit(count, [&](int64_t i, int64_t lane, uint32_t bit) {
+      const Compute<T> v = value(i);
+      const bool is_six = is_capped && v >= six_from;
+      words[lane] |= v <= 0 || is_six ? 0 : bit;
+      y[i] = convert<T>(v <= 0 ? 0 : is_six ? 6 : v);
+    });
+  };
+  // A plain ReLU has a loop of its own, without the second comparison.
+  std::isnan(six_from) ? apply(std::false_type()) : apply(std::true_type());
   if (mask == nullptr) return;
   for (int64_t lane = 0; lane < mask_lanes; ++lane)
     mask[begin / mask_block][lane] = words[lane] | words[mask_lanes + lane];

@@ -56,7 +56,7 @@ struct CpuMatmul final : MatmulKernels {
         multiply_each<T>(wide_matrices(a), wide_matrices(b),
                          {wide.tensor, wide.accumulate || bias.defined()});
     });
-    if (relu.enabled) ReluKernels::cpu().forward(out.tensor, out.tensor, relu.mask);
+    if (relu.enabled) ReluKernels::cpu().forward(out.tensor, relu, out.tensor);
   }
 };
 

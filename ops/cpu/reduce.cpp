@@ -57,7 +57,7 @@ struct Sum {
   }
 
   void of_columns() const {
-    const int64_t strips = cpu::ceil_div(shape.inner, columns_at_once);
+    const int64_t strips = ceil_div(shape.inner, columns_at_once);
     const int64_t cost = shape.n * std::min(shape.inner, columns_at_once);
     cpu::parallel_vectorized(shape.outer * strips, cost, [*this, strips](int64_t first, int64_t last) {
       for (int64_t task = first; task < last; ++task) {

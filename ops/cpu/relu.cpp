@@ -5,13 +5,14 @@ namespace wick {
 namespace {
 
 struct CpuRelu final : ReluKernels {
-  void forward(const Tensor& x, const Tensor& y, const Tensor& mask) const override {
+  void forward(const Tensor& x, const FusedRelu& relu, const Tensor& y) const override {
     visit_floating(x.dtype(), [&]<class T>() {
       const T* in = elements<T>(x);
       T* out = elements<T>(y);
-      auto* bits = elements<cpu::MaskWords>(mask);
+      auto* bits = elements<cpu::MaskWords>(relu.mask);
+      const float six_from = relu.six_from;
       cpu::for_each_mask_block(x.numel(), [=](int64_t begin, int64_t count) {
-        cpu::relu_block(begin, count, [=](int64_t i) { return in[begin + i]; }, out + begin, bits);
+        cpu::relu_block(begin, count, [=](int64_t i) { return in[begin + i]; }, six_from, out + begin, bits);
       });
     });
   }

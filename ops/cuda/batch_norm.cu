@@ -99,7 +99,7 @@ __global__ void join_kernel(JoinedStatistics<float> statistics) {
 
 template <class T>
 __global__ void normalize_kernel(Columns columns, const T* x, Channels norm, const float* bias,
-                                 const T* residual, bool relu, T* y, uint8_t* mask) {
+                                 const T* residual, bool relu, float six_from, T* y, uint8_t* mask) {
   float means[octet];
   float scales[octet];
   float shifts[octet];
@@ -116,7 +116,7 @@ __global__ void normalize_kernel(Columns columns, const T* x, Channels norm, con
 #pragma unroll
     for (int lane = 0; lane < octet; ++lane)
       values[lane] = (values[lane] - means[lane]) * scales[lane] + shifts[lane] + added[lane];
-    if (relu) relu_octet(values, mask, first);
+    if (relu) relu_octet(values, six_from, mask, first);
     store(y, first, columns.total, values);
   });
 }
@@ -241,7 +241,7 @@ struct CudaBatchNorm final : BatchNormKernels {
     visit_real(x.dtype(), [&]<class T>() {
       launch_grid("batch_norm", x.device(), columns.grid(x.device()), normalize_kernel<T>, columns,
                   elements<T>(x), Channels(norm), elements<float>(bias), elements<T>(residual), relu.enabled,
-                  elements<T>(y), elements<uint8_t>(relu.mask));
+                  relu.six_from, elements<T>(y), elements<uint8_t>(relu.mask));
     });
   }
 

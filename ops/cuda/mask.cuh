@@ -6,12 +6,15 @@
 namespace wick::cuda {
 
 /// Applies the ReLU to the octet that starts at `first`. `mask` may be null.
-__device__ __forceinline__ void relu_octet(float (&values)[octet], uint8_t* mask, int64_t first) {
+__device__ __forceinline__ void relu_octet(float (&values)[octet], float six_from, uint8_t* mask,
+                                           int64_t first) {
   unsigned bits = 0;
 #pragma unroll
   for (int lane = 0; lane < octet; ++lane) {
     if (values[lane] <= 0) {
       values[lane] = 0;
+    } else if (values[lane] >= six_from) {
+      values[lane] = 6;
     } else {
       bits |= 1U << lane;
     }

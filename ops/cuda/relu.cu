@@ -7,7 +7,8 @@ namespace cuda {
 namespace {
 
 template <class T>
-__global__ void bias_relu_kernel(Columns columns, const T* x, const T* bias, bool relu, T* y, uint8_t* mask) {
+__global__ void bias_relu_kernel(Columns columns, const T* x, const T* bias, bool relu, float six_from, T* y,
+                                 uint8_t* mask) {
   float offsets[octet];
   columns.for_each_channel(
       [&](int lane, int64_t c) { offsets[lane] = bias == nullptr ? 0.0F : convert<float>(bias[c]); });
@@ -16,7 +17,7 @@ __global__ void bias_relu_kernel(Columns columns, const T* x, const T* bias, boo
     if (x != nullptr) load(x, first, columns.total, values);
 #pragma unroll
     for (int lane = 0; lane < octet; ++lane) values[lane] += offsets[lane];
-    if (relu) relu_octet(values, mask, first);
+    if (relu) relu_octet(values, six_from, mask, first);
     store(y, first, columns.total, values);
   });
 }
@@ -35,14 +36,14 @@ void bias_relu(const Tensor& x, const Tensor& bias, const FusedRelu& relu, const
   const Columns columns(y.numel(), bias.defined() ? bias.numel() : 1);
   visit_real(y.dtype(), [&]<class T>() {
     launch_grid("bias_relu", y.device(), columns.grid(y.device()), bias_relu_kernel<T>, columns,
-                elements<T>(x), elements<T>(bias), relu.enabled, elements<T>(y),
+                elements<T>(x), elements<T>(bias), relu.enabled, relu.six_from, elements<T>(y),
                 elements<uint8_t>(relu.mask));
   });
 }
 
 struct CudaRelu final : ReluKernels {
-  void forward(const Tensor& x, const Tensor& y, const Tensor& mask) const override {
-    bias_relu(x, {}, {true, mask}, y);
+  void forward(const Tensor& x, const FusedRelu& relu, const Tensor& y) const override {
+    bias_relu(x, {}, relu, y);
   }
 
   void backward(const Tensor& grad, const Tensor& mask, const Tensor& out) const override {

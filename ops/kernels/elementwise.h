@@ -25,7 +25,6 @@ enum class UnaryOp : uint8_t {
   sigmoid,
   log_sigmoid,
   silu,
-  relu6,
   hardsigmoid,
   hardswish,
   leaky_relu,
@@ -65,7 +64,7 @@ struct ElementwiseKernels : KernelFamily {
 
 constexpr bool gradient_uses_result(UnaryOp op) {
   return op == UnaryOp::exp || op == UnaryOp::sqrt || op == UnaryOp::rsqrt || op == UnaryOp::tanh ||
-         op == UnaryOp::sigmoid || op == UnaryOp::relu6;
+         op == UnaryOp::sigmoid;
 }
 
 namespace math {
@@ -121,7 +120,6 @@ WICK_HOST_DEVICE T unary(UnaryOp op, T x, T first, T second) {
     case UnaryOp::sigmoid: return sigmoid(x);
     case UnaryOp::log_sigmoid: return (x > 0 ? 0 : x) - std::log1p(std::exp(-std::abs(x)));
     case UnaryOp::silu: return x * sigmoid(x);
-    case UnaryOp::relu6: return math::clamp(x, T(0), T(6));
     case UnaryOp::hardsigmoid: return math::clamp(x + 3, T(0), T(6)) / 6;
     case UnaryOp::hardswish: return x * math::clamp(x + 3, T(0), T(6)) / 6;
     case UnaryOp::leaky_relu: return x > 0 ? x : x * first;
@@ -152,7 +150,6 @@ WICK_HOST_DEVICE T unary_gradient(UnaryOp op, T grad, T saved, T first, T second
       const T gate = sigmoid(x);
       return grad * gate * (1 + x * (1 - gate));
     }
-    case UnaryOp::relu6: return y <= 0 || y >= 6 ? 0 : grad;
     case UnaryOp::hardsigmoid: return x > -3 && x < 3 ? grad / 6 : 0;
     case UnaryOp::hardswish: return x <= -3 ? 0 : x < 3 ? grad * (x / 3 + T(0.5)) : grad;
     case UnaryOp::leaky_relu: return x > 0 ? grad : grad * first;

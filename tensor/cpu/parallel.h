@@ -5,12 +5,12 @@
 #include <cstdint>
 #include <string_view>
 
+#include "wick/tensor/backend.h"
+
 namespace wick::cpu {
 
 /// About as many simple element operations as it costs to wake a thread.
 inline constexpr int64_t parallel_threshold = 32768;
-
-constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 void parallel_for_erased(int64_t count, int64_t cost, void (*call)(const void*, int64_t, int64_t),
                          const void* body);

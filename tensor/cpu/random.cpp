@@ -17,7 +17,7 @@ struct CpuRandom final : RandomKernels {
     const int64_t count = out.numel();
     visit_dtype(out.dtype(), [&]<class T>() {
       T* values = elements<T>(out);
-      cpu::parallel_for(cpu::ceil_div(count, 2), 40, [&](int64_t begin, int64_t end) {
+      cpu::parallel_for(ceil_div(count, 2), 40, [&](int64_t begin, int64_t end) {
         T unused{};
         for (int64_t pair = begin; pair < end; ++pair) {
           distribution.sample_pair(draw, pair, values[2 * pair],

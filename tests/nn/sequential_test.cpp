@@ -43,6 +43,30 @@ Tensor layer_by_layer(Sequential& model, Tensor x) {
   return x;
 }
 
+// ReLU6 alone is held to PyTorch. In bfloat16, some of these values round up to 6 and so lose their gradient.
+TEST_P(Fusion, Relu6IsThatOfTheLayersInTurn) {
+  const auto expect_as_in_turn = [](auto first) {
+    for (const Tensor& parameter : first.parameters()) nn::init::constant_(parameter, 4);
+    Sequential model(std::move(first), nn::ReLU6());
+    model.to(target().device);
+    const bool is_mixed = target().dtype == DType::bfloat16;
+    if (!is_mixed) model.to(target().dtype);
+    const Autocast precision(is_mixed);
+    const Tensor x = (pattern({4, 1, 600, 1}, 0) * 7).to(target().dtype).to(target().device).requires_grad_();
+    const Tensor fused = model(x);
+    const Tensor plain = layer_by_layer(model, x);
+    EXPECT_EQ(plain.min().item(), 0);
+    EXPECT_EQ(plain.max().item(), 6);
+    expect_same(fused, plain);
+    const autograd::GradOptions upstream{.grad_output = ones_like(plain)};
+    expect_close(autograd::grad(fused, {x}, upstream)[0], autograd::grad(plain, {x}, upstream)[0]);
+  };
+  expect_as_in_turn(Conv2d(1, 2, 1));
+  expect_as_in_turn(Linear(1, 3));
+  expect_as_in_turn(BatchNorm2d(1));
+  expect_as_in_turn(MaxPool2d(1));
+}
+
 TEST(SequentialFusion, NoOrderOfLayersChangesAResult) {
   constexpr int kinds = 4;
   constexpr int length = 4;
@@ -81,6 +105,7 @@ TEST(SequentialFusion, SavesTheTensorInBetween) {
   expect_fused(Sequential(Linear(2, 64), ReLU()), {4096, 2});
   expect_fused(Sequential(BatchNorm1d(16), ReLU()), {4096, 16});
   expect_fused(Sequential(BatchNorm2d(16), ReLU()), {8, 16, 32, 32});
+  expect_fused(Sequential(BatchNorm2d(16), nn::ReLU6()), {8, 16, 32, 32});
   expect_fused(Sequential(ReLU(), MaxPool2d(2)), {8, 16, 32, 32});
   expect_fused(Sequential(MaxPool2d(2), ReLU()), {8, 16, 32, 32});
 }

@@ -26,7 +26,7 @@ ConvShape shape_of(const Problem& problem) {
   const auto [rows, columns] =
       slide("conv2d", empty(problem.x),
             {{problem.weight[2], problem.weight[3]}, problem.stride, problem.padding, problem.dilation});
-  return {problem.x[0], problem.x[1], problem.weight[0], 1, rows, columns};
+  return {problem.x[0], problem.x[1], problem.weight[0], problem.x[1] / problem.weight[1], rows, columns};
 }
 
 /// Checks each pass that `algorithm` takes, and returns how many those were. `trial` varies the type, the
@@ -106,6 +106,23 @@ TEST_F(OwnConvolution, DirectStepsOverThePaddingOfSmallMaps) {
   }
 }
 
+TEST_F(OwnConvolution, DepthwiseAgreesWithThePatchMatrix) {
+  for (int trial = 0; trial < 80; ++trial) {
+    const int64_t channels = 1 + up_to(40);
+    const Problem problem{{up_to(5), channels, 8 + up_to(8), 8 + up_to(8)},
+                          {channels, 1, up_to(5), up_to(5)},
+                          {up_to(2), up_to(3)},
+                          {up_to(3) - 1, up_to(4) - 1},
+                          {up_to(2), up_to(2)}};
+    EXPECT_EQ(check(ConvAlgorithm::depthwise(), problem, trial), 3);
+  }
+  // Work for several threads; and a map that most taps miss.
+  for (const int trial : {1, 2, 4, 8}) {
+    EXPECT_EQ(check(ConvAlgorithm::depthwise(), {{3, 32, 38, 34}, {32, 1, 3, 3}}, trial), 3);
+    EXPECT_EQ(check(ConvAlgorithm::depthwise(), {{7, 48, 1, 2}, {48, 1, 3, 3}}, trial), 3);
+  }
+}
+
 TEST_F(OwnConvolution, WinogradAgreesWithThePatchMatrix) {
   for (int trial = 0; trial < 60; ++trial) {
     const int64_t channels = whole_panels();
@@ -165,6 +182,8 @@ TEST_F(OwnConvolution, IsChosenByShape) {
   EXPECT_EQ(chosen(wide, DType::float64), &ConvAlgorithm::im2col());
   EXPECT_EQ(chosen({wide.x, wide.weight, 2}), &ConvAlgorithm::direct());
   EXPECT_EQ(chosen({{512, 64, 2, 2}, wide.weight}), &ConvAlgorithm::direct());
+  EXPECT_EQ(chosen({wide.x, {64, 1, 3, 3}}), &ConvAlgorithm::depthwise());
+  EXPECT_EQ(chosen({wide.x, {128, 1, 3, 3}}), &ConvAlgorithm::library());
   EXPECT_EQ(chosen({wide.x, {10, 64, 3, 3}}), &ConvAlgorithm::library());
 }
 

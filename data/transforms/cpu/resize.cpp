@@ -125,7 +125,7 @@ void sum_runs(const typename Arithmetic<T>::Sum* weights, int64_t count, const T
 /// Makes each line of `to` a weighted sum of lines of `from`, whose lines are `length` rounded up to `lanes`.
 template <class T>
 void sum_lines(const Taps<T>& taps, const T* from, T* to, int64_t length) {
-  const int64_t stride = cpu::ceil_div(length, lanes) * lanes;
+  const int64_t stride = ceil_div(length, lanes) * lanes;
   cpu::vectorized([=, spans = std::span(taps.spans), all_weights = taps.weights.data()] {
     const auto* weights = all_weights;
     T* line = to;
@@ -175,9 +175,9 @@ template <class T>
 Tensor resized(const Rows<T>& from, Size2d size, InterpolationMode interpolation) {
   const int64_t channels = from.channels;
   const int64_t length = size.width * channels;
-  const int64_t stride = cpu::ceil_div(length, lanes) * lanes;
+  const int64_t stride = ceil_div(length, lanes) * lanes;
   const int64_t strip_size = lanes * std::max(from.length(), stride);
-  const int64_t height = cpu::ceil_div(from.height, lanes) * lanes;
+  const int64_t height = ceil_div(from.height, lanes) * lanes;
   const Tensor scratch = allocate({2 * strip_size + height * stride}, dtype_of<T>, {});
   T* const strip = scratch.data<T>();
   T* const turned = strip + strip_size;
