@@ -51,7 +51,7 @@ Hyperparameters read(const Tensor& settings) {
 
 int64_t& steps(const Slot& slot) { return *elements<int64_t>(slot.state.step); }
 
-struct CpuKernels : OptimKernels {
+struct CpuKernels final : OptimKernels {
   void sgd(std::span<const Slot> slots, const Tensor& settings) const override {
     const Hyperparameters values = read(settings);
     const auto has_momentum = [&](const Slot& slot) {
@@ -84,9 +84,6 @@ struct CpuKernels : OptimKernels {
 
 }  // namespace
 
-const OptimKernels& OptimKernels::cpu() {
-  static const CpuKernels kernels;
-  return kernels;
-}
+const OptimKernels& OptimKernels::cpu() { return instance<CpuKernels>; }
 
 }  // namespace wick::optim::detail

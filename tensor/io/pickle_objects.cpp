@@ -22,6 +22,7 @@ constexpr auto known_globals = std::to_array<std::string_view>({
     "builtins.set",
     "collections.Counter",
     "collections.OrderedDict",
+    "collections.defaultdict",
     "numpy._core.multiarray._reconstruct",
     "numpy._core.multiarray.scalar",
     "numpy._core.numeric._frombuffer",
@@ -40,6 +41,13 @@ constexpr auto known_globals = std::to_array<std::string_view>({
     "torch.nn.parameter.Parameter",
     "torch.storage.UntypedStorage",
 });
+
+/// What a defaultdict makes its values with. They are known as names alone, and a call of one is refused.
+constexpr auto factories = std::to_array<std::string_view>(
+    {"builtins.bool", "builtins.dict", "builtins.float", "builtins.int", "builtins.list", "builtins.long",
+     "builtins.str", "builtins.tuple", "builtins.unicode"});
+
+bool is_factory(std::string_view name) { return std::ranges::find(factories, name) != factories.end(); }
 
 std::string current_name(const std::string& module) {
   if (module == "__builtin__") return "builtins";
@@ -83,7 +91,7 @@ Object& ObjectMaker::make(Object object) { return objects_.emplace_back(std::mov
 
 Object& ObjectMaker::global(const std::string& module, const std::string& name) {
   const std::string full = current_name(module) + '.' + name;
-  if (std::ranges::find(known_globals, full) == known_globals.end() &&
+  if (std::ranges::find(known_globals, full) == known_globals.end() && !is_factory(full) &&
       !(current_name(module) == "torch" && is_torch_type(name))) {
     source_.refuse(
         "its pickle names {}, but Wick runs no Python code, and reads only tensors, arrays and plain "
@@ -113,6 +121,8 @@ Object& ObjectMaker::call_python(std::string_view name, const Object& arguments)
       dict.items.insert(dict.items.end(), {&item(*pair, 0), &item(*pair, 1)});
     return dict;
   }
+  if (name == "collections.defaultdict") return make({.kind = Kind::dict});
+  if (is_factory(name)) source_.refuse("its pickle calls {}, which is only a type here", name);
   if (name == "collections.Counter") return item(arguments, 0, Kind::dict);
   if (name != "_codecs.encode" && !name.starts_with("builtins.byte")) return make({.kind = Kind::other});
 

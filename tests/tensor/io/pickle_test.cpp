@@ -97,6 +97,7 @@ TEST_F(Pickle, RefusesMalformedPrograms) {
   expect_refused("NNa", "not a container");
   expect_refused("}(Nu", "a key has no value");
   expect_refused("N)R", "not a function");
+  expect_refused("cbuiltins\ndict\n)R", "calls builtins.dict, which is only a type here");
   expect_refused("NNb", "sets the state");
   expect_refused("I1x\n", "is not a number");
   expect_refused("\x80\x06", "the protocol 6");
