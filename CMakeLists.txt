@@ -36,6 +36,7 @@ if(WICK_HAS_CUDA)
   wick_loads_later(${CUDA_cublasLt_LIBRARY} ${WICK_CUDNN_LIBRARY})
 endif()
 
+wick_add_folder(args)
 wick_add_folder(tensor)
 wick_add_folder(autograd)
 wick_add_folder(ops)

@@ -1,6 +1,12 @@
-# Like a recipe, the tool sees the public headers alone. The library has already taken the target name `wick`.
-add_executable(wick-cli launch.cpp main.cpp)
+# Like a recipe, the tool sees the public headers alone. It also shares the recipes' parser, in args/.
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/include/wick)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/args ${CMAKE_CURRENT_BINARY_DIR}/include/wick/args SYMBOLIC)
+
+# The library has already taken the target name `wick`.
+add_executable(wick-cli check.cpp check_photos.cpp convert.cpp findings.cpp info.cpp inspect.cpp launch.cpp main.cpp
+                        predict.cpp text.cpp weight_file.cpp)
 set_target_properties(wick-cli PROPERTIES OUTPUT_NAME wick)
-target_link_libraries(wick-cli PRIVATE wick::wick CLI11::CLI11)
-# CLI11 is slow to optimise, and no time is spent in it.
+target_include_directories(wick-cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/include)
+target_link_libraries(wick-cli PRIVATE wick::wick fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
+# The time goes into the library, so optimising the tool would only slow its build.
 target_compile_options(wick-cli PRIVATE -O0)

@@ -1,59 +1,113 @@
 // The `wick` tool. It exits with 2 for a bad command line, and with 1 for any other error of its own.
-#include <iomanip>
+#include <fmt/core.h>
+#include <wick/args/suggest.h>
+#include <wick/ops/version.h>
+
 #include <iostream>
-#include <string_view>
 
 #include "subcommands.h"
+#include "text.h"
 
+namespace wick::cli {
 namespace {
 
 struct Subcommand {
-  const char* name;
-  const char* about;
-  void (*declare)(CLI::App&, int&);
+  int (*run)(args::Parser&);
+  args::Syntax syntax;
 };
 
-constexpr Subcommand subcommands[] = {
-    {"launch", "Runs a program once for each rank of a job", wick::cli::declare_launch},
-};
-
-void print_help(std::ostream& out) {
-  out << "Usage: wick SUBCOMMAND [--help] ...\n\n";
-  for (const Subcommand& subcommand : subcommands)
-    out << "  " << std::left << std::setw(10) << subcommand.name << subcommand.about << '\n';
+std::vector<Subcommand> subcommands() {
+  using args::Rest;
+  return {
+      {info,
+       {"info",
+        "Shows the devices and the libraries, and why no GPU was found",
+        {},
+        Rest::nothing,
+        "wick info"}},
+      {check,
+       {"check",
+        "Describes a data set, and finds its bad files",
+        {"DIR"},
+        Rest::nothing,
+        "wick check photos"}},
+      {inspect,
+       {"inspect",
+        "Shows what a weight file or a checkpoint holds",
+        {"FILE"},
+        Rest::nothing,
+        "wick inspect runs/photos/checkpoint.safetensors"}},
+      {convert,
+       {"convert",
+        "Writes a file's weights in the format that OUT's extension names",
+        {"IN", "OUT"},
+        Rest::nothing,
+        "wick convert runs/photos/checkpoint.safetensors photos.pt"}},
+      {predict,
+       {"predict",
+        "Tells the classes of images, with the model of a run's folder or checkpoint",
+        {"RUN", "IMAGE"},
+        Rest::more_of_the_last,
+        "wick predict runs/photos new/*.jpg --top 1"}},
+      {launch,
+       {"launch",
+        "Runs a program once for each rank of a job",
+        {"PROGRAM"},
+        Rest::arguments,
+        "wick launch --nproc 2 wick-mnist --data data"}},
+  };
 }
 
-/// Each is parsed as a program of its own, since CLI11 hands the words after a subcommand's `--` to its
-/// parent.
-int run(const Subcommand& subcommand, int argc, char** argv) {
-  CLI::App app(subcommand.about, std::string("wick ") + subcommand.name);
-  int status = 0;
-  subcommand.declare(app, status);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& help) {
-    return app.exit(help);
-  } catch (const CLI::ParseError& error) {
-    std::cerr << app.get_name() << ": " << error.what() << "; see --help\n";
+std::string help() {
+  std::string text = "Usage: wick SUBCOMMAND [--help] ...\n       wick --version\n\n";
+  for (const auto& [run, syntax] : subcommands())
+    text += fmt::format("  {:<10}{}\n", syntax.name, syntax.about);
+  return text + "\nThe exit status is 0, 1 for a failure or for bad files, and 2 for a bad command line.\n";
+}
+
+/// `words` follow the tool's name.
+int run(std::span<const char* const> words) {
+  if (words.empty()) {
+    std::cerr << help();
     return 2;
   }
-  return status;
+  const std::string name = words[0];
+  if (name == "--help" || name == "-h") throw args::HelpWanted(help());
+  if (name == "--version") {
+    print("wick " + version());
+    return 0;
+  }
+  std::vector<std::string> known;
+  for (Subcommand& subcommand : subcommands()) {
+    known.push_back(subcommand.syntax.name);
+    if (name != subcommand.syntax.name) continue;
+    subcommand.syntax.name = "wick " + name;
+    args::Parser parser(subcommand.syntax, words);
+    return subcommand.run(parser);
+  }
+  known.insert(known.end(), {"--help", "--version"});
+  throw args::BadCommandLine(
+      fmt::format("there is no subcommand \"{}\"; {}", name, args::suggest(name, known)));
 }
 
 }  // namespace
+}  // namespace wick::cli
 
 int main(int argc, char** argv) {
-  const std::string_view name = argc > 1 ? argv[1] : "";
+  using namespace wick;
+  int status = 0;
   try {
-    for (const Subcommand& subcommand : subcommands) {
-      if (name == subcommand.name) return run(subcommand, argc - 1, argv + 1);
-    }
+    status = cli::run({argv + 1, argv + argc});
+  } catch (const args::HelpWanted& help) {
+    std::cout << help.what();
+  } catch (const args::BadCommandLine& error) {
+    cli::print_error(error.what());
+    return 2;
   } catch (const std::exception& error) {
-    std::cerr << "wick: " << error.what() << '\n';
+    cli::print_error(error.what());
     return 1;
   }
-  const bool wants_help = name == "--help" || name == "-h";
-  if (!wants_help && !name.empty()) std::cerr << "wick: there is no subcommand \"" << name << "\"\n";
-  print_help(wants_help ? std::cout : std::cerr);
-  return wants_help ? 0 : 2;
+  if (std::cout.flush()) return status;
+  cli::print_error("the output could not be written");
+  return 1;
 }

@@ -1,11 +1,16 @@
 // The subcommands of `wick`, each in its own file.
 #pragma once
 
-#include <CLI/CLI.hpp>
+#include <wick/args/parser.h>
 
 namespace wick::cli {
 
-/// Each gives `app` its flags, and a callback that does its work and sets the exit status.
-void declare_launch(CLI::App& app, int& status);
+// Each gives `parser` its flags, does its work, and returns the exit status.
+int check(args::Parser& parser);
+int convert(args::Parser& parser);
+int info(args::Parser& parser);
+int inspect(args::Parser& parser);
+int launch(args::Parser& parser);
+int predict(args::Parser& parser);
 
 }  // namespace wick::cli

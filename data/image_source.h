@@ -32,6 +32,8 @@ class ImageSource {
   virtual std::string name(int64_t index) const = 0;
   /// Every image, as channels-last uint8 [N, C, H, W], if they lie in memory so; otherwise undefined.
   virtual Tensor all_images() const { return {}; }
+  /// Whether image() turns a photo as its EXIF tag says.
+  virtual bool applies_exif() const { return false; }
   virtual std::string describe() const = 0;
 
  private:

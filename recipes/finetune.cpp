@@ -1,7 +1,9 @@
-// Fine-tunes a pretrained ResNet-50 on CIFAR-10 or on photos of your own, in the manner of Horovod.
+// Fine-tunes a pretrained ResNet on CIFAR-10 or on photos of your own, in the manner of Horovod.
+#include <unistd.h>
 #include <wick/wick.h>
 
 #include <algorithm>
+#include <cmath>
 #include <iostream>
 
 using namespace wick;
@@ -10,15 +12,19 @@ namespace fs = std::filesystem;
 namespace {
 
 struct Options {
-  std::string pretrained = "hf:timm/resnet50.tv_in1k";
+  std::string model = "resnet50";
+  std::string pretrained;
   int64_t accumulate = 1;
   int64_t image_size = 224;
+  double val_fraction = 0;
   bool skip_bad_images = false;
+  bool apply_exif = false;
 };
 
 struct Sets {
-  data::ImageDataset train;
-  std::optional<data::ImageDataset> test;
+  std::shared_ptr<const data::Dataset> train;
+  std::shared_ptr<const data::Dataset> test;
+  int64_t classes;
   /// Without the random changes of training.
   data::Transform preprocessing;
 };
@@ -46,14 +52,26 @@ bool holds_folders(const fs::path& path) {
 Sets load_cifar(const Options& own, const training::Flags& flags) {
   const data::Resize enlarge({own.image_size, own.image_size});
   const data::Transform plain = normalised(data::Compose({data::ToTensor(), enlarge}), flags);
-  Sets sets{data::Cifar10(flags.data, data::Split::train, {plain, flags.download}), std::nullopt, plain};
-  if (flags.eval) sets.test = data::Cifar10(flags.data, data::Split::test, {plain, flags.download});
-  return sets;
+  const auto open = [&](data::Split split) {
+    return std::make_shared<data::Cifar10>(flags.data, split,
+                                           data::StandardSetOptions{plain, flags.download});
+  };
+  if (own.val_fraction > 0) throw Error("--val-fraction: it is for photos; CIFAR-10 has a test set");
+  return {open(data::Split::train), flags.eval ? open(data::Split::test) : nullptr, 10, plain};
+}
+
+/// Scores on a random part of `photos`, and trains on the rest.
+void hold_out(const data::ImageFolder& photos, double fraction, uint64_t seed, Sets& sets) {
+  const int64_t held =
+      std::clamp<int64_t>(std::llround(fraction * static_cast<double>(photos.size())), 1, photos.size() - 1);
+  const auto [rest, part] = data::random_split(photos, {photos.size() - held, held}, seed);
+  sets.train = std::make_shared<data::Subset>(rest);
+  sets.test = std::make_shared<data::Subset>(photos.with_transform(sets.preprocessing), part.indices());
 }
 
 Sets load_photos(const Options& own, const training::Flags& flags) {
   const auto open = [&](const fs::path& root, const data::Transform& transform, const auto& classes) {
-    data::ImageFolder photos(root, {transform, classes, own.skip_bad_images});
+    data::ImageFolder photos(root, {transform, classes, own.skip_bad_images, own.apply_exif});
     for (const auto& [path, reason] : photos.skipped()) {
       if (flags.world.rank() == 0) std::cerr << "skipped " << path.string() << ": " << reason << '\n';
     }
@@ -64,16 +82,38 @@ Sets load_photos(const Options& own, const training::Flags& flags) {
   const data::Compose random(
       {data::RandomResizedCrop(side, {.scale = {0.35, 1}}), data::RandomHorizontalFlip(), data::ToTensor()});
   const bool is_split = holds_folders(flags.data / "train");  // Or else trains are one of the classes.
-  Sets sets{open(is_split ? flags.data / "train" : flags.data,
-                 normalised(flags.augment ? random : centre, flags), std::vector<std::string>()),
-            std::nullopt, normalised(centre, flags)};
-  if (sets.train.classes().size() < 2)
-    throw Error("--data: it needs 2 classes, but has " + sets.train.describe());
+  const data::ImageFolder photos =
+      open(is_split ? flags.data / "train" : flags.data, normalised(flags.augment ? random : centre, flags),
+           std::vector<std::string>());
+  Sets sets{std::make_shared<data::ImageFolder>(photos), nullptr, std::ssize(photos.classes()),
+            normalised(centre, flags)};
+  if (sets.classes < 2) throw Error("--data: it needs 2 classes, but has " + photos.describe());
+  if (own.val_fraction > 0) hold_out(photos, own.val_fraction, flags.seed, sets);
   for (const char* name : {"val", "valid", "validation", "test"}) {
-    if (flags.eval && is_split && !sets.test && fs::is_directory(flags.data / name))
-      sets.test = open(flags.data / name, sets.preprocessing, sets.train.classes());
+    if (flags.eval && is_split && !sets.test && holds_folders(flags.data / name))
+      sets.test =
+          std::make_shared<data::ImageFolder>(open(flags.data / name, sets.preprocessing, photos.classes()));
   }
   return sets;
+}
+
+/// A process that outgrows the machine is killed without a word, so weigh what a small image leaves for the
+/// backward pass. A GPU reports its own lack of memory.
+void check_memory(nn::Layer& net, int64_t images, int64_t side, const training::Flags& flags) {
+  if (flags.device().is_cuda() || flags.steps == 0) return;
+  constexpr int64_t small_side = 64;
+  const auto bytes_for = [&](int64_t count) {
+    const Tensor scores = net(zeros({count, 3, small_side, small_side}, {flags.dtype()}));
+    return memory_stats().allocated;
+  };
+  net.eval();
+  const int64_t each = (bytes_for(2) - bytes_for(1)) * side * side / (small_side * small_side);
+  net.train();
+  const int64_t room = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / flags.world.local_size();
+  if (images * each <= room) return;
+  throw Error("--batch-size: " + std::to_string(images) + " images at once need over " +
+              std::to_string(images * each >> 30) + " GiB, but there are " + std::to_string(room >> 30) +
+              "; lower it or --image-size, or take it in parts with --accumulate");
 }
 
 void train(const Options& own, const training::Flags& flags) {
@@ -86,21 +126,26 @@ void train(const Options& own, const training::Flags& flags) {
   if (own.image_size < 32 || own.image_size > 4096) throw Error("--image-size: it must be from 32 to 4096");
   if (own.image_size == 32 && own.accumulate > 1)
     throw Error("--accumulate: a part may be one image, for which batch norm needs an --image-size above 32");
+  if (own.val_fraction < 0 || own.val_fraction >= 1)
+    throw Error("--val-fraction: it must be from 0 to below 1");
   if (!flags.download && !fs::exists(flags.data))
     throw Error("--data: " + flags.data.string() + " is not there; name your photos, or --download CIFAR-10");
 
   std::optional<dist::RankZeroFirst> one_download(std::in_place, world);
   const Sets sets = means_cifar(flags) ? load_cifar(own, flags) : load_photos(own, flags);
-  nn::models::ResNet net = nn::models::resnet50([&](int64_t features) {
-    nn::Sequential head(nn::Linear(features, std::ssize(sets.train.classes())));
+  const std::unique_ptr<nn::Layer> model = nn::models::create(own.model, [&](int64_t features) {
+    nn::Sequential head(nn::Linear(features, sets.classes));
     if (!flags.fix_quirks) head.append(nn::Softmax(1));
     return head;
   });
+  auto& net = dynamic_cast<nn::models::ResNet&>(*model);
   if (world.rank() == 0 && flags.init.empty() && own.pretrained != "none")
-    net.load_pretrained(own.pretrained);
+    net.load_pretrained(own.pretrained.empty() ? "hf:timm/" + own.model + ".tv_in1k" : own.pretrained);
   one_download.reset();
 
   flags.place(net);
+  check_memory(net, std::min(loading.batch_size, sets.train->size() / world.size()) / own.accumulate,
+               own.image_size, flags);
   optim::Adam adam(net.parameters(), {.lr = flags.lr});
   dist::broadcast_parameters(net.state_dict(), world);
   dist::broadcast_optimizer_state(adam, world);
@@ -127,17 +172,18 @@ void train(const Options& own, const training::Flags& flags) {
   training::Run run(flags, net, optimizer, data::Loader(sets.train, loading),
                     {.quirks = {"softmax feeds nll_loss, so the loss is minus the true class's probability",
                                 "images are not normalised, though the pretrained weights expect it"},
-                     .model_name = "resnet50",
+                     .model_name = own.model,
                      .preprocessing = sets.preprocessing});
   if (own.accumulate > 1) run.print("--accumulate: batch norm sees each part of a batch alone");
-  if (flags.eval && !sets.test) run.print("nothing is evaluated: --data has no train/ with val/ or test/");
+  if (flags.eval && !sets.test)
+    run.print("nothing is evaluated: --data has no val/ or test/; try --val-fraction 0.2");
   while (run.next_epoch()) {
     for (auto [x, y] : run.batches()) run.record_step(step(x, y));
     run.print("epoch " + std::to_string(run.epoch()) + "  mean loss " + std::to_string(run.epoch_loss()));
   }
   loading.batch_size = 16;
-  if (sets.test)
-    run.record_test(training::evaluate(net, data::Loader(*sets.test, loading), world, {.loss = criterion}));
+  if (flags.eval && sets.test)
+    run.record_test(training::evaluate(net, data::Loader(sets.test, loading), world, {.loss = criterion}));
   run.finish();
 }
 
@@ -145,13 +191,19 @@ void train(const Options& own, const training::Flags& flags) {
 
 int main(int argc, char** argv) {
   Options own;
+  const std::vector<std::string> models = {"resnet18", "resnet34", "resnet50", "resnet101", "resnet152"};
   return training::run_program(
       argc, argv,
-      {.about = "Fine-tunes ResNet-50 on CIFAR-10 or a folder of images. The ranks share each batch.",
+      {.about = "Fine-tunes a ResNet on CIFAR-10 or a folder of images. The ranks share each batch.",
        .defaults = {.epochs = 4, .batch_size = 256, .lr = 0.001, .seed = 42},
-       .flags = {{"--pretrained", &own.pretrained, "The trunk's weights: a file, hf:REPO or none"},
+       .flags = {{"--model", &own.model, "One of torchvision's ResNets", models},
+                 {"--pretrained", &own.pretrained,
+                  "A file, hf:REPO or none (default: hf:timm/MODEL.tv_in1k)"},
                  {"--accumulate", &own.accumulate, "Takes each batch in this many parts, to save memory"},
                  {"--image-size", &own.image_size, "The side of the images that the model sees"},
+                 {"--val-fraction", &own.val_fraction,
+                  "Score on this share of the training photos, held out"},
+                 {"--apply-exif", &own.apply_exif, "Turn each photo upright, as its EXIF tag says"},
                  {"--skip-bad-images", &own.skip_bad_images, "Leave out files that cannot be decoded"}}},
       [&](const training::Flags& flags) { train(own, flags); });
 }

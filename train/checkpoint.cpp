@@ -81,6 +81,7 @@ void save_checkpoint(const std::vector<CheckpointPart>& parts, const std::filesy
 
 StateDict read_checkpoint(const std::filesystem::path& path) {
   const io::InputFile file(op, path);
+  if (!io::is_safetensors(file)) file.refuse_format("a checkpoint of Wick's");
   StateDict state = io::read_safetensors(file);
   if (!is_number(state, version_key) || !is_number(state, checksum_key))
     file.refuse("it holds tensors, but is no checkpoint; to start from weights, use --init or load()");
@@ -94,14 +95,19 @@ StateDict read_checkpoint(const std::filesystem::path& path) {
   return state;
 }
 
+StateDict part_of(const StateDict& checkpoint, const std::string& part) {
+  StateDict state;
+  const std::string prefix = part + ".";
+  for (const auto& [name, tensor] : checkpoint) {
+    if (name.starts_with(prefix)) state.set(name.substr(prefix.size()), tensor);
+  }
+  return state;
+}
+
 void load_parts(const std::vector<CheckpointPart>& parts, const StateDict& checkpoint,
                 const std::filesystem::path& path) {
   for (const CheckpointPart& part : parts) {
-    StateDict state;
-    const std::string prefix = part.name() + ".";
-    for (const auto& [name, tensor] : checkpoint) {
-      if (name.starts_with(prefix)) state.set(name.substr(prefix.size()), tensor);
-    }
+    const StateDict state = part_of(checkpoint, part.name());
     if (state.empty() && part.state_dict().empty()) continue;
     if (state.empty()) fail(op, "{}: it has no part called \"{}\"", path.string(), part.name());
     try {

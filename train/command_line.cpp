@@ -1,14 +1,10 @@
 #include "wick/train/command_line.h"
 
-#include <CLI/CLI.hpp>
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <limits>
 
+#include "wick/args/parser.h"
 #include "wick/tensor/backend.h"
 #include "wick/tensor/check.h"
 
@@ -19,110 +15,7 @@ constexpr int64_t max_count = std::numeric_limits<int32_t>::max();
 constexpr int max_threads = 1024;
 constexpr std::array precisions = {Precision::fp32, Precision::tf32, Precision::bf16, Precision::fp64};
 
-/// CLI11's own conversions read 010 as octal, wrap a negative round to unsigned, and let NaN into a range.
-template <class T>
-T parse_number(const std::string& flag, const std::string& text, T low, T high) {
-  T value{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (error == std::errc() && stop == end && value >= low && value <= high) return value;
-  if constexpr (std::is_integral_v<T>) {
-    fail(flag, "got \"{}\", but wants a whole number from {} to {}", text, low, high);
-  } else {
-    fail(flag, "got \"{}\", but wants a finite number{}", text, low == 0 ? " of at least 0" : "");
-  }
-}
-
-/// Declares flags to CLI11, which hands their values back as text.
-class Parser {
- public:
-  Parser(const std::string& about, const std::string& name) : app_(about, name) {
-    // As in Python's argparse, so that a script can append flags to a command.
-    app_.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
-    app_.get_formatter()->column_width(36);
-  }
-
-  void add_switch(const std::string& name, const std::string& help, bool& target, bool given = true) {
-    app_.add_flag_callback(name, [&target, given] { target = given; }, help);
-    values_.emplace_back(name, [&target, given] { return target == given ? "on" : "off"; });
-  }
-
-  template <class T, class Target>
-  void add_number(const std::string& name, const std::string& help, Target& target,
-                  T low = std::numeric_limits<T>::lowest(), T high = std::numeric_limits<T>::max()) {
-    const auto show = [&target] {
-      const std::optional<T> value = target;
-      return value ? fmt::to_string(*value) : "";
-    };
-    add(name, std::is_integral_v<T> ? "N" : "X", help, show,
-        [=, &target](const std::string& text) { target = parse_number(name, text, low, high); });
-  }
-
-  void add_path(const std::string& name, const std::string& kind, const std::string& help,
-                std::filesystem::path& target) {
-    add(
-        name, kind, help, [&target] { return target.string(); },
-        [=, &target](const std::string& text) {
-          if (text.empty()) fail(name, "got nothing, but wants a path");
-          target = text;
-        });
-  }
-
-  void add_text(const std::string& name, const std::string& help, std::string& target) {
-    add(
-        name, "TEXT", help, [&target] { return target; },
-        [&target](const std::string& text) { target = text; });
-  }
-
-  /// Narrows a flag that was added before.
-  void limit_to(const std::string& name, const std::vector<std::string>& choices) {
-    const std::string listed = fmt::format("{}", fmt::join(choices, "|"));
-    app_.get_option(name)->type_name(listed)->each([=](const std::string& text) {
-      if (std::ranges::find(choices, text) == choices.end())
-        fail(name, "got \"{}\", but wants {}", text, listed);
-    });
-  }
-
-  /// Returns the help, if it was asked for.
-  std::string parse(int argc, const char* const* argv) {
-    try {
-      app_.parse(argc, argv);
-    } catch (const CLI::CallForHelp&) {
-      return app_.help();
-    } catch (const CLI::ParseError& error) {
-      throw Error(fmt::format("{}; see --help", error.what()));
-    }
-    return {};
-  }
-
-  /// Each flag with the value that its variable has now.
-  std::vector<std::pair<std::string, std::string>> settings() const {
-    std::vector<std::pair<std::string, std::string>> all;
-    for (const auto& [name, show] : values_) all.emplace_back(name, show());
-    return all;
-  }
-
- private:
-  using Show = std::function<std::string()>;
-
-  void add(const std::string& name, const std::string& kind, const std::string& help, const Show& show,
-           const std::function<void(const std::string&)>& store) {
-    values_.emplace_back(name, show);
-    const std::string shown_default = show();
-    const auto callback = [store](const CLI::results_t& values) {
-      store(values.back());
-      return true;
-    };
-    app_.add_option(name, callback,
-                    shown_default.empty() ? help : fmt::format("{} (default: {})", help, shown_default))
-        ->type_name(kind);
-  }
-
-  CLI::App app_;
-  std::vector<std::pair<std::string, Show>> values_;
-};
-
-void add_own_flag(Parser& parser, const Flag& flag) {
+void add_own_flag(args::Parser& parser, const Flag& flag) {
   const auto add = [&]<class T>(T* target) {
     if (target == nullptr) fail(flag.name, "the flag has no variable to receive its value");
     if constexpr (std::is_same_v<T, bool>) {
@@ -159,7 +52,7 @@ CommandLine parse_command_line(const std::string& name, int argc, const char* co
   std::string device = "auto";
   std::string precision;
 
-  Parser parser(options.about, name);
+  args::Parser parser({.name = name, .about = options.about}, {argv, argv + argc});
   for (const Flag& flag : options.flags) add_own_flag(parser, flag);
   parser.add_path("--data", "DIR", "Where the data set is", flags.data);
   parser.add_switch("--download", "Fetch a standard data set that is not there", flags.download);
@@ -196,8 +89,12 @@ CommandLine parse_command_line(const std::string& name, int argc, const char* co
                   flags.dump_batches);
   parser.add_switch("--profile", "Print the time by op, and write a trace for Perfetto", flags.profile);
 
-  line.help = parser.parse(argc, argv);
-  if (!line.help.empty()) return line;
+  try {
+    parser.parse();
+  } catch (const args::HelpWanted& help) {
+    line.help = help.what();
+    return line;
+  }
   if (flags.resume && flags.out.empty())
     fail("--resume", "it needs --out, the folder of the run to go on with");
   for (const Precision known : precisions) {

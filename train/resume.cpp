@@ -92,7 +92,10 @@ std::vector<std::string> resume(const std::filesystem::path& path, const dist::W
   saved.hyperparameters = state.hyperparameters;
   saved.settings = state.settings;
   saved.model_name = state.model_name;
+  saved.head = state.head;
   saved.preprocessing = state.preprocessing;
+  saved.image_shape = state.image_shape;
+  saved.applies_exif = state.applies_exif;
   state = std::move(saved);
   return lines;
 }

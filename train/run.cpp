@@ -5,7 +5,7 @@
 #include <iostream>
 #include <numeric>
 
-#include "wick/data/image_dataset.h"
+#include "wick/data/image_source.h"
 #include "wick/data/whole_set.h"
 #include "wick/ops/describe.h"
 #include "wick/tensor/check.h"
@@ -16,6 +16,7 @@
 #include "wick/train/diverged.h"
 #include "wick/train/foresee.h"
 #include "wick/train/interrupt.h"
+#include "wick/train/model_head.h"
 #include "wick/train/out_folder.h"
 #include "wick/train/profile.h"
 #include "wick/train/report/page.h"
@@ -42,14 +43,28 @@ std::string first_line(const Flags& flags, const data::Dataset& dataset) {
                      dataset.describe());
 }
 
-RunState fresh_state(const Flags& flags, const optim::Optimizer& optimizer, const data::Dataset& dataset,
-                     const RunOptions& options) {
+Shape common_shape(const data::ImageSource& images) {
+  const std::optional<Shape> first = images.labels().numel() > 0 ? images.shape(0) : std::nullopt;
+  for (int64_t i = 1; first && i < images.labels().numel(); ++i) {
+    if (images.shape(i) != first) return {};
+  }
+  return first.value_or(Shape());
+}
+
+RunState fresh_state(const Flags& flags, nn::Module& model, const optim::Optimizer& optimizer,
+                     const data::Dataset& dataset, const RunOptions& options) {
   RunState state{.threads = get_num_threads(),
                  .hyperparameters = hyperparameters_of(optimizer),
                  .settings = flags.settings,
-                 .model_name = options.model_name};
+                 .model_name = options.model_name,
+                 .head = describe_head(model)};
   const auto* images = dynamic_cast<const data::ImageDataset*>(&data::whole_set(dataset));
-  if (images != nullptr) state.classes = images->classes();
+  if (images != nullptr) {
+    const data::ImageSource& source = data::ImageSource::of(*images);
+    state.classes = source.classes();
+    state.image_shape = common_shape(source);
+    state.applies_exif = source.applies_exif();
+  }
   if (options.preprocessing || images != nullptr)
     state.preprocessing = to_string(options.preprocessing ? *options.preprocessing : images->transform());
   return state;
@@ -65,7 +80,7 @@ struct Run::State {
         model(model),
         optimizer(optimizer),
         loader(loader),
-        run(fresh_state(flags, optimizer, loader.dataset(), options)),
+        run(fresh_state(flags, model, optimizer, loader.dataset(), options)),
         parts{{"model", model}, {"optimizer", optimizer}} {
     parts.insert(parts.end(), options.also_save.begin(), options.also_save.end());
     check_part_names(all_parts());
@@ -161,6 +176,17 @@ struct Run::State {
     log->flush();
     run.metrics_lines = log->metrics_lines();
     save_checkpoint(all_parts(), checkpoint_path());
+  }
+
+  /// The loop has saved its last step, unless it took none or the program left it with `break`.
+  void save_at_finish() {
+    if (run.step > 0 && run.step == last_saved_step) return;
+    if (phase == Phase::in_epoch && batch == loader.size()) {
+      ++run.epochs;
+      batch = 0;
+      phase = Phase::outside;
+    }
+    save();
   }
 
   /// Between two steps, when the loop's body has done all that belongs to the first.
@@ -312,6 +338,7 @@ void Run::finish() {
   State& state = *state_;
   state.catch_up(0);
   state.check_weights();
+  state.save_at_finish();
   if (state.log) {
     state.log->flush();
     save(state.model.state_dict(), folder() / weights_name);

@@ -34,7 +34,10 @@ StateDict RunState::state_dict() const {
                   {"settings", pack_texts(names_and_values)},
                   {"classes", pack_texts(classes)},
                   {"model_name", pack_texts({model_name})},
+                  {"head", pack_texts(head)},
                   {"preprocessing", pack_texts({preprocessing})},
+                  {"image_shape", tensor(std::vector<int64_t>(image_shape.begin(), image_shape.end()))},
+                  {"applies_exif", full({}, applies_exif)},
                   {"rng_states", rng_states},
                   {"hyperparameters", hyperparameters}};
   for (const auto& [name, count] : counts) state.set(name, full({}, this->*count));
@@ -61,7 +64,10 @@ void RunState::load_state_dict(const StateDict& state) {
     settings.emplace_back(names_and_values[i], names_and_values[i + 1]);
   classes = unpack_texts(state.at("classes"));
   model_name = only_text(state.at("model_name"));
+  head = unpack_texts(state.at("head"));
   preprocessing = only_text(state.at("preprocessing"));
+  image_shape = Shape(state.at("image_shape").to_vector<int64_t>());
+  applies_exif = state.at("applies_exif").item<bool>();
 }
 
 }  // namespace wick::training

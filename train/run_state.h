@@ -33,7 +33,12 @@ struct RunState {
   std::vector<std::pair<std::string, std::string>> settings{};
   std::vector<std::string> classes{};
   std::string model_name{};
+  /// From describe_head().
+  std::vector<std::string> head{};
   std::string preprocessing{};
+  /// [C, H, W] of every training image before its transform; empty if they differ, or if it is not known.
+  Shape image_shape{};
+  bool applies_exif = false;
 
   StateDict state_dict() const;
   void load_state_dict(const StateDict& state);

@@ -142,6 +142,7 @@ class ImageFiles final : public ImageSource {
   }
 
   std::string name(int64_t index) const override { return paths_[index]; }
+  bool applies_exif() const override { return turns_; }
   std::string describe() const override { return summary_; }
   const std::vector<BadImage>& skipped() const { return survey_.skipped; }
 

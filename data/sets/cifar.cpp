@@ -8,7 +8,6 @@
 #include "wick/data/sets/cifar_batch.h"
 #include "wick/data/sets/find.h"
 #include "wick/data/sets/open.h"
-#include "wick/tensor/cpu/parallel.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/io/archive.h"
 #include "wick/tensor/io/atomic_file.h"
@@ -105,13 +104,11 @@ class CifarReader final : public SetReader {
       const std::optional<fs::path> path = find_batch(folder, batch);
       paths.push_back(path ? *path : require_file(set_.name, folder, batch, "[.bin]"));
     }
-    cpu::parallel_for(std::ssize(paths), cpu::parallel_threshold, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const io::InputFile file(set_.name, paths[i]);
-        // How an HTML page and a Git LFS pointer start.
-        if (file.head(1) == "<" || file.head(8) == "version ") file.refuse_format("a batch of images");
-        read_batch(i, io::Cursor(file));
-      }
+    read_each(std::ssize(paths), [&](int64_t i) {
+      const io::InputFile file(set_.name, paths[i]);
+      // How an HTML page and a Git LFS pointer start.
+      if (file.head(1) == "<" || file.head(8) == "version ") file.refuse_format("a batch of images");
+      read_batch(i, io::Cursor(file));
     });
   }
 

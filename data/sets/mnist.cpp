@@ -53,7 +53,11 @@ class MnistReader final : public SetReader {
     if (is_folder(place)) {
       const fs::path images = require_file(op_, place, idx_images_name(split_), "[.gz]");
       const fs::path labels = require_file(op_, place, idx_labels_name(split_), "[.gz]");
-      return checked({read_idx(op_, images), read_idx(op_, labels)}, images.string(), labels.string());
+      LabelledImages arrays;
+      read_each(2, [&](int64_t i) {
+        (i == 0 ? arrays.images : arrays.labels) = read_idx(op_, i == 0 ? images : labels);
+      });
+      return checked(arrays, images.string(), labels.string());
     }
     const io::InputFile file(op_, place);
     if (io::is_zip(file)) return read_npz(file, place);

@@ -2,6 +2,7 @@
 
 #include "wick/data/sets/find.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/cpu/parallel.h"
 #include "wick/tensor/io/download.h"
 #include "wick/tensor/io/file_lock.h"
 #include "wick/tensor/io/text.h"
@@ -57,6 +58,22 @@ std::shared_ptr<const ImageSource> open_set(const StandardSet& set, const SetRea
     reader.unpack(path / file.path, path / set.folder);
   }
   return reader.read(path / set.folder);
+}
+
+void read_each(int64_t count, const std::function<void(int64_t index)>& read) {
+  std::vector<std::string> faults(count);
+  cpu::parallel_for(count, cpu::parallel_threshold, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      try {
+        read(i);
+      } catch (const Error& error) {
+        faults[i] = error.what();
+      }
+    }
+  });
+  std::string lines;
+  for (const std::string& fault : faults) lines += (lines.empty() || fault.empty() ? "" : "\n") + fault;
+  if (!lines.empty()) throw Error(lines);
 }
 
 }  // namespace wick::data

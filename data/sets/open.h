@@ -1,6 +1,7 @@
 // What all the standard sets do to open: find the files, download them if asked, and read them.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "wick/data/image_source.h"
@@ -25,5 +26,8 @@ class SetReader {
 
 std::shared_ptr<const ImageSource> open_set(const StandardSet& set, const SetReader& reader,
                                             const std::filesystem::path& path, bool download);
+
+/// Calls `read` for each of `count` files, on several threads. Its error has a line for each that is bad.
+void read_each(int64_t count, const std::function<void(int64_t index)>& read);
 
 }  // namespace wick::data

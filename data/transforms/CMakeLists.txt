@@ -1,5 +1,5 @@
-set(sources apply.cpp choices.cpp form.cpp image_batch_maker.cpp print.cpp tail.cpp transforms.cpp
-            cpu/colour.cpp cpu/geometry.cpp cpu/resize.cpp cpu/tail.cpp)
+set(sources apply.cpp choices.cpp form.cpp image_batch_maker.cpp inference.cpp parse.cpp print.cpp tail.cpp
+            transforms.cpp cpu/colour.cpp cpu/geometry.cpp cpu/resize.cpp cpu/tail.cpp)
 if(WICK_HAS_CUDA)
   list(APPEND sources cuda/tail.cu)
 endif()

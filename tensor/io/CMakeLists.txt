@@ -1,4 +1,4 @@
-wick_public_headers(file.h)
+wick_public_headers(contents.h file.h)
 target_sources(wick PRIVATE
   archive.cpp atomic_file.cpp cursor.cpp file.cpp flatten.cpp input_file.cpp npy.cpp pickle.cpp pickle_objects.cpp
   safetensors.cpp safetensors_header.cpp selection.cpp stored_type.cpp torch_read.cpp torch_storages.cpp torch_write.cpp

@@ -1,5 +1,6 @@
 #include "wick/tensor/io/file.h"
 
+#include "wick/tensor/io/contents.h"
 #include "wick/tensor/io/hub.h"
 #include "wick/tensor/io/npy.h"
 #include "wick/tensor/io/safetensors.h"
@@ -10,15 +11,17 @@
 namespace wick {
 namespace {
 
-StateDict read_any_format(const io::InputFile& file, const LoadFileOptions& options) {
-  io::Selection selection(options.key);
+StateDict read_any_format(const std::string& op, const std::filesystem::path& path, io::Selection selection) {
+  const io::InputFile file(op, io::is_hub_name(path) ? io::fetch_from_hub(op, path) : path);
   // It goes first because its header's length may look like another format's mark.
   if (io::is_safetensors(file)) return io::read_safetensors(file, selection);
   if (io::is_npz(file)) return io::read_npz(file, selection);
   if (io::is_torch(file)) return io::read_torch(file, selection);
   if (file.head(2) == "\x1f\x8b") file.refuse("it is compressed with gzip; unpack it first");
   if (!io::is_npy(file)) file.refuse_format("a safetensors, PyTorch or NumPy file");
-  selection.offer(io::lone_name, [&] { return io::read_npy(io::Cursor(file)); });
+  selection.offer(
+      io::lone_name, [&] { return io::read_npy(io::Cursor(file)); },
+      [&] { return io::npy_form(io::Cursor(file)); });
   return selection.finish(file);
 }
 
@@ -61,8 +64,13 @@ void save(const Tensor& tensor, const std::filesystem::path& path) {
 }
 
 StateDict load(const std::filesystem::path& path, const LoadFileOptions& options) {
-  return read_any_format(
-      io::InputFile("load", io::is_hub_name(path) ? io::fetch_from_hub("load", path) : path), options);
+  return read_any_format("load", path, io::Selection(options.key));
+}
+
+std::vector<TensorInfo> list_tensors(const std::filesystem::path& path, const LoadFileOptions& options) {
+  std::vector<TensorInfo> listing;
+  read_any_format("list_tensors", path, io::Selection(options.key, &listing));
+  return listing;
 }
 
 Tensor load_tensor(const std::filesystem::path& path, const LoadFileOptions& options) {

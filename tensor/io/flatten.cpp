@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "wick/tensor/io/stored_type.h"
+
 namespace wick::io {
 namespace {
 
@@ -88,12 +90,22 @@ StateDict flatten(const InputFile& file, const Pickle& pickle, const PickledTens
   Walker walker(file, pickle, tensors);
   const Object& top = selection.has_key() ? pickle.root() : walker.find_state(pickle.root());
   walker.walk(top, [&](const Object& object, const std::string& name) {
-    selection.offer(name, [&] {
+    const auto read = [&] {
       if (object.kind != Kind::array) return tensors.read(object, name);
       Tensor copy = pickle.to_tensor(object, name);
       walker.spend(copy.numel() * element_size(copy.dtype()));
       return copy;
-    });
+    };
+    const auto form = [&]() -> StoredForm {
+      if (object.kind != Kind::array) return tensors.form(object, name);
+      // Only an array of the plain kind, with type, shape and bytes, tells its shape without being read.
+      const std::vector<Object*>& parts = object.items;
+      const Shape shape = parts.size() == 3
+                              ? checked_shape(Cursor(file), name, pickle.to_integers(*parts[1], name))
+                              : read().shape();
+      return {name_of_numpy_type(parts[0]->text), shape};
+    };
+    selection.offer(name, read, form);
   });
   return selection.finish(file);
 }

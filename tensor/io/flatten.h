@@ -14,6 +14,7 @@ inline constexpr int max_pickle_depth = 100;
 struct PickledTensors {
   std::function<bool(const Object&)> is_one;
   std::function<Tensor(const Object&, const std::string& name)> read;
+  std::function<StoredForm(const Object&, const std::string& name)> form;
 };
 
 /// Without a key in `selection`, it takes the model's state out of a training checkpoint.

@@ -94,6 +94,18 @@ class Header {
   std::string_view rest_;
 };
 
+std::string read_header_text(Cursor& source) {
+  if (source.text(magic.size()) != magic) source.refuse("it is not a NumPy array");
+  const int major = source.number<uint8_t>();
+  const int minor = source.number<uint8_t>();
+  if (major < 1 || major > 3)
+    source.refuse("it has version {}.{} of NumPy's format, not 1 to 3", major, minor);
+  const int64_t length = major == 1 ? source.number<uint16_t>() : source.number<uint32_t>();
+  if (length > max_header_bytes)
+    source.refuse("its header claims {} bytes, but the limit is {}", length, max_header_bytes);
+  return source.text(length);
+}
+
 Tensor in_numpy_type(const Tensor& tensor) {
   return tensor.dtype() == DType::bfloat16 ? in_dtype(tensor, DType::float32) : tensor;
 }
@@ -121,27 +133,26 @@ bool is_npz(const InputFile& file) {
 }
 
 Tensor read_npy(Cursor source, const std::string& name) {
-  if (source.text(magic.size()) != magic) source.refuse("it is not a NumPy array");
-  const int major = source.number<uint8_t>();
-  const int minor = source.number<uint8_t>();
-  if (major < 1 || major > 3)
-    source.refuse("it has version {}.{} of NumPy's format, not 1 to 3", major, minor);
-  const int64_t length = major == 1 ? source.number<uint16_t>() : source.number<uint32_t>();
-  if (length > max_header_bytes)
-    source.refuse("its header claims {} bytes, but the limit is {}", length, max_header_bytes);
-
-  const std::string text = source.text(length);
+  const std::string text = read_header_text(source);
   const Header header(source, name, text);
   Tensor tensor = read_array(source, name, header.type, header.shape, header.is_fortran);
   if (source.left() != 0) source.refuse("it has {} stray bytes after its array", source.left());
   return tensor;
 }
 
+StoredForm npy_form(Cursor source, const std::string& name) {
+  const std::string text = read_header_text(source);
+  const Header header(source, name, text);
+  return {name_of_numpy_type(header.type), header.shape};
+}
+
 StateDict read_npz(const InputFile& file, Selection selection) {
   for (Archive archive(file); archive.next();) {
     if (!archive.name().ends_with(extension)) continue;
     const std::string name = archive.name().substr(0, archive.name().size() - extension.size());
-    selection.offer(name, [&] { return read_npy(archive.content(), name); });
+    selection.offer(
+        name, [&] { return read_npy(archive.content(), name); },
+        [&] { return npy_form(archive.content(), name); });
   }
   return selection.finish(file);
 }

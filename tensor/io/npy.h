@@ -16,6 +16,8 @@ bool is_npz(const InputFile& file);
 Tensor read_npy(Cursor source, const std::string& name = lone_name);
 StateDict read_npz(const InputFile& file, Selection selection = {});
 
+StoredForm npy_form(Cursor source, const std::string& name = lone_name);
+
 // NumPy has no bfloat16, so both write that as float32.
 void write_npy(const Tensor& tensor, AtomicFile& file);
 void write_npz(const StateDict& tensors, AtomicFile& file);

@@ -14,12 +14,14 @@ bool is_safetensors(const InputFile& file) {
 StateDict read_safetensors(const InputFile& file, Selection selection) {
   const SafetensorsHeader header = read_header(file);
   for (const StoredTensor& stored : header.tensors) {
-    selection.offer(stored.name, [&] {
+    const auto read = [&] {
       Cursor rest(file);
       rest.split(header.data_offset + stored.begin);
       Cursor bytes = rest.split(stored.bytes());
       return read_elements(bytes, stored.name, *stored.type, stored.shape);
-    });
+    };
+    selection.offer(stored.name, read,
+                    [&] { return StoredForm{std::string(stored.type->torch), stored.shape}; });
   }
   return selection.finish(file);
 }

@@ -11,7 +11,8 @@ constexpr size_t most_keys_shown = 12;
 
 }  // namespace
 
-void Selection::offer(const std::string& name, const std::function<Tensor()>& read) {
+void Selection::offer(const std::string& name, const std::function<Tensor()>& read,
+                      const std::function<StoredForm()>& form) {
   std::string inner = name;
   if (!takes_all()) {
     if (name != key_ && !name.starts_with(key_ + '.')) {
@@ -24,8 +25,11 @@ void Selection::offer(const std::string& name, const std::function<Tensor()>& re
     }
     inner = name == key_ ? lone_name : name.substr(key_.size() + 1);
   }
-  if (tensors_.contains(inner)) {
+  if (!names_.insert(inner).second) {
     repeated_ = quote(name);
+  } else if (listing_ != nullptr) {
+    const StoredForm stored = form();
+    listing_->push_back({inner, stored.type, stored.shape});
   } else {
     tensors_.set(inner, read());
   }
@@ -33,7 +37,7 @@ void Selection::offer(const std::string& name, const std::function<Tensor()>& re
 
 StateDict Selection::finish(const InputFile& file) {
   if (!repeated_.empty()) file.refuse("it names {} twice", repeated_);
-  if (tensors_.empty() && !takes_all()) {
+  if (names_.empty() && !takes_all()) {
     file.refuse("it has no tensor under the key {}{}{}{}", quote(key_), other_keys_.empty() ? "" : "; try ",
                 fmt::to_string(fmt::join(other_keys_, ", ")),
                 other_keys_.size() == most_keys_shown ? ", ..." : "");

@@ -3,25 +3,35 @@
 
 #include <functional>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
+#include "wick/tensor/io/contents.h"
 #include "wick/tensor/io/input_file.h"
-#include "wick/tensor/state_dict.h"
 
 namespace wick::io {
 
 /// The name of a tensor that has none.
 inline constexpr const char* lone_name = "tensor";
 
+/// A tensor as the file has it.
+struct StoredForm {
+  std::string type;
+  Shape shape;
+};
+
 class Selection {
  public:
   /// Without a key, or with ".", it takes all that it is offered.
   Selection() = default;
-  explicit Selection(std::string key) : key_(std::move(key)) {}
+  /// With a `listing`, it adds the tensors' forms to that, and gathers nothing.
+  explicit Selection(std::string key, std::vector<TensorInfo>* listing = nullptr)
+      : key_(std::move(key)), listing_(listing) {}
 
   bool has_key() const { return !key_.empty(); }
-  /// Calls `read` now if `name` is wanted.
-  void offer(const std::string& name, const std::function<Tensor()>& read);
+  /// Calls `read` or `form` now if `name` is wanted.
+  void offer(const std::string& name, const std::function<Tensor()>& read,
+             const std::function<StoredForm()>& form);
   /// The tensors, without the key in their names. Refuses a name given twice, or a key that chose nothing.
   StateDict finish(const InputFile& file);
 
@@ -29,6 +39,8 @@ class Selection {
   bool takes_all() const { return key_.empty() || key_ == "."; }
 
   std::string key_;
+  std::vector<TensorInfo>* listing_ = nullptr;
+  std::unordered_set<std::string> names_;
   StateDict tensors_;
   /// In quotes.
   std::string repeated_;

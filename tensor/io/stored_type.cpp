@@ -43,6 +43,10 @@ constexpr std::array stored_types = {
     StoredType{"U32", "u4", "uint32", "", 4, DType::int64, widen_integers<uint32_t>},
 };
 
+const StoredType* find_numpy_type(std::string_view type) {
+  return find_type(&StoredType::numpy, type.substr(type.find_first_of("<>|=") == 0));
+}
+
 }  // namespace
 
 const StoredType& stored_type(DType dtype) {
@@ -52,6 +56,11 @@ const StoredType& stored_type(DType dtype) {
 const StoredType* find_type(std::string_view StoredType::* format, std::string_view name) {
   const auto* type = std::ranges::find(stored_types, name, format);
   return name.empty() || type == stored_types.end() ? nullptr : type;
+}
+
+std::string name_of_numpy_type(std::string_view type) {
+  const StoredType* stored = find_numpy_type(type);
+  return std::string(stored != nullptr ? stored->torch : type);
 }
 
 Shape checked_shape(const Cursor& source, std::string_view name, std::span<const int64_t> sizes) {
@@ -91,7 +100,7 @@ Tensor read_elements(Cursor& source, std::string_view name, const StoredType& ty
 
 Tensor read_array(Cursor& source, std::string_view name, std::string_view type, const Shape& shape,
                   bool is_fortran) {
-  const StoredType* stored = find_type(&StoredType::numpy, type.substr(type.find_first_of("<>|=") == 0));
+  const StoredType* stored = find_numpy_type(type);
   if (stored == nullptr) {
     source.refuse("tensor {} has the NumPy type {}, which Wick cannot hold; convert it to float32 or int64",
                   quote(name), quote(type));

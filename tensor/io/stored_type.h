@@ -28,6 +28,8 @@ struct StoredType {
 const StoredType& stored_type(DType dtype);
 /// Null if Wick cannot hold it: `find_type(&StoredType::numpy, "f4")`.
 const StoredType* find_type(std::string_view StoredType::* format, std::string_view name);
+/// PyTorch's name for a type of NumPy's such as "<f4", or else that text itself.
+std::string name_of_numpy_type(std::string_view type);
 
 // In these, `name` is what errors call the tensor.
 

@@ -66,7 +66,10 @@ StateDict read_state(const InputFile& file, const Pickle& pickle, TorchStorages&
   const auto read = [&](const Object& tensor, const std::string& name) {
     return storages.tensor(view_of({file}, pickle, tensor, name), name);
   };
-  return flatten(file, pickle, {is_one, read}, std::move(selection));
+  const auto form = [&](const Object& tensor, const std::string& name) {
+    return storages.form(view_of({file}, pickle, tensor, name), name);
+  };
+  return flatten(file, pickle, {is_one, read, form}, std::move(selection));
 }
 
 Members members_of(const InputFile& file) {
@@ -176,12 +179,16 @@ StateDict read_tar(const InputFile& file, Selection selection) {
                                        read_tar_storages(records, members.at("storages"), storages));
 
   const auto is_one = [](const Object& object) { return object.kind == Kind::reference; };
-  const auto read = [&](const Object& reference, const std::string& name) {
+  const auto find = [&](const Object& reference) -> const TorchView& {
     const auto view = views.find(records.key(records.part(reference, 0)));
     if (view == views.end()) records.refuse();
-    return storages.tensor(view->second, name);
+    return view->second;
   };
-  return flatten(file, Pickle(members.at("pickle")), {is_one, read}, std::move(selection));
+  const auto read = [&](const Object& id, const std::string& name) {
+    return storages.tensor(find(id), name);
+  };
+  const auto form = [&](const Object& id, const std::string& name) { return storages.form(find(id), name); };
+  return flatten(file, Pickle(members.at("pickle")), {is_one, read, form}, std::move(selection));
 }
 
 }  // namespace

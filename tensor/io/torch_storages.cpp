@@ -48,6 +48,12 @@ void TorchStorages::add_counted(const std::string& key, std::string_view type, C
   add(key, source.split(count * width));
 }
 
+StoredForm TorchStorages::form(const TorchView& view, std::string_view name) const {
+  const StoredType* type = find_torch_type(view.type);
+  return {type != nullptr ? std::string(type->torch) : view.type,
+          checked_shape(Cursor(file_), name, view.sizes)};
+}
+
 Tensor TorchStorages::tensor(const TorchView& view, std::string_view name) {
   const StoredType* type = find_torch_type(view.type);
   if (type == nullptr) {

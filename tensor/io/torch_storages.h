@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "wick/tensor/io/selection.h"
 #include "wick/tensor/io/stored_type.h"
 
 namespace wick::io {
@@ -32,6 +33,7 @@ class TorchStorages {
 
   /// `name` is what errors call it.
   Tensor tensor(const TorchView& view, std::string_view name);
+  StoredForm form(const TorchView& view, std::string_view name) const;
 
  private:
   struct Entry {

@@ -7,6 +7,7 @@ from pathlib import Path
 
 # A folder may include itself, what it stands on, and what that stands on. An entry may also be one header.
 STANDS_ON: dict[str, list[str]] = {
+    "args": [],
     "tensor": [],
     "autograd": ["tensor"],
     "ops": ["autograd"],
@@ -14,7 +15,7 @@ STANDS_ON: dict[str, list[str]] = {
     "optim": ["ops"],
     "data": ["ops"],
     "dist": ["nn", "optim", "data/shard.h", "data/default_workers.h"],
-    "train": ["dist", "data"],
+    "train": ["dist", "data", "args"],
 }
 # These see Wick as its users do.
 USERS = {"recipes", "cli", "examples"}
@@ -42,6 +43,9 @@ def fault(source: str, bracket: str, target: str, public: set[str]) -> str | Non
     header = target.removeprefix("wick/")
     if ".." in header.split("/"):
         return "a path must not climb out of its folder"
+    # The tool shares the training programs' parser, which knows nothing else of Wick.
+    if folder == "cli" and header.startswith("args/"):
+        return None
     if (source in public or folder in USERS) and header not in public:
         return "that header is not public"
     if folder in STANDS_ON and not reach(folder) & {header, header.partition("/")[0]}:

@@ -28,6 +28,7 @@ class Layering(unittest.TestCase):
             ("dist/world.cpp", '"wick/data/shard.h"'),
             ("ops/conv.h", "<vector>"),
             ("recipes/mnist.cpp", "<wick/wick.h>"),
+            ("cli/main.cpp", "<wick/args/parser.h>"),
         ]:
             with self.subTest(source):
                 self.assertEqual(check(source, included).returncode, 0)
@@ -41,6 +42,9 @@ class Layering(unittest.TestCase):
             ("tensor/a.cpp", '"../ops/conv.h"', "wick/FOLDER/NAME.h"),
             ("tensor/a.cpp", '"wick/tensor/../ops/conv.h"', "must not climb"),
             ("recipes/mnist.cpp", '"wick/tensor/check.h"', "not public"),
+            ("recipes/mnist.cpp", "<wick/args/parser.h>", "not public"),
+            ("cli/main.cpp", "<wick/tensor/check.h>", "not public"),
+            ("args/parser.cpp", '"wick/tensor/check.h"', "args/ does not stand on it"),
             ("recipes/mnist.cpp", '"../tensor/check.h"', "wick/FOLDER/NAME.h"),
             ("ops/conv.h", '"wick/tensor/check.h"', "not public"),
             ("ops/conv.h", "<Eigen/Core>", "only the standard library"),

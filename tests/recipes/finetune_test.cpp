@@ -58,6 +58,15 @@ TEST_F(WickFinetune, TakesAFlatFolderAndListsWhatItSkips) {
   EXPECT_THAT(last.out, AllOf(HasSubstr("9 images of 3 classes"), HasSubstr("nothing is evaluated")));
 }
 
+TEST_F(WickFinetune, HoldsOutAPartOfAFlatFolderForASmallerModel) {
+  const Records records = train("out", {"--data", "data/train", "--model", "resnet18", "--val-fraction",
+                                        "0.3", "--epochs", "1", "--apply-exif"});
+  EXPECT_THAT(last.out, HasSubstr("6 of 9 images of 3 classes"));
+  EXPECT_EQ(records.back().at("samples"), 3);
+  EXPECT_EQ(state("out").at("fc.0.weight").shape(), Shape({3, 512}));
+  EXPECT_TRUE(load_tensor(dir / "out/checkpoint.safetensors", {"run.applies_exif"}).item<bool>());
+}
+
 TEST_F(WickFinetune, RefusesBadInputBeforeTheFirstStep) {
   expect_refusal({"--accumulate", "0"}, {"--accumulate"});
   expect_refusal({"--accumulate", "7"}, {"--batch-size"});
@@ -65,6 +74,10 @@ TEST_F(WickFinetune, RefusesBadInputBeforeTheFirstStep) {
   expect_refusal({"--image-size", "32", "--accumulate", "2"}, {"above 32"});
   expect_refusal({"--data", "fotos"}, {"fotos is not there", "--download"});
   expect_refusal({"--pretrained", "absent.pth"}, {"absent.pth"});
+  expect_refusal({"--val-fraction", "1"}, {"--val-fraction"});
+  write_photos(dir / "many", {"ant", "bee"}, 250, 1, 1);
+  expect_refusal({"--data", "many", "--batch-size", "500", "--image-size", "4096"},
+                 {"500 images at once need over", "--accumulate"});
   write_photos(dir / "lone", {"ant"}, 2, 8, 8);
   expect_refusal({"--data", "lone"}, {"needs 2 classes"});
   write_photos(dir / "data/val", {"dog"}, 1, 8, 8);

@@ -1,6 +1,7 @@
 // wick-pbt from the outside, on a CIFAR-10 of ten images.
 #include "tests/recipes/recipe.h"
 #include "tests/recipes/small_sets.h"
+#include "wick/train/classifier.h"
 
 namespace wick::test {
 namespace {
@@ -24,6 +25,12 @@ TEST_F(WickPbt, SearchesAndKeepsTheBestTrial) {
   ASSERT_EQ(rows.size(), 1 + 2 * 2);
   EXPECT_THAT(rows[1], testing::EndsWith(",0.1"));
   EXPECT_THAT(rows[2], testing::EndsWith(",0.2"));
+
+  const training::Classifier best(dir / "out");
+  EXPECT_EQ(best.model().state_dict().at("linear.bias").to_vector<float>(),
+            state("out").at("linear.bias").to_vector<float>());
+  write_photos(dir / "new", {"any"}, 1, 70, 90);
+  EXPECT_NEAR(best.probabilities(dir / "new/any/0.pgm").sum().item(), 1, 1e-5);
 }
 
 TEST_F(WickPbt, RefusesBadInputBeforeTheFirstStep) {

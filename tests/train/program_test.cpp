@@ -164,7 +164,9 @@ TEST_F(Program, RefusesBadValuesInOneLine) {
   expect_refused({"--precision", "fp16"}, "fp32|tf32|bf16|fp64");
   expect_refused({"--device", "cpu", "--precision", "tf32"}, "tf32 needs a GPU");
   expect_refused({"--model", "two\nlines"}, "small|large");
-  expect_refused({"--bogus"}, "--bogus");
+  expect_refused({"--bogus"}, "--bogus; see --help");
+  expect_refused({"--epcohs", "3"}, "--epcohs; did you mean --epochs?");
+  expect_refused({"--dept=3"}, "--dept; did you mean --depth?");
   expect_refused({"stray"}, "stray");
   expect_refused({"--lr"}, "--lr");
   if (!is_available(Device::cuda())) expect_refused({"--device", "cuda"}, "cuda");

@@ -9,6 +9,7 @@
 #include "wick/tensor/check.h"
 #include "wick/tensor/io/atomic_file.h"
 #include "wick/tensor/io/input_file.h"
+#include "wick/train/checkpoint_file.h"
 #include "wick/train/diverged.h"
 #include "wick/train/metrics_file.h"
 #include "wick/train/out_folder.h"
@@ -72,6 +73,14 @@ double score_of(const fs::path& folder, Objective objective, int64_t interval) {
   return sum / count;
 }
 
+/// A part that is passed from one checkpoint to another as it is.
+struct CopiedPart {
+  StateDict state_dict() const { return tensors; }
+  void load_state_dict(const StateDict& state) { tensors = state; }
+
+  StateDict tensors;
+};
+
 class Search {
  public:
   Search(const Flags& flags, const std::vector<std::string>& command, const PopulationOptions& options)
@@ -113,6 +122,7 @@ class Search {
                 << std::flush;
       if (is_last) {
         copy_files(folder_of(best), folder_, {weights_name, MetricsFile::name, report_name});
+        save_with_model_of(best);
         return {best, leader.score, leader.values};
       }
       record_.rounds.push_back(next_trials(trials(), options_, flags_.seed, std::ssize(record_.rounds)));
@@ -125,6 +135,14 @@ class Search {
   std::vector<Trial>& trials() { return record_.rounds.back(); }
   fs::path folder_of(size_t trial) const { return folder_ / fmt::format("trial{}", trial); }
   void save() { save_checkpoint({{"search", record_}}, folder_ / checkpoint_name); }
+
+  /// So that a Classifier opens the search's folder as it does a run's.
+  void save_with_model_of(size_t trial) {
+    const StateDict checkpoint = read_checkpoint(folder_of(trial) / checkpoint_name);
+    CopiedPart model{part_of(checkpoint, "model")};
+    CopiedPart run{part_of(checkpoint, "run")};
+    save_checkpoint({{"search", record_}, {"model", model}, {"run", run}}, folder_ / checkpoint_name);
+  }
 
   std::vector<std::string> arguments_of(const Trial& trial) const {
     std::vector<std::string> words;

@@ -108,10 +108,10 @@ TEST(Launch, GivesEachRankItsVariablesAndTheWordsUntouched) {
 TEST(Launch, RefusesABadCommandLine) {
   const std::tuple<std::string, int, std::string> cases[] = {
       {"lunch", 2, "no subcommand \"lunch\""},
-      {"launch", 2, "A program to run is required"},
+      {"launch", 2, "PROGRAM is missing"},
       {"launch --ranks 2 true", 2, "--ranks"},
       {"launch --nproc 2x true", 2, "--nproc"},
-      {"launch --nproc 0 true", 1, "nproc is 0, but must be from 1 to 1024"},
+      {"launch --nproc 0 true", 2, "--nproc: got \"0\""},
       {"launch --nnodes 2 true", 1, "needs master_addr"},
       {"launch --nnodes 2 --node-rank 2 --master-addr localhost true", 1, "node_rank is 2"},
       {"launch ./absent", 1, "cannot run \"./absent\": No such file"},

@@ -5,7 +5,7 @@
 #include "wick/nn/conv.h"
 #include "wick/nn/sequential.h"
 #include "wick/tensor/creation.h"
-#include "wick/tensor/io/file.h"
+#include "wick/tensor/io/contents.h"
 
 namespace wick::test {
 namespace {
@@ -39,6 +39,28 @@ TEST_F(Formats, ReadsEveryFormByItsContent) {
     offer_seed(name.find("/np") == std::string::npos ? "torch_file" : "npy", recorded_file(name));
     expect_same_tensors(load_case(name), recorded_tensors(name));
   }
+}
+
+TEST_F(Formats, ListsEveryFormAsItIsStored) {
+  for (const std::string& name : cases_under("weight_files/good")) {
+    SCOPED_TRACE(name);
+    replace_file(path, recorded_file(name));
+    const StateDict expected = recorded_tensors(name);
+    const std::vector<TensorInfo> listing = list_tensors(path);
+    EXPECT_EQ(std::ssize(listing), expected.size());
+    for (const TensorInfo& info : listing) {
+      EXPECT_EQ(info.shape, expected.at(info.name).shape());
+      // Such tensors are named for their types.
+      if (name.ends_with("_types")) {
+        EXPECT_EQ("torch." + info.stored_type, info.name);
+      }
+      if (info.name == "big_endian") {
+        EXPECT_EQ(info.stored_type, "float16");
+      }
+    }
+  }
+  replace_file(path, npy("{'descr': '<U1', 'fortran_order': False, 'shape': (1,)}", "a\0\0\0"s));
+  EXPECT_EQ(list_tensors(path).at(0).stored_type, "<U1");
 }
 
 TEST_F(Formats, KeepsPyTorchsOrderStridesAndSharing) {

@@ -1,0 +1,120 @@
+// `wick check`: which data sets a folder holds, and what is wrong with them.
+#include <fmt/core.h>
+#include <wick/data/cifar.h>
+#include <wick/data/mnist.h>
+#include <wick/tensor/error.h>
+
+#include <algorithm>
+
+#include "check_photos.h"
+#include "subcommands.h"
+#include "text.h"
+
+namespace wick::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// What one of the standard sets' readers makes of a folder. It keeps no pixels.
+struct Reading {
+  std::string title;
+  std::vector<std::string> classes{};
+  std::vector<SplitCounts> splits{};
+  std::vector<std::string> lines{};
+  std::vector<std::string> faults{};
+};
+
+/// An error has a line for each bad file, each after the reader's name.
+void add_faults(const Error& error, std::vector<std::string>& faults) {
+  const std::string message = error.what();
+  const std::string opening = "\n" + message.substr(0, message.find(' ') + 1);
+  const std::string all = reason(error);
+  for (size_t start = 0, end = 0; end != std::string::npos; start = end + opening.size()) {
+    end = all.find(opening, start);
+    const std::string fault = all.substr(start, end - start);
+    if (!fault.starts_with("found nothing in ") && std::ranges::count(faults, fault) == 0)
+      faults.push_back(fault);
+  }
+}
+
+template <class Set>
+Reading read_as(const std::string& title, const fs::path& root) {
+  Reading reading{title};
+  for (const data::Split split : {data::Split::train, data::Split::test}) {
+    try {
+      const Set set(root, split);
+      reading.classes = set.classes();
+      SplitCounts& counts =
+          reading.splits.emplace_back(SplitCounts{split == data::Split::train ? "train" : "test"});
+      for (const int64_t label : set.targets().template to_vector<int64_t>())
+        ++counts.images_of_class[set.classes()[label]];
+      const Shape shape = set.get(0)[0].shape();
+      reading.lines.push_back(set.describe());
+      reading.lines.push_back(fmt::format("  {} pixels high and {} wide, in {}", shape[1], shape[2],
+                                          shape[0] == 1 ? "grey" : "colour"));
+    } catch (const Error& error) {
+      add_faults(error, reading.faults);
+    }
+  }
+  return reading;
+}
+
+bool names_fashion(const fs::path& root) {
+  const auto is_fashions = [](const fs::directory_entry& entry) {
+    std::string name = entry.path().filename();
+    for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+    return name.starts_with("fashion");
+  };
+  return std::ranges::any_of(fs::directory_iterator(root), is_fashions);
+}
+
+/// A folder such as torchvision's root may hold several.
+std::vector<Reading> read_standard_sets(const fs::path& root) {
+  // The two share their file names. Mnist reads Fashion-MNIST where there is only that, and tells which it
+  // is.
+  std::vector<Reading> readings{read_as<data::Mnist>("MNIST", root)};
+  if (readings[0].classes.empty()) readings[0].title = "MNIST or Fashion-MNIST";
+  if (std::ranges::count(readings[0].classes, "Sneaker") > 0) {
+    readings[0].title = "Fashion-MNIST";
+  } else if (names_fashion(root)) {
+    Reading fashion = read_as<data::FashionMnist>("Fashion-MNIST", root);
+    if (fashion.lines != readings[0].lines || fashion.faults != readings[0].faults)
+      readings.push_back(fashion);
+  }
+  readings.push_back(read_as<data::Cifar10>("CIFAR-10", root));
+  readings.push_back(read_as<data::Cifar100>("CIFAR-100", root));
+  std::erase_if(readings,
+                [](const Reading& reading) { return reading.splits.empty() && reading.faults.empty(); });
+  return readings;
+}
+
+void print_reading(const Reading& reading, Findings& findings) {
+  print(reading.title);
+  for (const std::string& line : reading.lines) print(line);
+  for (const std::string& fault : reading.faults) findings.problem(fault);
+  print_counts(reading.splits, reading.classes);
+}
+
+}  // namespace
+
+int check(args::Parser& parser) {
+  const fs::path root = parser.parse()[0];
+  if (!fs::is_directory(root))
+    throw Error(root.string() +
+                (fs::exists(root) ? " is a file; give the folder that holds it" : " is not there"));
+
+  Findings findings;
+  const std::vector<Reading> readings = read_standard_sets(root);
+  // Photos often come with a train.csv, which is then not MNIST's.
+  const bool none_reads =
+      std::ranges::all_of(readings, [](const Reading& reading) { return reading.splits.empty(); });
+  if (readings.empty() || (none_reads && holds_photos(root))) {
+    check_photos(root, findings);
+  } else {
+    for (const Reading& reading : readings) print_reading(reading, findings);
+  }
+  print(findings.problems() == 0 ? "No problems" : counted(findings.problems(), "problem"));
+  return findings.problems() == 0 ? 0 : 1;
+}
+
+}  // namespace wick::cli

@@ -1,0 +1,81 @@
+// `wick convert`: weights from one format to another.
+#include <fmt/core.h>
+#include <wick/tensor/error.h>
+
+#include <algorithm>
+#include <map>
+
+#include "subcommands.h"
+#include "text.h"
+#include "weight_file.h"
+
+namespace wick::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// save() takes any other for safetensors, which would surprise whoever asks for .onnx or .h5.
+void check_extension(const fs::path& out) {
+  const std::vector<std::string> known = {".safetensors", ".pt",  ".pth", ".pth.tar",
+                                          ".ckpt",        ".bin", ".npz", ".npy"};
+  std::string name = out.filename().string();
+  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  const auto fits = [&](const std::string& ending) {
+    return name.size() > ending.size() && name.ends_with(ending);
+  };
+  if (std::ranges::none_of(known, fits))
+    throw args::BadCommandLine(
+        fmt::format("{}: its name must end in one of {}", out.string(), joined(known)));
+}
+
+void check_out_is_free(const fs::path& in, const fs::path& out, bool overwrite) {
+  std::error_code absent;
+  if (fs::equivalent(in, out, absent))
+    throw Error(out.string() + " is the input itself; choose another name");
+  if (!overwrite && fs::exists(fs::symlink_status(out, absent)))
+    throw Error(out.string() + " exists; choose another name, or give --overwrite");
+}
+
+/// Both list the same tensors in the same order.
+void print_widened(const std::vector<TensorInfo>& read, const std::vector<TensorInfo>& written) {
+  std::map<std::string, int64_t> changes;
+  for (size_t i = 0; i < read.size(); ++i) {
+    if (read[i].stored_type != written.at(i).stored_type)
+      ++changes[fmt::format("from {} to {}", read[i].stored_type, written[i].stored_type)];
+  }
+  for (const auto& [change, count] : changes)
+    print(fmt::format("widened {} {}", counted(count, "tensor"), change));
+}
+
+}  // namespace
+
+int convert(args::Parser& parser) {
+  std::string key;
+  bool overwrite = false;
+  parser.add_text("--key", "Take the tensors under this name, or all for . (default: the model's)", key,
+                  "NAME");
+  parser.add_switch("--overwrite", "Replace an OUT that exists", overwrite);
+  const std::vector<std::string> operands = parser.parse();
+  const fs::path out = operands[1];
+  check_extension(out);
+  const WeightFile in(operands[0]);
+  check_out_is_free(in.path, out, overwrite);
+
+  if (in.is_checkpoint && key.empty()) key = "model";
+  // A whole checkpoint takes its checksum along, in whatever format it travels.
+  if (key != ".") in.verify();
+  const StateDict tensors = load(in.path, {key});
+  if (tensors.empty()) throw Error(in.path.string() + " holds no tensors");
+  const bool is_lone = tensors.size() == 1 && tensors.contains("tensor");
+  is_lone ? save(tensors.at("tensor"), out) : save(tensors, out);
+
+  const std::vector<TensorInfo> written = list_tensors(out, {"."});
+  print(fmt::format("wrote {} to {}", summary(written), out.string()));
+  print_widened(list_tensors(in.path, {key}), written);
+  if (const int64_t others = std::ssize(in.tensors) - tensors.size(); others > 0)
+    print(fmt::format("left out {}; `wick inspect` shows them, and --key . takes all",
+                      counted(others, "other tensor")));
+  return 0;
+}
+
+}  // namespace wick::cli

@@ -1,0 +1,29 @@
+// The report of `wick check`.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace wick::cli {
+
+class Findings {
+ public:
+  /// Prints something that would stop a training run.
+  void problem(const std::string& text);
+  int64_t problems() const { return problems_; }
+
+ private:
+  int64_t problems_ = 0;
+};
+
+struct SplitCounts {
+  std::string name;
+  std::map<std::string, int64_t> images_of_class{};
+};
+
+/// A column for each split, and a row for each class and for the totals.
+void print_counts(const std::vector<SplitCounts>& splits, const std::vector<std::string>& classes);
+
+}  // namespace wick::cli

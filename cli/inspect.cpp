@@ -1,0 +1,72 @@
+// `wick inspect`: the tensors of a file, or what a checkpoint is of.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "subcommands.h"
+#include "text.h"
+#include "weight_file.h"
+
+namespace wick::cli {
+namespace {
+
+void print_tensors(const std::vector<TensorInfo>& tensors) {
+  constexpr size_t widest = 60;
+  size_t width = 1;
+  for (const TensorInfo& tensor : tensors) width = std::clamp(tensor.name.size(), width, widest);
+  for (const TensorInfo& tensor : tensors)
+    print(fmt::format("{:<{}}  {:<8}  {}", tensor.name, width, tensor.stored_type, to_string(tensor.shape)));
+  print(summary(tensors));
+}
+
+/// A checkpoint keeps texts as bytes, each ended by a zero. Empty ones are left out.
+std::vector<std::string> texts_of(const Tensor& bytes) {
+  std::vector<std::string> texts(1);
+  for (const uint8_t byte : bytes.to_vector<uint8_t>()) {
+    if (byte == 0) texts.emplace_back();
+    if (byte != 0) texts.back() += static_cast<char>(byte);
+  }
+  std::erase(texts, "");
+  return texts;
+}
+
+void print_run(const StateDict& run) {
+  const auto print_texts = [&](const char* label, const char* key, const char* otherwise) {
+    const std::vector<std::string> texts = texts_of(run.at(key));
+    print_row(label, texts.empty() ? otherwise : joined(texts));
+  };
+  print_row("Step", fmt::format("{}, after {}", run.at("step").item<int64_t>(),
+                                counted(run.at("epochs").item<int64_t>(), "whole epoch")));
+  print_texts("Model", "model_name", "the program's own");
+  print_texts("Classes", "classes", "not recorded");
+  print_texts("Preprocessing", "preprocessing", "not recorded");
+}
+
+void print_checkpoint(const WeightFile& file) {
+  file.verify();
+  print_row("Checkpoint", fmt::format("format version {}, and its checksum matches",
+                                      load_tensor(file.path, {checkpoint_version_key}).item<int64_t>()));
+  // Without a Run, a program may call any part "run".
+  if (std::ranges::count(file.tensors, std::string("run.model_name"), &TensorInfo::name) > 0)
+    print_run(load(file.path, {"run"}));
+  for (const std::string& part : top_keys(file.tensors))
+    print_row("Part", part + ": " + summary(list_tensors(file.path, {part})));
+}
+
+}  // namespace
+
+int inspect(args::Parser& parser) {
+  std::string key;
+  parser.add_text("--key", "List the tensors under this name, or all of them for .", key, "NAME");
+  const WeightFile file(parser.parse()[0]);
+  if (!key.empty()) {
+    print_tensors(list_tensors(file.path, {key}));
+  } else if (file.is_checkpoint) {
+    print_checkpoint(file);
+  } else {
+    print_tensors(file.tensors);
+  }
+  return 0;
+}
+
+}  // namespace wick::cli

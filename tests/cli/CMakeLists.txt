@@ -1,0 +1,5 @@
+wick_add_tests(cli check_test.cpp files_test.cpp predict_test.cpp ../recipes/process.cpp)
+target_link_libraries(cli_tests PRIVATE nlohmann_json::nlohmann_json)
+set_property(SOURCE check_test.cpp files_test.cpp predict_test.cpp
+             PROPERTY COMPILE_DEFINITIONS WICK_TOOL="$<TARGET_FILE:wick-cli>")
+add_dependencies(cli_tests wick-cli)

@@ -1,0 +1,96 @@
+// The tool's command line, `wick info` and `wick check`.
+#include "tests/cli/tool.h"
+#include "tests/recipes/small_sets.h"
+#include "tests/recipes/striped_mnist.h"
+#include "tests/support/variable.h"
+
+namespace wick::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+using Tool = ToolTest;
+using Check = ToolTest;
+
+TEST_F(Tool, HasHelpWithAnExampleForEachSubcommand) {
+  for (const std::string name : {"info", "check", "inspect", "convert", "predict", "launch"}) {
+    expect({"--help"}, 0, {"  " + name});
+    expect({name, "--help"}, 0, {"Usage: wick " + name, "Example:\n  wick " + name});
+  }
+  expect({}, 2, {"Usage: wick"});
+  EXPECT_THAT(wick({"--version"}).out, testing::MatchesRegex("wick [0-9]+\\.[0-9]+\\.[0-9]+\n"));
+}
+
+TEST_F(Tool, SuggestsWhatWasMeant) {
+  expect({"perdict"}, 2, {"did you mean predict?"});
+  expect({"version"}, 2, {"did you mean --version?"});
+  expect({"train"}, 2, {"see --help"});
+  expect({"predict", "run", "a.jpg", "--jsno"}, 2, {"did you mean --json?"});
+  expect({"launch", "--node_rank=1", "true"}, 2, {"--node_rank; did you mean --node-rank?"});
+  expect({"predict", "run", "a.jpg", "-z"}, 2, {"no flag -z; see --help"});
+  expect({"predict", "run"}, 2, {"IMAGE is missing"});
+  expect({"predict", "run", "a.jpg", "--top", "0"}, 2, {"--top"});
+  expect({"check", "a", "b"}, 2, {"\"b\" was not expected"});
+}
+
+TEST_F(Tool, SaysWhyThereIsNoGpu) {
+  const Variable hidden("CUDA_VISIBLE_DEVICES", "");
+  const std::string out = expect({"info"}, 0, {"cpu (", "libpng 1.", "CPU collectives"});
+  EXPECT_THAT(out, testing::ContainsRegex(WICK_HAS_CUDA ? "GPU +none: .*driver"
+                                                        : "GPU +none: Wick was built without CUDA"));
+}
+
+TEST_F(Check, DescribesAGoodFolderOfSplits) {
+  write_photos(dir / "set/train", {"ant", "bee"}, 3, 5, 7);
+  write_photos(dir / "set/val", {"bee"}, 2, 9, 7);
+  write_photos(dir / "set/val", {"bee"}, 1, 4, 7);
+  write_file(dir / "set/train/ant/notes.txt", "");
+  write_file(dir / "set/train/__MACOSX/a.jpg", "");
+  write_file(dir / "set/test/unlabelled.jpg", "");
+  write_file(dir / "set/train.csv", "id,label\n");
+  const std::string out =
+      expect({"check", "set"}, 0,
+             {"6 images of 2 classes in set/train; 2 other files ignored, such as ant/notes.txt",
+              "5 pixels high and 7 wide", "4 to 9 pixels high", "val has no images of ant",
+              "test has no class folders", " 3          0  ant\n", " 6          2  in all, of 2 classes",
+              "No problems"});
+  EXPECT_THAT(out, Not(HasSubstr("MNIST")));
+}
+
+TEST_F(Check, FindsEveryFault) {
+  write_photos(dir / "set/train", {"ant", "train"}, 2, 5, 7);
+  write_photos(dir / "set/val", {"cow"}, 1, 5, 7);
+  std::filesystem::create_directory(dir / "set/train/bare");
+  write_file(dir / "set/train/ant/empty.jpg", "");
+  write_file(dir / "set/train/train/\x1b[2J.png", "<html>");
+  write_file(dir / "set/val/cow/0.pgm", "P5 7 5 255\nshort");
+  expect(
+      {"check", "set"}, 1,
+      {"ant/empty.jpg: it is empty", "train/\\x1b[2J.png: it is an HTML page", "cow/0.pgm: it is cut short",
+       "have no images (bare)", "val has classes that train lacks: cow", "5 problems"});
+  expect({"check", "set/train"}, 1, {"An image folder\n", " 2  train\n", "3 problems"});
+  expect({"check", "set/train/ant"}, 1, {"one level off"});
+  expect({"check", "set/train/bare"}, 1, {"Not MNIST"});
+  expect({"check", "absent"}, 1, {"absent is not there"});
+}
+
+TEST_F(Check, TellsTheStandardSetsAndNamesEachBadFile) {
+  for (const char* folder : {"root/MNIST/raw", "root/FashionMNIST/raw"}) {
+    write_striped_mnist(dir / folder, "train", 30);
+    write_striped_mnist(dir / folder, "t10k", 10);
+  }
+  expect({"check", "root"}, 0,
+         {"MNIST\n30 images", "Fashion-MNIST\n30 images", " 3          1  7 - seven", "Sneaker",
+          "28 wide, in grey"});
+
+  write_file(dir / "root/MNIST/raw/t10k-images-idx3-ubyte", "");
+  write_file(dir / "root/MNIST/raw/t10k-labels-idx1-ubyte", "<html>");
+  write_small_cifar(dir / "root/cifar-10-batches-bin");
+  write_file(dir / "root/cifar-100-binary/train.bin", "");
+  expect({"check", "root"}, 1,
+         {"problem: root/MNIST/raw/t10k-images", "problem: root/MNIST/raw/t10k-labels", "CIFAR-10\n",
+          "data_batch_1.bin: ", "data_batch_5.bin: ", "CIFAR-100\n", "test[.bin] is missing", "10 problems"});
+}
+
+}  // namespace
+}  // namespace wick::test

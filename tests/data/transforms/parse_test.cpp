@@ -1,0 +1,80 @@
+// From a checkpoint's text back to transforms, and from those of training to those of inference.
+#include "wick/data/transforms/parse.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+
+#include "tests/data/transforms/images.h"
+#include "tests/support/expect.h"
+#include "wick/data/transforms/inference.h"
+
+namespace wick::test {
+namespace {
+
+using namespace data;
+
+/// Of any kind but Lambda, with every setting drawn.
+Transform any_step(std::mt19937& random) {
+  const auto below = [&](int end) { return static_cast<int64_t>(random() % end); };
+  const auto unit = [&] { return std::uniform_real_distribution<>(0.01, 1)(random); };
+  const auto real = [&] {
+    return below(3) == 0 ? double(1 + below(9)) : unit() * std::pow(10, below(50) - 25);
+  };
+  const Size2d size(1 + below(3), 1 + below(3));
+  const Padding padding(below(3), below(3));
+  const auto mode = static_cast<PaddingMode>(below(4));
+  const auto interpolation = static_cast<InterpolationMode>(below(3));
+  const double fill = below(2) == 0 ? 0 : -real();
+  const double low = real();
+  const Transform steps[] = {Pad(padding, {fill, mode}),
+                             RandomCrop(size, {padding, below(2) == 0, fill, mode}),
+                             CenterCrop(size),
+                             RandomHorizontalFlip(unit()),
+                             Resize(size, {interpolation}),
+                             Resize(size.height, {interpolation}),
+                             RandomResizedCrop(size, {{low, 2 * low}, {unit(), 1 + real()}, interpolation}),
+                             ColorJitter({real(), real(), real(), unit() / 2}),
+                             Grayscale(1 + 2 * below(2)),
+                             ToTensor(),
+                             Normalize({-real(), real(), 0}, {real()})};
+  return steps[below(std::size(steps))];
+}
+
+TEST(ParseTransform, UndoesPrinting) {
+  std::mt19937 random(0);
+  for (int trial = 0; trial < 1000; ++trial) {
+    std::vector<Transform> steps(trial % 5);
+    for (Transform& step : steps) step = any_step(random);
+    const std::string text = to_string(Compose(steps));
+    ASSERT_EQ(to_string(parse_transform(text)), text);
+    expect_error([&] { parse_transform(text.substr(0, random() % text.size())); }, "cannot make transforms");
+  }
+}
+
+TEST(ParseTransform, RefusesWhatItDoesNotKnow) {
+  expect_error([] { parse_transform("Compose(ToTensor(), Lambda())"); }, "it has a Lambda");
+  for (const char* text :
+       {"Blur()", "ToTensor(x=1)", "ToTensor() ", "CenterCrop()", "CenterCrop(size=(1, 2, 3))",
+        "CenterCrop(size=1.5)", "CenterCrop(size=1, size=1)", "Pad(padding=1, padding_mode=wrap)"})
+    expect_error([&] { parse_transform(text); }, "cannot make transforms");
+  expect_error([] { parse_transform("CenterCrop(size=0)"); }, "CenterCrop: size is [0, 0]");
+}
+
+TEST(InferenceTransform, LeavesNothingToChance) {
+  const Tensor image = noise({3, 8, 8});
+  const Compose training({RandomCrop(8, {.padding = 2}), RandomHorizontalFlip(), ColorJitter({.hue = 0.3})});
+  expect_same(without_chance(training)(image), image);
+  EXPECT_EQ(to_string(without_chance(RandomResizedCrop(4))), to_string(Compose({Resize(4), CenterCrop(4)})));
+}
+
+TEST(InferenceTransform, MakesAnImageLikeThoseOfTraining) {
+  const Tensor photo = noise({3, 20, 30});
+  EXPECT_EQ(for_any_image(ToTensor(), {1, 6, 7})(photo).shape(), Shape({1, 6, 7}));
+  EXPECT_EQ(for_any_image(Resize(10), {3, 6, 7})(photo).shape(), Shape({3, 10, 15}));
+  EXPECT_EQ(for_any_image(ToTensor(), {})(photo).shape(), photo.shape());
+}
+
+}  // namespace
+}  // namespace wick::test

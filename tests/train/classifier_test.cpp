@@ -1,0 +1,141 @@
+#include "wick/train/classifier.h"
+
+#include <gmock/gmock.h>
+
+#include "tests/data/images/samples.h"
+#include "tests/support/expect.h"
+#include "tests/support/files.h"
+#include "tests/train/short_run.h"
+#include "wick/data/image_folder.h"
+#include "wick/nn/activation.h"
+#include "wick/nn/dropout.h"
+#include "wick/nn/flatten.h"
+#include "wick/nn/linear.h"
+#include "wick/nn/models/resnet.h"
+#include "wick/nn/sequential.h"
+#include "wick/tensor/random.h"
+
+namespace wick::test {
+namespace {
+
+using training::Classifier;
+
+/// Two grey images of 1 x 2, in two classes.
+data::ImageDataset two_pixels(const data::Transform& transform = data::ToTensor()) {
+  return {zeros({2, 1, 1, 2}, {DType::uint8}), tensor({0, 1}), transform};
+}
+
+/// Its scores are its inputs.
+nn::Sequential mirror() {
+  nn::Sequential net(nn::Flatten(), nn::Dropout(0.5), nn::Linear(2, 2, {.bias = false}));
+  net.state_dict().at("2.weight").copy_(eye(2));
+  return net;
+}
+
+struct Classify : testing::Test {
+  TempDir dir;
+  std::filesystem::path out = dir / "out";
+  nn::Sequential net = mirror();
+  Tensor black_and_white = tensor({0, 255}, {DType::uint8}).reshape({1, 1, 2});
+  /// The softmax of 0 and 1.
+  Tensor odds = tensor({0.2689414213699951, 0.7310585786300049}, {DType::float64});
+};
+
+TEST_F(Classify, RebuildsANamedModelWithItsHead) {
+  nn::models::ResNet resnet = nn::models::resnet18([](int64_t features) {
+    return nn::Sequential(nn::Linear(features, 4, {.bias = false}), nn::ReLU(), nn::Dropout(0.5),
+                          nn::Named("last", nn::Linear(4, 3)), nn::Softmax(1));
+  });
+  set_odds(resnet, "fc.last", {0.1, 0.6, 0.3});
+  save_run(out, resnet, {zeros({2, 3, 8, 8}, {DType::uint8}), tensor({0, 1})}, {.model_name = "resnet18"});
+
+  const Tensor random_state = get_rng_state();
+  const Classifier classifier(out);
+  expect_same(get_rng_state(), random_state);
+  EXPECT_THAT(classifier.classes(), testing::ElementsAre("0", "1"));
+  // The third output has no class, and softmax is not taken twice.
+  expect_close(classifier.probabilities(zeros({3, 50, 20}, {DType::uint8})), tensor({0.1, 0.6}));
+}
+
+TEST_F(Classify, TakesAModelOfTheProgramsOwn) {
+  save_run(out, net, two_pixels(data::Compose({data::RandomHorizontalFlip(0.99), data::ToTensor()})));
+  expect_error([&] { Classifier{out}; }, "its model is the program's own");
+  nn::Sequential other = mirror();
+  other.state_dict().at("2.weight").zero_();
+  const Classifier classifier(out / "checkpoint.safetensors", other);
+  expect_close(classifier.probabilities(black_and_white), odds);
+  expect_close(classifier.probabilities(black_and_white.expand({4, 1, 1, 2})), odds.expand({4, 2}));
+  // In colour, and taller.
+  expect_close(classifier.probabilities(black_and_white.expand({3, 5, 2})), odds);
+  expect_error([&] { classifier.probabilities(zeros({2})); }, "must be [C, H, W]");
+
+  nn::Linear unlike(2, 2);
+  expect_error([&] { Classifier(out, unlike); }, "does not fit");
+}
+
+TEST_F(Classify, KeepsFloat64OnTheCpuAndRunsOnAGpu) {
+  net.to(DType::float64);
+  save_run(out, net, two_pixels());
+  nn::Sequential other = mirror();
+  const Tensor exact = Classifier(out, other).probabilities(black_and_white);
+  EXPECT_EQ(exact.dtype(), DType::float64);
+  expect_close(exact, odds);
+  if (is_available(Device::cuda()))
+    expect_close(Classifier(out, other, {.device = Device::cuda()}).probabilities(black_and_white), odds);
+}
+
+TEST_F(Classify, NeedsToBeGivenALambda) {
+  const data::Compose prepare({data::Lambda([](const Tensor& x) { return x; }), data::ToTensor()});
+  save_run(out, net, two_pixels(prepare));
+  expect_error([&] { Classifier(out, net); }, "it has a Lambda");
+  expect_close(Classifier(out, net, {.preprocessing = prepare}).probabilities(black_and_white), odds);
+}
+
+TEST_F(Classify, TurnsAPhotoOnlyIfTrainingDid) {
+  write_file(dir / "set/a/0.pgm", plain_image(0));
+  write_file(dir / "set/a/1.pgm", plain_image(0, 4, 4));
+  nn::Sequential pixels(nn::Flatten(), nn::Linear(12, 2));
+  const data::Compose prepare({data::Resize({2, 2}), data::ToTensor()});
+  for (const bool turns : {false, true}) {
+    const std::filesystem::path run = out / std::to_string(turns);
+    save_run(run, pixels,
+             data::ImageFolder(dir / "set", {.transform = prepare, .apply_exif_orientation = turns}));
+    const Classifier classifier(run, pixels);
+    for (const std::string& name : cases_under("images/turned")) {
+      write_file(dir / "photo", recorded_file(name));
+      expect_same(classifier.probabilities(dir / "photo"),
+                  classifier.probabilities(fixture(name).at(turns ? "upright" : "rgb")));
+    }
+  }
+}
+
+TEST_F(Classify, HasTheLastWeightsOfALoopThatWasLeft) {
+  training::Flags flags{{.epochs = 5}};
+  flags.out = out;
+  optim::SGD sgd(net.parameters(), {.lr = 1});
+  for (const int64_t epoch : {1, 2}) {
+    flags.resume = epoch == 2;
+    training::Run run(flags, net, sgd, data::Loader(two_pixels()));
+    ASSERT_TRUE(run.next_epoch());
+    EXPECT_EQ(run.epoch(), epoch);
+    for ([[maybe_unused]] const data::Batch& batch : run.batches()) run.record_step(ones({}));
+    net.state_dict().at("2.weight").fill_(epoch);
+    run.finish();
+    nn::Sequential other = mirror();
+    EXPECT_EQ(Classifier(out, other).model().state_dict().at("2.weight").max().item(), epoch);
+  }
+}
+
+TEST_F(Classify, SaysWhatItWasGivenInPlaceOfARun) {
+  save_run(out, net, two_pixels(), {.model_name = "resnet18"});
+  expect_error([&] { Classifier{out}; }, "not that of one of nn::models");
+  expect_error([&] { Classifier{dir.path()}; }, "holds runs; give one, such as " + out.string());
+  expect_error([&] { Classifier{out / "model.safetensors"}; }, "is no checkpoint");
+  expect_error([&] { Classifier{out / "metrics.jsonl"}; }, "not a checkpoint");
+  expect_error([&] { Classifier{out / "absent"}; }, "No such file");
+  training::save_checkpoint({{"model", net}}, dir / "bare");
+  expect_error([&] { Classifier(dir / "bare", net); }, "not the checkpoint of a Run");
+}
+
+}  // namespace
+}  // namespace wick::test

@@ -1,0 +1,151 @@
+#include "wick/train/classifier.h"
+
+#include <algorithm>
+
+#include "wick/data/read_image.h"
+#include "wick/data/transforms/inference.h"
+#include "wick/data/transforms/parse.h"
+#include "wick/nn/activation.h"
+#include "wick/ops/autocast.h"
+#include "wick/ops/reshape.h"
+#include "wick/ops/softmax.h"
+#include "wick/tensor/backend.h"
+#include "wick/tensor/check.h"
+#include "wick/tensor/grad_mode.h"
+#include "wick/tensor/random.h"
+#include "wick/train/checkpoint_file.h"
+#include "wick/train/model_head.h"
+#include "wick/train/out_folder.h"
+#include "wick/train/run_state.h"
+
+namespace wick::training {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view op = "Classifier";
+
+fs::path checkpoint_of(const fs::path& run) {
+  std::error_code unreadable;
+  if (!fs::is_directory(run, unreadable)) return run;
+  if (fs::exists(run / checkpoint_name, unreadable)) return run / checkpoint_name;
+  for (const fs::directory_entry& entry : fs::directory_iterator(run, unreadable)) {
+    if (fs::exists(entry.path() / checkpoint_name, unreadable))
+      fail(op, "{} is not a run, but holds runs; give one, such as {}", run.string(), entry.path().string());
+  }
+  fail(op, "{} has no {}; give the --out folder of a run", run.string(), checkpoint_name);
+}
+
+/// Building a model draws its first weights, which must not move the program's random numbers.
+class KeepRandomState {
+ public:
+  ~KeepRandomState() { set_rng_state(state_); }
+
+ private:
+  Tensor state_ = get_rng_state();
+};
+
+}  // namespace
+
+struct Classifier::State {
+  State(const fs::path& run, nn::Layer* given, const ClassifierOptions& options)
+      : path(checkpoint_of(run)), device(options.device), model(given) {
+    require_available(device);
+    const StateDict checkpoint = read_checkpoint(path);
+    const StateDict weights = part_of(checkpoint, "model");
+    if (weights.empty() && !part_of(checkpoint, "search").empty())
+      fail(op, "{}: the search has not ended; resume it, or give the folder of a trial", path.string());
+    if (weights.empty() || part_of(checkpoint, "run").empty())
+      fail(op, "{}: it is not the checkpoint of a Run, with the parts \"model\" and \"run\"", path.string());
+    load_parts({{"run", record}}, checkpoint, path);
+
+    if (model == nullptr) build_model(weights);
+    const bool is_double = std::ranges::any_of(
+        weights, [](const StateDict::Entry& entry) { return entry.second.dtype() == DType::float64; });
+    dtype = is_double && device.is_cpu() ? DType::float64 : DType::float32;
+    preprocessing = options.preprocessing ? *options.preprocessing : stored_preprocessing();
+    model->to(dtype);
+    model->to(device);
+    load_parts({{"model", *model}}, checkpoint, path);
+    model->eval();
+    ends_in_softmax = dynamic_cast<nn::Softmax*>(&model->named_modules().back().module) != nullptr;
+  }
+
+  void build_model(const StateDict& weights) {
+    constexpr std::string_view way_out = "in C++, give training::Classifier the model";
+    if (record.model_name.empty())
+      fail(op, "{}: its model is the program's own, not one of nn::models; {}", path.string(), way_out);
+    try {
+      const KeepRandomState keep;
+      built = rebuild_model(record.model_name, record.head, weights);
+    } catch (const Error& error) {
+      fail(op, "{}: {}; {}", path.string(), error.what(), way_out);
+    }
+    model = built.get();
+  }
+
+  data::Transform stored_preprocessing() const {
+    constexpr std::string_view way_out = "in C++, give training::Classifier the option preprocessing";
+    if (record.preprocessing.empty()) fail(op, "{}: it records no preprocessing; {}", path.string(), way_out);
+    try {
+      return data::for_any_image(data::without_chance(data::parse_transform(record.preprocessing)),
+                                 record.image_shape);
+    } catch (const Error& error) {
+      fail(op, "{}: {}; {}", path.string(), error.what(), way_out);
+    }
+  }
+
+  fs::path path;
+  Device device;
+  DType dtype = DType::float32;
+  RunState record;
+  data::Transform preprocessing;
+  std::unique_ptr<nn::Layer> built;
+  nn::Layer* model;
+  bool ends_in_softmax = false;
+};
+
+Classifier::Classifier(const fs::path& run, const ClassifierOptions& options)
+    : state_(std::make_unique<State>(run, nullptr, options)) {}
+
+Classifier::Classifier(const fs::path& run, nn::Layer& model, const ClassifierOptions& options)
+    : state_(std::make_unique<State>(run, &model, options)) {}
+
+Classifier::Classifier(Classifier&&) noexcept = default;
+Classifier& Classifier::operator=(Classifier&&) noexcept = default;
+Classifier::~Classifier() = default;
+
+const std::vector<std::string>& Classifier::classes() const { return state_->record.classes; }
+
+const data::Transform& Classifier::preprocessing() const { return state_->preprocessing; }
+
+nn::Layer& Classifier::model() const { return *state_->model; }
+
+Tensor Classifier::probabilities(const Tensor& images) const {
+  check_defined(op, {"images", images});
+  if (images.dim() == 3) return probabilities(images.unsqueeze(0)).select(0, 0);
+  if (images.dim() != 4 || images.size(0) == 0)
+    fail(op, "the images are {}, but must be [C, H, W], or [N, C, H, W] with N above 0", images.shape());
+
+  const NoGrad no_grad;
+  const Autocast full_precision(false);
+  std::vector<Tensor> prepared;
+  for (int64_t i = 0; i < images.size(0); ++i) prepared.push_back(preprocessing()(images.select(0, i)));
+  Tensor batch = stack(prepared);
+  if (is_floating(batch.dtype())) batch = batch.to(state_->dtype);
+  const Tensor scores = model()(batch.to(state_->device));
+
+  const int64_t count = std::ssize(classes());
+  if (scores.dim() != 2 || scores.size(0) != images.size(0) || scores.size(1) < count) {
+    fail(op, "the model returned {}, but must return a score for each of {} images and {} classes",
+         scores.shape(), images.size(0), count);
+  }
+  const Tensor all = (state_->ends_in_softmax ? scores : softmax(scores, 1)).to(Device::cpu());
+  return count == 0 ? all : all.slice(1, 0, count).contiguous();
+}
+
+Tensor Classifier::probabilities(const fs::path& image) const {
+  return probabilities(data::read_image(image, {.apply_exif_orientation = state_->record.applies_exif}));
+}
+
+}  // namespace wick::training
