@@ -235,8 +235,7 @@ class Table {
   [[noreturn]] void refuse_unlabelled() const {
     file_.refuse(
         "line {} has 784 pixels and no label, as the test.csv of Kaggle's competition has; hold out a part "
-        "of "
-        "the training rows instead, or use mnist_test.csv",
+        "of the training rows instead, or use mnist_test.csv",
         lines_.number());
   }
 

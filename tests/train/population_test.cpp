@@ -6,6 +6,7 @@
 
 #include "tests/recipes/process.h"
 #include "tests/support/expect.h"
+#include "tests/train/format1.h"
 #include "tests/train/metrics.h"
 #include "wick/tensor/io/file.h"
 #include "wick/train/population/rule.h"
@@ -131,6 +132,19 @@ TEST_F(Population, SurvivesACrashedTrialAndItsOwnDeath) {
     EXPECT_EQ(table(event), table("unbroken"));
     EXPECT_EQ(weight(event), weight("unbroken"));
   }
+}
+
+TEST_F(Population, GoesOnFromASearchInFormat1) {
+  copy_format1("search", dir / "old");
+  const Ended ended = search("old", {"--resume"});
+  ASSERT_EQ(ended.errors, "");
+  EXPECT_THAT(ended.out, testing::AllOf(testing::Not(HasSubstr("round 1")), HasSubstr("round 3")));
+  const Words rows = lines_of(table("old"));
+  ASSERT_EQ(rows.size(), 1 + 3 * 3);
+  EXPECT_THAT(rows[6], testing::StartsWith("2,2,1,8,"));
+  EXPECT_THAT(read_file(dir / "old/trial0/log.txt"), HasSubstr("resuming after step 8"));
+  ASSERT_EQ(search("unbroken", {}).status, 0);
+  EXPECT_NEAR(weight("old"), weight("unbroken"), 1e-6);
 }
 
 TEST_F(Population, RanksByAnEvaluationIfAskedAndSharesItsThreads) {

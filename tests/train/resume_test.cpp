@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "tests/support/expect.h"
+#include "tests/train/format1.h"
 #include "tests/train/metrics.h"
 #include "tests/train/toy.h"
 
@@ -165,6 +166,56 @@ TEST_F(Resume, RefusesACheckpointThatIsDamagedOrAnotherRuns) {
 
   std::filesystem::remove(flags.out / "checkpoint.safetensors");
   expect_error([&] { Toy{flags}; }, "but no checkpoint");
+}
+
+TEST_F(Resume, GoesOnFromARunInFormat1) {
+  copy_format1("run", flags.out);
+  flags.precision = training::Precision::fp64;
+  Toy resumed(flags);
+  EXPECT_EQ(resumed.run.step(), 8);
+  resumed.train();
+  EXPECT_THAT(read_file(flags.out / "report.html"), HasSubstr("<dt>Steps</dt><dd>18<"));
+
+  const std::vector<nlohmann::json> records = read_metrics(flags.out);
+  flags.out = dir / "unbroken";
+  Toy unbroken(flags);
+  unbroken.train();
+  EXPECT_EQ(records.size(), read_metrics(flags.out).size());
+  for (const auto& [name, tensor] : unbroken.net.state_dict())
+    expect_close(resumed.net.state_dict().at(name), tensor);
+}
+
+/// What the toy's checkpoint lacks.
+struct Parts {
+  void step() {
+    weight.set_grad(full({2}, ++steps, {DType::float64}));
+    adam.step();
+    schedule.step();
+    stops = stopping.step(-steps);
+  }
+
+  std::vector<training::CheckpointPart> all() {
+    return {{"weight", weight},     {"adam", adam},   {"schedule", schedule},
+            {"stopping", stopping}, {"steps", steps}, {"stops", stops}};
+  }
+
+  Tensor weight = ones({2}, {.dtype = DType::float64, .requires_grad = true});
+  optim::AdamW adam{std::vector{weight}, {.lr = 0.1}};
+  optim::CosineAnnealingLR schedule{adam, 5};
+  training::EarlyStopping stopping{2};
+  int steps = 0;
+  bool stops = false;
+};
+
+TEST_F(Resume, GoesOnFromPartsInFormat1) {
+  Parts unbroken;
+  for (int step = 0; step < 3; ++step) unbroken.step();
+  Parts resumed;
+  training::load_checkpoint(resumed.all(), format1("parts.safetensors"));
+  resumed.step();
+  expect_close(resumed.weight, unbroken.weight);
+  EXPECT_NEAR(resumed.adam.lr(), 0.05 * (1 + std::cos(3 * M_PI / 5)), 1e-12);
+  EXPECT_TRUE(resumed.stops);
 }
 
 TEST_F(Resume, TwoRunsCannotShareAFolder) {
