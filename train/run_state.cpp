@@ -45,6 +45,7 @@ StateDict RunState::state_dict() const {
   return state;
 }
 
+/// Old checkpoints must go on opening, so a key that is added from now on needs a default here.
 void RunState::load_state_dict(const StateDict& state) {
   for (const auto& [name, count] : counts) {
     this->*count = state.at(name).item<int64_t>();
