@@ -10,6 +10,7 @@ namespace wick::training {
 namespace {
 
 constexpr std::string_view step_name = "step";
+constexpr size_t most_shapes = 30;
 
 using Rows = std::map<std::string, trace::Total>;
 
@@ -24,11 +25,17 @@ void add(trace::Total& sum, const trace::Total& part) {
   sum.microseconds += part.microseconds;
 }
 
-/// The longest first, with figures for one step.
-std::string lines(std::string_view heading, const Rows& rows, double steps, double all_microseconds) {
+/// The `most` longest, and one for the rest, with figures for one step.
+std::string lines(std::string_view heading, const Rows& rows, size_t most, double steps,
+                  double all_microseconds) {
   if (rows.empty()) return "";
   std::vector<std::pair<std::string, trace::Total>> sorted(rows.begin(), rows.end());
   std::ranges::sort(sorted, std::greater(), [](const auto& row) { return row.second.microseconds; });
+  if (sorted.size() > most + 1) {
+    sorted[most].first = fmt::format("{} others", sorted.size() - most);
+    for (size_t i = most + 1; i < sorted.size(); ++i) add(sorted[most].second, sorted[i].second);
+    sorted.resize(most + 1);
+  }
   std::string text = fmt::format("\n{:>6} {:>10} {:>7}  {}\n", "share", "ms", "calls", heading);
   for (const auto& [name, total] : sorted) {
     text += fmt::format("{:5.1f}% {:10.3f} {:7.4g}  {}\n", 100 * total.microseconds / all_microseconds,
@@ -75,8 +82,8 @@ std::string Profile::table() const {
                         : "";
   return fmt::format("profile: a step takes {:.3f} ms, {}\n{}{}{}\nthe trace is {}",
                      all.microseconds / 1000 / steps, which, caveat,
-                     lines("op", by_op, steps, all.microseconds),
-                     lines("shape", by_shape, steps, all.microseconds), path_.string());
+                     lines("op", by_op, by_op.size(), steps, all.microseconds),
+                     lines("shape", by_shape, most_shapes, steps, all.microseconds), path_.string());
 }
 
 }  // namespace wick::training

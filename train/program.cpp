@@ -29,6 +29,9 @@ void run_rank(CommandLine line, std::string& name, const std::function<void(cons
 
 /// In one write, so that the lines of several ranks do not mix.
 void print_error(const std::string& name, std::string message) {
+  constexpr std::string_view list_item = "\n  ";
+  for (size_t at = 0; (at = message.find(list_item, at)) != std::string::npos;)
+    message.replace(at, list_item.size(), "; ");
   std::ranges::replace(message, '\n', ' ');
   std::cerr << name + ": " + message + "\n";
 }

@@ -43,7 +43,8 @@ std::shared_ptr<const ImageSource> open_set(const StandardSet& set, const SetRea
   if (is_file(path)) return reader.read(path);
   if (!download) {
     if (const std::optional<fs::path> place = reader.find(path)) return reader.read(*place);
-    fail(set.name, "found nothing in {}: it {}. It should hold {}. The option `download` fetches the set",
+    fail(set.name,
+         "found nothing in {}: it {}. It should hold {}. The option `download` fetches the set (--download)",
          path.string(), describe_contents(path), reader.sought());
   }
 

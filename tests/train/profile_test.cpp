@@ -1,3 +1,5 @@
+#include "wick/train/profile.h"
+
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
@@ -61,6 +63,17 @@ TEST_F(Profile, CountsEachOpOfAStepOnceAndAgreesWithItsTrace) {
   // Each row is rounded to a microsecond.
   EXPECT_NEAR(1000 * op_milliseconds, step_microseconds / 7, 0.5 * calls.size());
   EXPECT_EQ(events("conv2d weight gradient").at(0).at("args").at("detail"), "1x6x6 to 4, 3x3 by 1");
+}
+
+TEST_F(Profile, SumsTheShapesPastTheLongest30) {
+  training::Profile profile(dir.path(), false, Device::cpu());
+  profile.begin_step();
+  for (int shape = 0; shape < 35; ++shape)
+    const wick::trace::Span span("op", [&] { return std::to_string(shape); });
+  profile.end_step();
+  const std::string table = profile.table();
+  EXPECT_THAT(table, HasSubstr("  5  5 others\n"));
+  EXPECT_THAT(lines_of(table), testing::Contains(testing::EndsWith(": op")).Times(30));
 }
 
 TEST_F(Profile, IsOffByDefaultAndChangesNoResult) {

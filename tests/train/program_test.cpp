@@ -176,8 +176,8 @@ TEST_F(Program, RefusesBadValuesInOneLine) {
 }
 
 TEST_F(Program, TurnsAnExceptionIntoOneLine) {
-  EXPECT_EQ(run({}, [] { throw std::runtime_error("it\nbroke"); }), 1);
-  EXPECT_EQ(errors, "toy: it broke\n");
+  EXPECT_EQ(run({}, [] { throw std::runtime_error("it\nbroke\n  here\n  there"); }), 1);
+  EXPECT_EQ(errors, "toy: it broke; here; there\n");
 }
 
 }  // namespace
