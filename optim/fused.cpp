@@ -1,6 +1,6 @@
 #include "wick/optim/fused.h"
 
-#include <unordered_set>
+#include <unordered_map>
 
 #include "wick/optim/check.h"
 #include "wick/optim/group.h"
@@ -50,17 +50,19 @@ FusedOptimizer& FusedOptimizer::operator=(FusedOptimizer&& other) noexcept = def
 FusedOptimizer::~FusedOptimizer() = default;
 
 void FusedOptimizer::add_param_group(const ParamGroup& group) {
-  std::unordered_set<const TensorImpl*> seen;
-  for (const FusedGroup& other : groups_) {
-    for (const Tensor& param : other.params()) seen.insert(&impl(param));
+  std::unordered_map<const TensorImpl*, size_t> group_of;
+  for (size_t g = 0; g < groups_.size(); ++g) {
+    for (const Tensor& param : groups_[g].params()) group_of.emplace(&impl(param), g);
   }
   for (size_t i = 0; i < group.params.size(); ++i) {
     const Tensor& param = group.params[i];
     const std::string name = fmt::format("parameter {} of group {}", i, groups_.size());
     check_floating(method_->name, {name, param});
     if (!param.is_leaf()) fail(method_->name, "{} is the result of an op, but must be a leaf", name);
-    if (!seen.insert(&impl(param)).second)
-      fail(method_->name, "{} was given before, but may be given once", name);
+    if (const auto [earlier, is_new] = group_of.emplace(&impl(param), groups_.size()); !is_new) {
+      fail(method_->name, "{} was given before, in group {}, but this {} may be given only once", name,
+           earlier->second, param.shape());
+    }
   }
   Hyperparameters settings = *defaults_;
   settings.lr = group.lr.value_or(settings.lr);
@@ -132,6 +134,13 @@ StateDict FusedOptimizer::state_dict() const {
 
 void FusedOptimizer::load_state_dict(const StateDict& state) {
   StateReader reader(method_->name, state);
+  size_t saved_groups = 0;
+  while (reader.contains(group_key(saved_groups, "size"))) ++saved_groups;
+  if (saved_groups > 0 && saved_groups != groups_.size()) {
+    fail("load_state_dict",
+         "the state has {} parameter group{}, but this {} has {}: give it the same groups before loading",
+         saved_groups, saved_groups == 1 ? "" : "s", method_->name, groups_.size());
+  }
   std::vector<FusedGroup> loaded;
   size_t index = 0;
   for (size_t g = 0; g < groups_.size(); ++g) {

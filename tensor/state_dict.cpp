@@ -1,5 +1,7 @@
 #include "wick/tensor/state_dict.h"
 
+#include <algorithm>
+
 #include "wick/tensor/check.h"
 
 namespace wick {
@@ -30,8 +32,13 @@ bool StateDict::erase(const std::string& name) {
 
 const Tensor& StateDict::at(const std::string& name) const {
   const auto found = positions_.find(name);
-  if (found == positions_.end()) fail("StateDict", "none of its {} entries is named \"{}\"", size(), name);
-  return entries_[found->second].second;
+  if (found != positions_.end()) return entries_[found->second].second;
+  constexpr int64_t most_shown = 8;
+  std::string names;
+  for (int64_t i = 0; i < std::min(size(), most_shown); ++i)
+    names += fmt::format("{} \"{}\"", i == 0 ? "; they are" : ",", entries_[i].first);
+  fail("StateDict", "none of its {} entries is named \"{}\"{}{}", size(), name, names,
+       size() > most_shown ? ", ..." : "");
 }
 
 }  // namespace wick

@@ -11,7 +11,26 @@
 namespace wick {
 namespace {
 
+bool is_named_for_pytorch(const std::filesystem::path& path) {
+  const std::string name = io::lower_case(path.filename().string());
+  for (const char* ending : {".pt", ".pth", ".pth.tar", ".ckpt", ".bin"}) {
+    if (name.ends_with(ending)) return true;
+  }
+  return false;
+}
+
+/// Whether it reads as OWNER/REPO, and neither as a weights file nor as anything in a folder that exists.
+bool may_mean_the_hub(const std::filesystem::path& path) {
+  const std::string extension = io::lower_case(path.extension().string());
+  std::error_code unknown;
+  return path.is_relative() && std::distance(path.begin(), path.end()) == 2 && !is_named_for_pytorch(path) &&
+         extension != ".safetensors" && extension != ".npz" && extension != ".npy" &&
+         !std::filesystem::exists(path.parent_path(), unknown) && !unknown;
+}
+
 StateDict read_any_format(const std::string& op, const std::filesystem::path& path, io::Selection selection) {
+  if (!io::is_hub_name(path) && may_mean_the_hub(path))
+    fail(op, "{0}: No such file; for a model on the Hugging Face Hub, write hf:{0}", path.string());
   const io::InputFile file(op, io::is_hub_name(path) ? io::fetch_from_hub(op, path) : path);
   // It goes first because its header's length may look like another format's mark.
   if (io::is_safetensors(file)) return io::read_safetensors(file, selection);
@@ -23,14 +42,6 @@ StateDict read_any_format(const std::string& op, const std::filesystem::path& pa
       io::lone_name, [&] { return io::read_npy(io::Cursor(file)); },
       [&] { return io::npy_form(io::Cursor(file)); });
   return selection.finish(file);
-}
-
-bool is_named_for_pytorch(const std::filesystem::path& path) {
-  const std::string name = io::lower_case(path.filename().string());
-  for (const char* ending : {".pt", ".pth", ".pth.tar", ".ckpt", ".bin"}) {
-    if (name.ends_with(ending)) return true;
-  }
-  return false;
 }
 
 }  // namespace

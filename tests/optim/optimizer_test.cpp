@@ -241,7 +241,7 @@ TEST(Optimizer, RefusesBadArguments) {
   expect_error([&] { SGD({arange(3)}); }, "int64");
   expect_error([&] { Adam({p[0] * 2}); }, "Adam: parameter 0 of group 0 is the result of an op");
   expect_error([&] { SGD(p).add_param_group({.params = {p[1]}}); },
-               "parameter 0 of group 1 was given before");
+               "parameter 0 of group 1 was given before, in group 0");
   expect_error([&] { SGD(p, {.lr = -1}); }, "SGD: lr is -1");
   expect_error([&] { SGD(p, {.momentum = -1}); }, "SGD: momentum is -1");
   expect_error([&] { SGD(p, {.nesterov = true}); }, "nesterov needs some momentum and no dampening");

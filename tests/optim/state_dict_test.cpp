@@ -103,6 +103,8 @@ TEST(OptimizerState, UnfitStateChangesNothing) {
   expect_refused(with("param_groups.0.lr", full({}, -1.0)), "load_state_dict: lr is -1");
   expect_refused(with("param_groups.1.lr", ones({})), "has \"param_groups.1.lr\"");
   expect_refused(Adam({params[0]}).state_dict(), "group 0 has 1 parameters in the state, but 3 in this Adam");
+  expect_refused(Adam({{.params = {params[0]}}, {.params = {params[1]}}}).state_dict(),
+                 "the state has 2 parameter groups, but this Adam has 1");
   expect_refused(SGD(params).state_dict(), "has no \"param_groups.0.betas.0\"");
   expect_refused(AdamW(params).state_dict(), "the settings are not those of Adam");
 }

@@ -149,7 +149,7 @@ TEST(StateDicts, KeepTheOrderOfInsertion) {
   EXPECT_THAT(std::vector(state.begin(), state.end()), ElementsAre(testing::Key("a"), testing::Key("b")));
   EXPECT_EQ(state.at("a").item(), 4);
   EXPECT_EQ(state.at("b").item(), 3);
-  expect_error([&] { state.at("c"); }, "is named \"c\"");
+  expect_error([&] { state.at("c"); }, R"(is named "c"; they are "a", "b")");
 }
 
 }  // namespace

@@ -127,6 +127,8 @@ TEST_F(TensorFile, SaysWhatAWrongFileIs) {
   expect_refused("\x89HDF\r\n", "HDF5");
   expect_refused("some text of another kind", "not a safetensors, PyTorch or NumPy file");
   expect_error([&] { load(dir / "absent"); }, "absent: No such file");
+  expect_error([] { load("timm/resnet18.a1_in1k"); }, "write hf:timm/resnet18.a1_in1k");
+  expect_error([] { load("absent/model.pt"); }, "model.pt: No such file or directory");
   expect_error([&] { load(dir.path()); }, "it is a folder");
 }
 
