@@ -58,7 +58,7 @@ int main() try {
   auto [probability, index] = classifier.probabilities(image).max(0);
   std::cout << "class " << classifier.classes()[index.item<int64_t>()] << ", with probability "
             << probability.item() << '\n';
-} catch (const Error& error) {
+} catch (const std::exception& error) {
   // Wick never ends its host program: a failure, such as a missing or damaged run, is an exception.
   std::cerr << error.what() << '\n';
   return 1;
