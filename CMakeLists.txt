@@ -1,11 +1,20 @@
 cmake_minimum_required(VERSION 3.22)
+
+set(parent_version "${CMAKE_PROJECT_VERSION}")
 project(wick VERSION 0.1.0 LANGUAGES CXX)
+# CMake gives our version to a parent project that has none.
+if(NOT PROJECT_IS_TOP_LEVEL AND parent_version STREQUAL "")
+  foreach(part "" _MAJOR _MINOR _PATCH _TWEAK)
+    unset(CMAKE_PROJECT_VERSION${part} CACHE)
+  endforeach()
+endif()
 
 option(WICK_BENCHMARKS "Build wick-bench if Google Benchmark is found" OFF)
 option(WICK_CUDA "Build the GPU back end if CUDA and cuDNN are found" ON)
 option(WICK_CURL "Download data sets and weights with libcurl if it is found" ON)
 option(WICK_FUZZ "Build the fuzz targets, which need Clang" OFF)
 option(WICK_GLOO "Build the CPU's collectives if Gloo is found" ON)
+option(WICK_INSTALL "Add Wick's install rules" ${PROJECT_IS_TOP_LEVEL})
 option(WICK_NCCL "Build the GPU's collectives if NCCL is found" ON)
 option(WICK_ONEDNN "Use oneDNN for float32 convolutions and matrix products" ON)
 option(WICK_PROGRAMS "Build the recipes and the wick tool" ${PROJECT_IS_TOP_LEVEL})
@@ -28,6 +37,17 @@ target_link_libraries(wick PRIVATE fmt::fmt OpenMP::OpenMP_CXX)
 # The same objects serve a static and a shared library, and inline as they would in a program.
 set_target_properties(wick PROPERTIES POSITION_INDEPENDENT_CODE ON DEFINE_SYMBOL "")
 target_compile_options(wick PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+# Source stays compatible, but a minor version may add fields to a struct.
+set_target_properties(wick PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+if(NOT PROJECT_IS_TOP_LEVEL)
+  # As with an installed Wick, the parent's warnings pass over our headers.
+  target_include_directories(wick SYSTEM INTERFACE $<BUILD_INTERFACE:${WICK_PUBLIC_INCLUDE}>)
+  # A parent's defaults for these would break the library.
+  foreach(property CUDA_STANDARD CUDA_VISIBILITY_PRESET CXX_VISIBILITY_PRESET UNITY_BUILD)
+    set_property(TARGET wick PROPERTY ${property})
+  endforeach()
+endif()
 
 if(WICK_HAS_CUDA)
   target_include_directories(wick SYSTEM PRIVATE ${WICK_CUDNN_INCLUDE})
@@ -50,6 +70,13 @@ wick_public_headers(wick.h)
 if(WICK_PROGRAMS)
   add_subdirectory(cli)
   add_subdirectory(recipes)
+endif()
+
+if(WICK_INSTALL)
+  include(cmake/install.cmake)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/debian.cmake)
+  endif()
 endif()
 
 if(WICK_BENCHMARKS)

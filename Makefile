@@ -1,4 +1,4 @@
-# Short ways into CMake. `demo`, `test`, `test-long`, `fuzz`, `lint`, `bench` and `gpu-bundle` first install the packages that they lack.
+# Short ways into CMake. `demo`, `test`, `test-long`, `fuzz`, `lint`, `bench`, `gpu-bundle` and `package` first install the packages that they lack.
 
 # nproc would otherwise answer with OMP_NUM_THREADS.
 JOBS ?= $(shell env -u OMP_NUM_THREADS nproc)
@@ -21,7 +21,7 @@ configure = if command -v ninja >/dev/null; then export CMAKE_GENERATOR=Ninja; f
 build = $(call configure,$(1)) && cmake --build --preset $(1) --parallel $(JOBS)
 test = $(call build,$(1)) && ctest --preset $(1) --parallel $(JOBS)
 
-.PHONY: build demo test test-long fuzz lint bench-programs bench gpu-bundle
+.PHONY: build demo test test-long fuzz lint bench-programs bench gpu-bundle package
 .NOTPARALLEL:
 
 build:
@@ -66,3 +66,7 @@ bench:
 gpu-bundle:
 	@scripts/install.sh build test bundle
 	@$(call build,bundle)
+
+package:
+	@scripts/install.sh build package
+	@$(call build,package)

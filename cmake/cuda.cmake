@@ -16,10 +16,14 @@ function(wick_find_nvidia_library name version)
 endfunction()
 
 # These libraries are not linked, but loaded at first use. Their folders still go on the programs' search path.
+# An installed Wick may go to another machine, so it keeps them only if asked to.
 function(wick_loads_later)
   foreach(library IN LISTS ARGN)
     get_filename_component(folder ${library} DIRECTORY)
     target_link_directories(wick PUBLIC $<BUILD_INTERFACE:${folder}>)
+    if(CMAKE_INSTALL_RPATH_USE_LINK_PATH)
+      target_link_directories(wick INTERFACE $<INSTALL_INTERFACE:${folder}>)
+    endif()
   endforeach()
 endfunction()
 
@@ -77,9 +81,10 @@ else()
     set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
   endif()
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
-  set(CMAKE_CUDA_ARCHITECTURES OFF)
   set(CMAKE_CUDA_RUNTIME_LIBRARY None)
   enable_language(CUDA)
+  # Only now, or a parent project that enables CUDA later would be left without a default.
+  set(CMAKE_CUDA_ARCHITECTURES OFF)
 
   # The kernels use nothing that newer cards add, so one PTX serves all, and the front end runs once.
   list(GET WICK_CUDA_ARCHITECTURES 0 WICK_OLDEST_CUDA_ARCHITECTURE)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the Debian or Ubuntu packages that are missing for the groups given: build, demo, test, fuzz, lint, launchers, bench, bundle, cache.
+# Installs the Debian or Ubuntu packages that are missing for the groups given: build, demo, test, fuzz, lint, launchers, bench, bundle, package, cache.
 set -euo pipefail
 
 required=()
@@ -19,13 +19,14 @@ for group in "$@"; do
     fuzz) required+=(clang-19 libclang-rt-19-dev libomp-19-dev) ;;
     launchers) required+=(openmpi-bin iproute2 util-linux mount) ;;
     bench | bundle) required+=(libbenchmark-dev) ;;
+    package) required+=(dpkg-dev file) ;;
     cache) required+=(ccache) ;;
     lint)
       required+=(git clang-format-19 clang-tidy-19 shellcheck python3-venv)
       optional+=(clang-tidy-22)
       ;;
     *)
-      echo "install.sh: no group is called '$group'; choose from build, demo, test, fuzz, lint, launchers, bench, bundle and cache" >&2
+      echo "install.sh: no group is called '$group'; choose from build, demo, test, fuzz, lint, launchers, bench, bundle, package and cache" >&2
       exit 2
       ;;
   esac

@@ -64,7 +64,7 @@ set_property(TARGET wick ${programs} APPEND PROPERTY LINK_OPTIONS LINKER:--disab
 
 set(in_bundle COMPONENT bundle EXCLUDE_FROM_ALL)
 install(TARGETS wick ${programs} RUNTIME_DEPENDENCY_SET libraries
-        RUNTIME DESTINATION bin ${in_bundle} LIBRARY DESTINATION lib ${in_bundle})
+        RUNTIME DESTINATION bin ${in_bundle} LIBRARY DESTINATION lib NAMELINK_SKIP ${in_bundle})
 install(RUNTIME_DEPENDENCY_SET libraries DESTINATION lib ${in_bundle}
         PRE_EXCLUDE_REGEXES "^lib(c|m|mvec|dl|rt|pthread)\\.so" "^ld-linux")
 install(FILES host.py jobs.py programs.py run.py session.py suites.py DESTINATION . ${in_bundle})
