@@ -32,6 +32,13 @@ fail() {
 # Keeps the command's output in `log`, and shows it only if the command fails.
 quietly() { "$@" >log 2>&1 || fail "$*"$'\n'"$(cat log)"; }
 
+# Takes a complaint, then arguments for a grep that must find nothing. An error of grep's is a failure too.
+refuse() {
+  local status=0
+  grep "${@:2}" || status=$?
+  ((status == 1)) || fail "$1"
+}
+
 # Makes the repository `wick` from the working tree, so that changes are checked before they are committed.
 copy_tree() {
   rm -rf wick
@@ -54,10 +61,12 @@ check_prefix() {
   for program in wick wick-{mnist,cifar,finetune,pbt,pets}; do quietly "$1/bin/$program" --help; done
   [[ -s $1/share/doc/wick/docs/install.md ]] || fail "$1 has no manual"
   [[ -z $(find "$1/include" -type l) ]] || fail "$1 has links for headers"
-  ! grep --recursive --files-with-matches --fixed-strings "$scratch" "$1" || fail "these name the build's folder"
-  ! grep --recursive --include 'wick*.cmake' --extended-regexp '[":; (]/[a-z]+/' "$1" || fail "these name the builder's files"
-  ! find "$1" -type f \( -path '*/bin/*' -o -name '*.so.*' \) -exec readelf --dynamic {} + |
-    grep --extended-regexp 'R(UN)?PATH.*[[:]/' || fail "these search the builder's folders"
+  refuse "these name the build's folder" --recursive --files-with-matches --fixed-strings "$scratch" "$1"
+  # Under /usr, CMake notes the folder that the files are meant for.
+  refuse "these name the builder's files" --recursive --include 'wick*.cmake' \
+    --perl-regexp '^[^#]*[":; (]/(?!usr/lib.*/cmake/wick")[a-z]+/' "$1"
+  find "$1" -type f \( -path '*/bin/*' -o -name '*.so.*' \) -exec readelf --dynamic {} + >log
+  refuse "these search the builder's folders" --extended-regexp 'R(UN)?PATH.*(\[|:)/' log
 }
 
 check_debian_package() {
@@ -90,7 +99,7 @@ installed() {
   step "find_package, shared"
   check_prefix "moved here/shared"
   quietly cmake -S user -B shared -DCMAKE_PREFIX_PATH="$scratch/moved here/shared"
-  ! grep --extended-regexp '^(fmt_DIR|\w+_LIBRARY\w*):' shared/CMakeCache.txt || fail "a shared Wick asks for other packages"
+  refuse "a shared Wick asks for other packages" --extended-regexp '^(fmt_DIR|\w+_LIBRARY\w*):' shared/CMakeCache.txt
   build_and_train shared
 
   step "find_package, static"

@@ -26,7 +26,8 @@ endfunction()
 settings(before)
 # With Makefiles and these folders, the compiler sees the paths of a checkout's own build, whose objects ccache has.
 FetchContent_Declare(wick GIT_REPOSITORY ${FETCH_FROM} GIT_TAG main
-                     SOURCE_DIR ${PROJECT_BINARY_DIR}/wick BINARY_DIR ${PROJECT_BINARY_DIR}/wick/build)
+                     SOURCE_DIR ${PROJECT_BINARY_DIR}/wick BINARY_DIR ${PROJECT_BINARY_DIR}/wick/build
+                     PATCH_COMMAND ${CMAKE_COMMAND} -E make_directory build)
 FetchContent_MakeAvailable(wick)
 
 settings(changed)
