@@ -93,6 +93,8 @@ else()
   set(ptx compute_${WICK_OLDEST_CUDA_ARCHITECTURE})
   # CMake 3.25 cannot set CUDA_STANDARD to 20. A register spill is a warning, so it stops a build with WICK_WERROR.
   set(nvcc_flags -std=c++20 -arch=${ptx} -code=${cards},${ptx} -Xptxas=--warn-on-spills)
+  # The kernels would otherwise be nearly half of the library.
+  list(APPEND nvcc_flags --compress-mode=size)
   if(WICK_WERROR)
     list(APPEND nvcc_flags --Werror=all-warnings)
   endif()
