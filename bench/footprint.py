@@ -97,7 +97,8 @@ def report(framework: Framework, compiler: str, repeats: int, scratch: Path) -> 
     includes = [f"-isystem{folder}" for folder in framework.includes]
     commands: dict[str, list[str | Path]] = {
         "compile": [compiler, "-std=c++20", "-O2", *includes, "-c", source, "-o", compiled],
-        "link": [compiler, compiled, *framework.libraries, "-o", scratch / "program"],
+        # conda's LibTorch brings a newer C++ library than the compiler's.
+        "link": [compiler, compiled, *framework.libraries, "-Wl,--allow-shlib-undefined", "-o", scratch / "program"],
     }
     for title, command in commands.items():
         seconds = [cpu_seconds(command) for _ in range(repeats)]
