@@ -38,4 +38,5 @@ endif()
 
 # CMAKE_INSTALL_DOCDIR may be a parent project's.
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/wick)
-install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/wick PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/wick
+        PATTERN __pycache__ EXCLUDE PATTERN CMakeLists.txt EXCLUDE)
