@@ -1,4 +1,5 @@
 // Fine-tunes a pretrained ResNet on CIFAR-10 or on photos of your own, in the manner of Horovod.
+#include <strings.h>
 #include <unistd.h>
 #include <wick/wick.h>
 
@@ -44,9 +45,18 @@ bool means_cifar(const training::Flags& flags) {
   return fs::is_empty(flags.data) || std::ranges::any_of(fs::directory_iterator(flags.data), is_cifars);
 }
 
-bool holds_folders(const fs::path& path) {
-  const auto is_folder = [](const fs::directory_entry& entry) { return entry.is_directory(); };
-  return fs::is_directory(path) && std::ranges::any_of(fs::directory_iterator(path), is_folder);
+/// The first of `names`, in any case, that holds folders. With only photos, "train" is a class.
+std::optional<fs::path> find_split(const fs::path& root, std::initializer_list<const char*> names) {
+  const auto is_class = [](const fs::directory_entry& entry) {
+    return entry.is_directory() && !entry.path().filename().string().starts_with('.');
+  };
+  for (const char* name : names) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(root)) {
+      if (strcasecmp(entry.path().filename().c_str(), name) != 0 || !entry.is_directory()) continue;
+      if (std::ranges::any_of(fs::directory_iterator(entry), is_class)) return entry.path();
+    }
+  }
+  return std::nullopt;
 }
 
 Sets load_cifar(const Options& own, const training::Flags& flags) {
@@ -81,19 +91,17 @@ Sets load_photos(const Options& own, const training::Flags& flags) {
   const data::Compose centre({data::Resize(side * 256 / 224), data::CenterCrop(side), data::ToTensor()});
   const data::Compose random(
       {data::RandomResizedCrop(side, {.scale = {0.35, 1}}), data::RandomHorizontalFlip(), data::ToTensor()});
-  const bool is_split = holds_folders(flags.data / "train");  // Or else trains are one of the classes.
+  const std::optional<fs::path> split = find_split(flags.data, {"train", "training"});
   const data::ImageFolder photos =
-      open(is_split ? flags.data / "train" : flags.data, normalised(flags.augment ? random : centre, flags),
+      open(split.value_or(flags.data), normalised(flags.augment ? random : centre, flags),
            std::vector<std::string>());
   Sets sets{std::make_shared<data::ImageFolder>(photos), nullptr, std::ssize(photos.classes()),
             normalised(centre, flags)};
   if (sets.classes < 2) throw Error("--data: it needs 2 classes, but has " + photos.describe());
   if (own.val_fraction > 0) hold_out(photos, own.val_fraction, flags.seed, sets);
-  for (const char* name : {"val", "valid", "validation", "test"}) {
-    if (flags.eval && is_split && !sets.test && holds_folders(flags.data / name))
-      sets.test =
-          std::make_shared<data::ImageFolder>(open(flags.data / name, sets.preprocessing, photos.classes()));
-  }
+  if (!flags.eval || !split || sets.test) return sets;
+  if (const auto scored = find_split(flags.data, {"val", "valid", "validation", "test", "testing"}))
+    sets.test = std::make_shared<data::ImageFolder>(open(*scored, sets.preprocessing, photos.classes()));
   return sets;
 }
 

@@ -58,6 +58,16 @@ TEST_F(WickFinetune, TakesAFlatFolderAndListsWhatItSkips) {
   EXPECT_THAT(last.out, AllOf(HasSubstr("9 images of 3 classes"), HasSubstr("nothing is evaluated")));
 }
 
+TEST_F(WickFinetune, FindsTheSplitsThatWickCheckDoes) {
+  std::filesystem::rename(dir / "data/train", dir / "data/Training");
+  std::filesystem::rename(dir / "data/val", dir / "data/TESTING");
+  write_file(dir / "data/test/unlabelled.jpg", "");
+  std::filesystem::create_directory(dir / "data/test/.ipynb_checkpoints");
+  const Records records = train("out", {"--model", "resnet18", "--steps", "1"});
+  EXPECT_THAT(last.out, HasSubstr("9 images of 3 classes in data/Training"));
+  EXPECT_EQ(records.back().at("samples"), 2);
+}
+
 TEST_F(WickFinetune, HoldsOutAPartOfAFlatFolderForASmallerModel) {
   const Records records = train("out", {"--data", "data/train", "--model", "resnet18", "--val-fraction",
                                         "0.3", "--epochs", "1", "--apply-exif"});
