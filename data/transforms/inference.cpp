@@ -38,7 +38,10 @@ Transform for_any_image(const Transform& transform, const Shape& trained_on) {
   if (trained_on.size() != 3) return transform;
   std::vector<Transform> steps;
   if (trained_on[0] == 1) steps.push_back(Grayscale());
-  if (std::ranges::none_of(Transform::Steps::of(transform), is<step::Resize>))
+  // A crop or a border is in pixels, so it means the same only at the size that it was chosen for.
+  const std::span<const Step> given = Transform::Steps::of(transform);
+  const auto first = std::ranges::find_if(given, is<step::Resize, step::CenterCrop, step::Pad>);
+  if (first == given.end() || !is<step::Resize>(*first))
     steps.push_back(Resize({trained_on[1], trained_on[2]}));
   steps.push_back(transform);
   return Compose(steps);

@@ -76,5 +76,14 @@ TEST(InferenceTransform, MakesAnImageLikeThoseOfTraining) {
   EXPECT_EQ(for_any_image(ToTensor(), {})(photo).shape(), photo.shape());
 }
 
+TEST(InferenceTransform, CropsAndPadsAtTheSizeOfTraining) {
+  const Tensor photo = noise({3, 20, 30});
+  const Tensor as_in_training = Resize({6, 7})(photo);
+  for (const Transform& transform : {Compose({CenterCrop(5), Resize(10)}), Compose({Pad(2), Resize(10)})})
+    expect_same(for_any_image(transform, {3, 6, 7})(photo), transform(as_in_training));
+  const Compose resizes_first({Resize(10), CenterCrop(5)});
+  expect_same(for_any_image(resizes_first, {3, 6, 7})(photo), resizes_first(photo));
+}
+
 }  // namespace
 }  // namespace wick::test
