@@ -1,5 +1,6 @@
 #include "weight_file.h"
 
+#include <wick/tensor/error.h>
 #include <wick/train/checkpoint.h>
 
 #include <algorithm>
@@ -11,7 +12,12 @@ namespace wick::cli {
 
 WeightFile::WeightFile(const std::filesystem::path& given) : path(given) {
   std::error_code unreadable;
-  if (std::filesystem::is_directory(given, unreadable)) path /= "checkpoint.safetensors";
+  if (std::filesystem::is_directory(given, unreadable)) {
+    path /= "checkpoint.safetensors";
+    if (!std::filesystem::exists(path, unreadable) && !unreadable)
+      throw Error(given.string() +
+                  " has no checkpoint.safetensors; give a file, or the --out folder of a run");
+  }
   tensors = list_tensors(path, {.key = "."});
   is_checkpoint = std::ranges::count(tensors, std::string(checkpoint_version_key), &TensorInfo::name) > 0;
 }
