@@ -39,6 +39,7 @@ test:
 test-long:
 	@scripts/install.sh build test
 	@$(call test,sanitize)
+	@$(call test,races)
 	@$(call test,portable)
 
 fuzz:
