@@ -133,6 +133,10 @@ Module& Module::get_submodule(const std::string& path) {
        names.empty() ? "none" : names);
 }
 
+void Module::refuse_type(const std::string& path) const {
+  fail("get_submodule", "\"{}\" is a {}, and not of the type asked for", path, repr::type_name(*this));
+}
+
 void Module::train(bool mode) {
   if (mode != training_) note_flip(&training_);
   training_ = mode;

@@ -53,6 +53,14 @@ class Module {
   std::vector<NamedModule> named_modules();
   /// The module at a dotted path such as "layer1.0.conv1".
   Module& get_submodule(const std::string& path);
+  /// The same, if it is an M: `net.get_submodule<Layer>("layer4")(x)`.
+  template <std::derived_from<Module> M>
+  M& get_submodule(const std::string& path) {
+    Module& module = get_submodule(path);
+    M* const typed = dynamic_cast<M*>(&module);
+    if (typed == nullptr) module.refuse_type(path);
+    return *typed;
+  }
 
   /// Sets the mode of the whole tree. Modules start in training mode.
   virtual void train(bool mode = true);
@@ -105,6 +113,7 @@ class Module {
   /// Whether this is a layer that was given `infer` and has no parameters yet.
   virtual bool awaits_input_size() const { return false; }
   void add_child(const std::string& name, std::unique_ptr<Module> module);
+  [[noreturn]] void refuse_type(const std::string& path) const;
   void check_name(const char* op, const std::string& name) const;
   /// Calls `visitor` on the tree, parents first. Throws at a layer that awaits its input size.
   void visit(const char* op, const Visitor& visitor, const std::string& prefix = "") const;

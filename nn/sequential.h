@@ -15,8 +15,9 @@ struct Named {
   L layer;
 };
 
-/// Children are named "0", "1" and so on. A ReLU is fused into a MaxPool2d beside it, or else into a Conv2d,
-/// Linear or BatchNorm before it, which changes neither names nor results. Subclasses are never fused.
+/// Children are named "0", "1" and so on. A ReLU is fused into a MaxPool2d beside it, or else, like a ReLU6,
+/// into a Conv2d, Linear or BatchNorm before it. That changes neither names nor results. Subclasses are never
+/// fused.
 class Sequential : public Layer {
  public:
   Sequential() = default;

@@ -36,7 +36,7 @@ Tensor layer_by_layer(nn::Module& sequential, Tensor x) {
 }
 
 Tensor through(nn::Module& parent, const std::string& name, const Tensor& x) {
-  return dynamic_cast<nn::Layer&>(parent.get_submodule(name))(x);
+  return parent.get_submodule<nn::Layer>(name)(x);
 }
 
 /// Its children are pairs of convolution and batch norm, and then perhaps a projection.

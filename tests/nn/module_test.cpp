@@ -43,6 +43,8 @@ TEST(Module, FindsItsChildrenAfterBeingMoved) {
   EXPECT_EQ(names(net.named_modules()), Names({"", "block", "block.conv", "block.norm", "head"}));
   EXPECT_EQ(&net.named_modules().at(3).module, &net.block.norm);
   EXPECT_EQ(&net.get_submodule("block.conv"), &net.block.conv);
+  EXPECT_EQ(&net.get_submodule<nn::Conv2d>("block.conv").weight(), &net.block.conv.weight());
+  expect_error([&] { net.get_submodule<nn::Linear>("block.conv"); }, "\"block.conv\" is a Conv2d, and not");
   expect_error([&] { net.get_submodule("block.bn"); }, "Block has no child \"bn\"; it has conv, norm");
 }
 
