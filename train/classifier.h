@@ -37,7 +37,7 @@ class Classifier {
   /// Empty if the run's data set had no names for them.
   const std::vector<std::string>& classes() const;
   /// The run's, without its random changes. It first makes an image grey if the training images were, and
-  /// gives it their size if they had one size and nothing else resizes it.
+  /// gives it their size if they had one size and nothing resizes it before it is cropped or padded.
   const data::Transform& preprocessing() const;
   nn::Layer& model() const;
 
