@@ -62,7 +62,8 @@ if(WICK_SANITIZE MATCHES address)
 endif()
 list(JOIN wrapped "\n--wrap=" wrap_options)
 file(CONFIGURE OUTPUT wrap_options CONTENT "--wrap=@wrap_options@\n" @ONLY)
-target_link_options(cuda_emulator INTERFACE LINKER:@${CMAKE_CURRENT_BINARY_DIR}/wrap_options)
+# With LINKER:, Clang would read the file itself.
+target_link_options(cuda_emulator INTERFACE -Wl,@${CMAKE_CURRENT_BINARY_DIR}/wrap_options)
 
 # Adds .cu files to `target`, built by the C++ compiler for the emulator. Each is included from a generated
 # file, which leaves the .cu file's own properties free for nvcc.
@@ -76,7 +77,7 @@ function(wick_emulate_cuda_sources target)
     target_sources(${target} PRIVATE ${wrapper})
     set_property(SOURCE ${wrapper} TARGET_DIRECTORY ${target} PROPERTY COMPILE_OPTIONS
       -fsanitize=alignment -fsanitize-recover=alignment -fno-strict-aliasing
-      -Wno-unknown-pragmas -Wno-subobject-linkage)
+      -Wno-unknown-pragmas $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   endforeach()
   target_link_libraries(${target} PUBLIC cuda_emulator)
 endfunction()
