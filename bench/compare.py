@@ -114,13 +114,15 @@ def parse_options(words: list[str]) -> argparse.Namespace:
             add_recipe_options(command, check)
         if check is speed:
             add_speed_options(command)
+        if check is growth:
+            command.add_argument("--repeats", type=int, default=3, help="turns for each batch size, at least 3")
     own = words.index("--") if "--" in words else len(words)
     options = parser.parse_args(words[:own])
     options.flags = words[own + 1 :]
     options.recipes = list(dict.fromkeys(options.recipes)) or THE_FIVE
     if unknown := [name for name in options.recipes if name not in RECIPES]:
         parser.error(f"no recipe is called {unknown[0]}; choose from {', '.join(RECIPES)}")
-    if options.check is speed and options.repeats < 3 and options.repeats != 0:
+    if (options.check is growth or (options.check is speed and options.repeats != 0)) and options.repeats < 3:
         parser.error("--repeats must be at least 3: timings drift")
     if options.check is kernels and (options.repeats < 1 or options.flags):
         parser.error("--repeats must be at least 1, and the rows take no flags after --")

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from comparison.runner import WICK, ProgramError, Runner, Sample, report
 from comparison.timing import count_work, quiet_flags, spread, time_run
 
-TURNS = 3
 # Exactly linear growth would fall on either side of 10 by chance.
 MOST_GROWTH = 11
 # A little over one huge page.
@@ -25,7 +24,7 @@ def growth(runner: Runner) -> bool:
     flags, work = runner.chosen("precision"), count_work(runner)
     steps = runner.recipe.timed_steps
     times, memories = [], []
-    for _ in range(TURNS):
+    for _ in range(runner.options.repeats):
         small = time_run(runner, WICK, work, batch, 2 * steps, *flags, watched=True)
         large = time_run(runner, WICK, work, 10 * batch, max(2, steps // 5), *flags, watched=True)
         if not small.bytes_for_steps or not large.bytes_for_steps:

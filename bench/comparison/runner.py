@@ -76,6 +76,9 @@ def run_afresh(command: Sequence[str], folder: Path, timeout: float, watched: bo
     with (folder / "stderr").open("w") as stderr:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr)
     assert process.stdout is not None
+    if watched:
+        # Otherwise the sample at the start waits for a core, and counts part of a short first step.
+        os.sched_setscheduler(process.pid, os.SCHED_IDLE, os.sched_param(0))
     samples: list[Sample] = []
     ended = threading.Event()
 

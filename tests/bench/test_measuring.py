@@ -159,8 +159,9 @@ class Measuring(unittest.TestCase):
 
     def test_a_real_process_is_watched_from_the_line_that_starts_its_clock(self):
         script = """if True:
-            import time
+            import os, time
             time.sleep(0.2)
+            assert os.sched_getscheduler(0) == os.SCHED_IDLE
             print("the results go to here", flush=True)
             time.sleep(0.2)
             kept = b"x" * 50_000_000
