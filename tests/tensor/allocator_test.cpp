@@ -65,10 +65,11 @@ TEST(Allocator, PrefersUsedMemoryToTheUntouchedEndOfALazySegment) {
   pool.free(first);
   EXPECT_EQ(pool.allocate(2 * mebibyte), first);
   EXPECT_EQ(pool.allocate(3 * mebibyte), second + 25 * mebibyte);
-  pool.allocate(2 * mebibyte);
+  std::byte* third = pool.allocate(2 * mebibyte);
   // There is no room for another roomy segment, but there is for the block.
-  pool.allocate(2 * mebibyte);
+  std::byte* last = pool.allocate(2 * mebibyte);
   EXPECT_EQ(pool.stats().reserved, 34 * mebibyte);
+  for (std::byte* block : {first, second, second + 25 * mebibyte, third, last}) pool.free(block);
 }
 
 TEST(Allocator, MergesLargeBlocksOfALazySourceAsItDoesSmallOnes) {
@@ -79,6 +80,7 @@ TEST(Allocator, MergesLargeBlocksOfALazySourceAsItDoesSmallOnes) {
     pool.free(first);
     EXPECT_EQ(pool.allocate(2 * size), first);
     EXPECT_EQ(pool.stats().system_allocations, 1);
+    pool.free(first);
   }
 }
 
