@@ -1,5 +1,11 @@
 # The static library cuda_emulator, to link in place of CUDA::cudart, and its own tests. See README.md.
 
+# Clang can neither clear an argument's padding nor check the alignment of a struct's copy.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  message(FATAL_ERROR "The tests' CUDA emulator needs g++. With another compiler, give -DWICK_CUDA=OFF, "
+                      "or -DWICK_TEST_ON_GPU=ON on a machine with a GPU.")
+endif()
+
 find_package(Boost REQUIRED CONFIG COMPONENTS context)
 find_package(Threads REQUIRED)
 
@@ -62,8 +68,7 @@ if(WICK_SANITIZE MATCHES address)
 endif()
 list(JOIN wrapped "\n--wrap=" wrap_options)
 file(CONFIGURE OUTPUT wrap_options CONTENT "--wrap=@wrap_options@\n" @ONLY)
-# With LINKER:, Clang would read the file itself.
-target_link_options(cuda_emulator INTERFACE -Wl,@${CMAKE_CURRENT_BINARY_DIR}/wrap_options)
+target_link_options(cuda_emulator INTERFACE LINKER:@${CMAKE_CURRENT_BINARY_DIR}/wrap_options)
 
 # Adds .cu files to `target`, built by the C++ compiler for the emulator. Each is included from a generated
 # file, which leaves the .cu file's own properties free for nvcc.
@@ -77,7 +82,7 @@ function(wick_emulate_cuda_sources target)
     target_sources(${target} PRIVATE ${wrapper})
     set_property(SOURCE ${wrapper} TARGET_DIRECTORY ${target} PROPERTY COMPILE_OPTIONS
       -fsanitize=alignment -fsanitize-recover=alignment -fno-strict-aliasing
-      -Wno-unknown-pragmas $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+      -Wno-unknown-pragmas -Wno-subobject-linkage)
   endforeach()
   target_link_libraries(${target} PUBLIC cuda_emulator)
 endfunction()
