@@ -2,6 +2,7 @@
 
 #include <gloo/transport/context.h>
 #include <gloo/transport/tcp/device.h>
+#include <net/if.h>
 #include <sched.h>
 
 #include <cstdlib>
@@ -26,6 +27,9 @@ gloo::transport::tcp::attr where_to_listen(const EngineSetup& setup) {
     // PyTorch takes a list.
     const std::string_view names = chosen;
     place.iface = names.substr(0, names.find(','));
+    // Gloo would refuse it too, but leaks its list of interfaces as it does.
+    if (if_nametoindex(place.iface.c_str()) == 0)
+      fail("Gloo", "cannot listen on {}: this machine has no such interface. {}", place.iface, advice);
   } else {
     place.hostname = own_address(setup.placement, setup.store);
   }
