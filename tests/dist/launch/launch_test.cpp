@@ -212,8 +212,10 @@ TEST(Launch, ASecondCtrlCKills) {
   const std::vector ranks{job.id_of(0), job.id_of(1)};
   job.process().signal(SIGINT);
   const auto insist = [&] {
+    // One more after the kill could end the launcher itself on its way out.
+    if (state_of(ranks[0]) == 'Z') return true;
     job.process().signal(SIGINT);
-    return job.process().ending().has_value();
+    return false;
   };
   EXPECT_TRUE(comes_true(insist, Seconds(20)));
   EXPECT_EQ(job.status(), 128 + SIGKILL);
