@@ -7,14 +7,14 @@
 
 namespace wick::data {
 
-int exif_orientation(std::string_view block) {
+std::optional<int> exif_orientation(std::string_view block) {
   constexpr int64_t orientation_tag = 0x112;
   constexpr int64_t long_type = 4;
   constexpr int64_t entry_bytes = 12;
 
   while (block.starts_with(exif_prefix)) block.remove_prefix(exif_prefix.size());
   const bool is_little = block.starts_with("II");
-  if (!is_little && !block.starts_with("MM")) return 1;
+  if (!is_little && !block.starts_with("MM")) return std::nullopt;
   const auto number = [&](int64_t offset, int64_t count) -> int64_t {
     if (offset + count > std::ssize(block)) return 0;
     const std::string_view bytes = block.substr(offset, count);
@@ -28,7 +28,18 @@ int exif_orientation(std::string_view block) {
     const int64_t value = number(entry + 8, number(entry + 2, 2) == long_type ? 4 : 2);
     return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
   }
-  return 1;
+  return std::nullopt;
+}
+
+std::optional<int> xmp_orientation(std::string_view packet) {
+  // The tag is either an attribute or an element.
+  for (const std::string_view tag : {"tiff:Orientation=\"", "tiff:Orientation='", "tiff:Orientation>"}) {
+    const size_t at = packet.find(tag);
+    if (at == std::string_view::npos || at + tag.size() == packet.size()) continue;
+    const int value = packet[at + tag.size()] - '0';
+    return value >= 1 && value <= 8 ? value : 1;
+  }
+  return std::nullopt;
 }
 
 Tensor upright(const Tensor& image, int orientation) {

@@ -1,6 +1,7 @@
-// EXIF's orientation tag, which says how a camera was held.
+// The orientation tag of EXIF or XMP, which says how a camera was held.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "wick/tensor/tensor.h"
@@ -10,8 +11,17 @@ namespace wick::data {
 /// What opens the EXIF block in a JPEG file, and sometimes in others.
 inline constexpr std::string_view exif_prefix{"Exif\0\0", 6};
 
-/// From 1 to 8. A block that is damaged, or has no such tag, gives 1.
-int exif_orientation(std::string_view block);
+/// From 1 to 8, where any other value counts as 1. Nothing if the block is damaged, or has no such tag.
+std::optional<int> exif_orientation(std::string_view block);
+std::optional<int> xmp_orientation(std::string_view packet);
+
+/// What the metadata of one file states. As in Pillow, XMP counts only if EXIF is silent.
+struct StatedOrientation {
+  int value() const { return exif.value_or(xmp.value_or(1)); }
+
+  std::optional<int> exif;
+  std::optional<int> xmp;
+};
 
 inline bool swaps_sides(int orientation) { return orientation >= 5; }
 

@@ -15,6 +15,7 @@ namespace wick::data {
 namespace {
 
 constexpr std::string_view end_of_image = "\xFF\xD9";
+constexpr std::string_view xmp_prefix = "http://ns.adobe.com/xap/1.0/";
 constexpr uint8_t start_of_scan = 0xDA;
 constexpr uint8_t app1 = JPEG_APP0 + 1;
 /// Encoders write about ten. Each can cost a pass over the image, however few its bytes.
@@ -37,6 +38,7 @@ void read_frame(ImageFile& file, uint8_t marker, int64_t at, ImageHeader& header
 /// Finds markers as libjpeg does, passing over stray bytes, but reads only the segments that it needs.
 ImageHeader read_header(ImageFile& file) {
   ImageHeader header;
+  StatedOrientation stated;
   bool saw_exif = false;
   for (int64_t at = 2;;) {
     while (file.byte(at) != 0xFF) ++at;
@@ -47,10 +49,13 @@ ImageHeader read_header(ImageFile& file) {
     if (is_frame(marker)) read_frame(file, marker, at + 2, header);
     if (marker == app1 && !saw_exif && file.up_to(at + 2, exif_prefix.size()) == exif_prefix) {
       saw_exif = true;
-      header.orientation = exif_orientation(file.bytes(at + 2, length - 2));
+      stated.exif = exif_orientation(file.bytes(at + 2, length - 2));
     }
+    if (marker == app1 && file.up_to(at + 2, xmp_prefix.size()) == xmp_prefix)
+      stated.xmp = xmp_orientation(file.bytes(at + 2, length - 2));
     at += length;
     if (marker == start_of_scan) {
+      header.orientation = stated.value();
       header.pixels_at = at;
       return header;
     }

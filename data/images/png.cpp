@@ -10,6 +10,7 @@ namespace wick::data {
 namespace {
 
 ImageHeader read_header(ImageFile& file) {
+  constexpr std::string_view xmp_chunk = "iTXtXML:com.adobe.xmp";
   constexpr double best_deflate_ratio = 1032;
   if (file.bytes(12, 4) != "IHDR") file.refuse("it is a damaged PNG (it does not begin with IHDR)");
   ImageHeader header{.height = file.big_endian(20, 4), .width = file.big_endian(16, 4)};
@@ -18,12 +19,16 @@ ImageHeader read_header(ImageFile& file) {
   header.is_16_bit = file.byte(24) == 16;
 
   // A chunk is a length, a name, the data and a checksum.
+  StatedOrientation stated;
   int64_t at = 8;
   while (file.bytes(at + 4, 4) != "IDAT") {
     const int64_t length = file.big_endian(at, 4);
-    if (file.bytes(at + 4, 4) == "eXIf") header.orientation = exif_orientation(file.bytes(at + 8, length));
+    if (file.bytes(at + 4, 4) == "eXIf") stated.exif = exif_orientation(file.bytes(at + 8, length));
+    if (file.up_to(at + 4, xmp_chunk.size()) == xmp_chunk)
+      stated.xmp = xmp_orientation(file.bytes(at + 8, length));
     at += length + 12;
   }
+  header.orientation = stated.value();
   header.pixels_at = at;
   return header;
 }

@@ -21,16 +21,16 @@ ImageHeader read_header(ImageFile& file) {
   header.height = height;
   header.width = width;
 
-  if (file.bytes(12, 4) != "VP8X" || (file.byte(20) & EXIF_FLAG) == 0) return header;
+  if (file.bytes(12, 4) != "VP8X" || (file.byte(20) & (EXIF_FLAG | XMP_FLAG)) == 0) return header;
+  StatedOrientation stated;
   // A chunk is a name, a length, and the data padded to an even length.
   for (int64_t at = 12; at + 8 <= end;) {
     const int64_t length = file.little_endian(at + 4, 4);
-    if (file.bytes(at, 4) == "EXIF") {
-      header.orientation = exif_orientation(file.up_to(at + 8, length));
-      break;
-    }
+    if (file.bytes(at, 4) == "EXIF") stated.exif = exif_orientation(file.up_to(at + 8, length));
+    if (file.bytes(at, 4) == "XMP ") stated.xmp = xmp_orientation(file.up_to(at + 8, length));
     at += 8 + length + length % 2;
   }
+  header.orientation = stated.value();
   return header;
 }
 

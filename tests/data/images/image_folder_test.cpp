@@ -268,7 +268,7 @@ TEST_F(Folder, CountsExifRotationsAndAppliesThem) {
     const ImageFolder folder =
         applies ? ImageFolder(root_) : ImageFolder(root_, {.apply_exif_orientation = false});
     EXPECT_THAT(folder.describe(),
-                HasSubstr(applies ? "9 EXIF rotations applied" : "9 EXIF rotations ignored"));
+                HasSubstr(applies ? "13 EXIF rotations applied" : "13 EXIF rotations ignored"));
     for (int64_t i = 0; i < folder.size(); ++i) {
       const Tensor expected = fixture(cases[i]).at(applies ? "upright" : "rgb");
       expect_same(ImageSource::of(folder).image(i), expected);

@@ -127,9 +127,9 @@ TEST(Exif, TakesADamagedBlockAsUpright) {
   EXPECT_EQ(data::exif_orientation(block), 6);
   EXPECT_EQ(data::exif_orientation(patched(block, 13, "\4").replace(18, 2, "\0\0\0\7"s)), 7);
   for (size_t length = 0; length < block.size(); ++length)
-    EXPECT_EQ(data::exif_orientation(block.substr(0, length)), 1);
+    EXPECT_EQ(data::exif_orientation(block.substr(0, length)).value_or(1), 1);
   EXPECT_EQ(data::exif_orientation(patched(block, 19, "\x09")), 1);
-  EXPECT_EQ(data::exif_orientation(patched(block, 4, "\xFF\xFF\xFF\xFF")), 1);
+  EXPECT_EQ(data::exif_orientation(patched(block, 4, "\xFF\xFF\xFF\xFF")), std::nullopt);
 }
 
 TEST_F(ReadImage, LendsNoTablesFromOneJpegToTheNext) {
