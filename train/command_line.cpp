@@ -51,12 +51,6 @@ void inherit_flags(args::Parser& parser, const StoredRun& stored, const std::vec
     const std::string& value = before->second;
     const auto own = std::ranges::find(own_flags, name, &Flag::name);
     if (is_among(name, {"--out", "--overwrite", "--resume"})) continue;
-    // A search sets some flags for its trials, and its program may have changed any of its own.
-    const bool is_the_searchs = own != own_flags.end()
-                                    ? is_among(name, {"--trials", "--workers-per-trial", "--interval"})
-                                    : !is_among(name, {"--steps", "--threads", "--lr"});
-    if (stored.is_of_a_trial && !is_the_searchs) continue;
-
     if (parser.was_given(name)) {
       const auto whole = [](const std::filesystem::path& path) {
         return std::filesystem::absolute(path).lexically_normal();

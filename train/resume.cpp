@@ -1,16 +1,14 @@
 #include "wick/train/resume.h"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <array>
 
-#include "wick/data/images/folder_index.h"
 #include "wick/optim/whole_state.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/random.h"
 #include "wick/train/checkpoint_file.h"
+#include "wick/train/format_1_data.h"
 #include "wick/train/share.h"
 
 namespace wick::training {
@@ -59,24 +57,6 @@ std::vector<std::string> differences(const RunState& saved, const RunState& now,
       lines.push_back(fmt::format("notice: {} was \"{}\" and is now \"{}\"", name, before->second, value));
   }
   return lines;
-}
-
-/// Format 1 does not list its samples, and its folders had only the files that torchvision takes. With one
-/// more, a split by position would put other photos on each side.
-void check_format_1_split(const SampleRecord& now, const data::Dataset& dataset) {
-  const data::ImageDataset* images = images_of(dataset);
-  if (now.subset.empty() || images == nullptr || data::ImageSource::of(*images).all_images().defined())
-    return;
-  const std::vector<std::string> extensions = data::torchvision_extensions();
-  for (int64_t i = 0; i < now.size; ++i) {
-    const std::string path = data::ImageSource::of(*images).name(i);
-    const std::string extension = std::filesystem::path(path).extension();
-    const auto is_same = [&](const std::string& known) {
-      return strcasecmp(known.c_str(), extension.c_str()) == 0;
-    };
-    if (std::ranges::any_of(extensions, is_same)) continue;
-    fail("--resume", "{} was no sample when the run began, and would change its split; move it away", path);
-  }
 }
 
 /// Where an epoch has another number of steps, a count of them no longer tells how far along the run is.

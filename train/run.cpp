@@ -185,7 +185,8 @@ struct Run::State {
 
   /// The loop has saved its last step, unless it took none or the program left it with `break`.
   void save_at_finish() {
-    if (run.step > 0 && run.step == last_saved_step) return;
+    // The weights are written again, and the program may have changed them since.
+    if (run.step > 0 && run.step == last_saved_step) return weight_checks.before_saving(run.step);
     if (phase == Phase::in_epoch && batch == loader.size()) {
       ++run.epochs;
       batch = 0;
@@ -358,7 +359,6 @@ void Run::stop() { state_->run.is_stopped = true; }
 void Run::finish() {
   State& state = *state_;
   state.catch_up(0);
-  state.weight_checks.before_saving(step());
   state.save_at_finish();
   if (state.log) {
     state.log->flush();

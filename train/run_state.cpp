@@ -30,7 +30,8 @@ StateDict with_format_1_defaults(const StateDict& stored) {
                   {"directory", pack_texts({})},
                   {"drops_alpha", full({}, true)},
                   {"white_level", full({}, int64_t{65535})},
-                  {"has_untrained_head", full({}, false)}};
+                  {"has_untrained_head", full({}, false)},
+                  {"began_in_format_1", full({}, true)}};
   for (const auto& [name, tensor] : stored) state.set(name, tensor);
   return state;
 }
@@ -61,6 +62,7 @@ StateDict RunState::state_dict() const {
                   {"is_stopped", full({}, is_stopped)},
                   {"has_ended", full({}, has_ended)},
                   {"has_untrained_head", full({}, has_untrained_head)},
+                  {"began_in_format_1", full({}, began_in_format_1)},
                   {"seconds", full({}, seconds, {DType::float64})},
                   {"switches", pack_texts(switches)},
                   {"task", pack_texts({std::string(task ? task_names[static_cast<size_t>(*task)] : "")})},
@@ -97,6 +99,7 @@ void RunState::load_state_dict(const StateDict& stored) {
   is_stopped = state.at("is_stopped").item<bool>();
   has_ended = state.at("has_ended").item<bool>();
   has_untrained_head = state.at("has_untrained_head").item<bool>();
+  began_in_format_1 = state.at("began_in_format_1").item<bool>();
   seconds = state.at("seconds").item();
   confusion = state.contains("confusion") ? state.at("confusion") : Tensor();
   rng_states = state.at("rng_states");

@@ -33,6 +33,8 @@ struct RunState {
   /// Whether it was stopped or had no epoch left, as against reaching --steps.
   bool has_ended = false;
   bool has_untrained_head = false;
+  /// Such a run goes on with the photos that format 1 would have listed.
+  bool began_in_format_1 = false;
   double seconds = 0;
   int64_t metrics_lines = 0;
   /// Of the last evaluation, if there was one.

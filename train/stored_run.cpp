@@ -45,20 +45,41 @@ StateDict hindmost_run(const fs::path& out, bool is_search) {
   return hindmost;
 }
 
+/// wick-pbt overrode these two in its trials' command.
+Settings with_format_1_counts(Settings settings, const StateDict& search, const StateDict& trial) {
+  for (auto& [name, value] : settings) {
+    if (name == "--trials") value = std::to_string(search.at("rounds").size(1));
+    if (name == "--workers-per-trial") value = std::to_string(trial.at("rng_states").size(0));
+  }
+  return settings;
+}
+
+/// A search sets some common flags for its trials, and its program may have changed any of its own, which
+/// format 1 lists before --data.
+Settings format_1_search_settings(const Settings& trial) {
+  Settings search;
+  bool is_common = false;
+  for (const auto& [name, value] : trial) {
+    is_common = is_common || name == "--data";
+    const bool is_the_searchs =
+        is_common ? name != "--steps" && name != "--threads" && name != "--lr"
+                  : name == "--trials" || name == "--workers-per-trial" || name == "--interval";
+    if (is_the_searchs) search.emplace_back(name, value);
+  }
+  return search;
+}
+
 }  // namespace
 
 StoredRun::StoredRun(const StateDict& record) {
   const StateDict search = part_of(record, "search");
   const StateDict run = part_of(record, "run");
   const StateDict inner = part_of(record, "inner");
-  is_of_a_trial = !search.empty() && !search.contains("settings");
   const StateDict& source = search.contains("settings") ? search : inner.empty() ? run : inner;
   if (source.contains("settings")) settings = unpack_settings(source.at("settings"));
-  // wick-pbt overrode these two in its trials' command.
-  for (auto& [name, value] : settings) {
-    if (is_of_a_trial && name == "--trials") value = std::to_string(search.at("rounds").size(1));
-    if (is_of_a_trial && name == "--workers-per-trial")
-      value = std::to_string(source.at("rng_states").size(0));
+  if (!search.empty() && !search.contains("settings") && !settings.empty()) {
+    trial_settings = with_format_1_counts(settings, search, source);
+    settings = format_1_search_settings(trial_settings);
   }
   if (source.contains("directory")) directory = only_text(source.at("directory"));
   // A search has the part "run" once it has ended.

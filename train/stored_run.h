@@ -16,8 +16,8 @@ struct StoredRun {
   /// Where relative paths in the settings start from; empty if that is not known.
   std::filesystem::path directory;
   int64_t step = 0;
-  /// Whether the settings are those of a search's trial, since the search stored none of its own.
-  bool is_of_a_trial = false;
+  /// Those of a trial, if the folder is a format 1 search's, which stored none of its own.
+  Settings trial_settings;
   /// Unless the folder is a search's, or has a subfolder for each of several models.
   std::optional<RunState> state;
 };

@@ -153,7 +153,8 @@ class Search {
   /// A trial that has no checkpoint yet cannot take the flags from there that a resumed search was not given.
   void add_stored_arguments() {
     std::vector<std::string>& arguments = record_.arguments;
-    if (flags_.stored && flags_.stored->is_of_a_trial) arguments = as_arguments(flags_.stored->settings);
+    if (flags_.stored && !flags_.stored->trial_settings.empty())
+      arguments = as_arguments(flags_.stored->trial_settings);
     const auto first_flag = std::find_if(command_.begin() + 1, command_.end(),
                                          [](const std::string& word) { return word.starts_with("--"); });
     const std::vector<std::string> given(first_flag, command_.end());
