@@ -12,7 +12,7 @@ target_sources(wick PRIVATE
 if(WICK_HAS_GLOO)
   target_sources(wick PRIVATE cpu/gloo_context.cpp cpu/gloo_engine.cpp cpu/gloo_port.cpp cpu/lane.cpp)
   target_include_directories(wick SYSTEM PRIVATE ${WICK_GLOO_INCLUDE})
-  target_link_libraries(wick PRIVATE ${WICK_GLOO_LIBRARY})
+  target_link_libraries(wick PRIVATE ${WICK_GLOO_LIBRARY} ${CMAKE_DL_LIBS})
 else()
   target_sources(wick PRIVATE cpu/no_gloo.cpp)
 endif()

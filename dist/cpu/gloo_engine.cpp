@@ -1,7 +1,10 @@
 // The engine for CPU tensors.
+#include <dlfcn.h>
 #include <gloo/allgather.h>
 #include <gloo/allreduce.h>
 #include <gloo/broadcast.h>
+
+#include <csignal>
 
 #include "wick/dist/cpu/gloo_context.h"
 #include "wick/dist/cpu/lane.h"
@@ -11,6 +14,19 @@
 
 namespace wick::dist {
 namespace {
+
+/// A Gloo that was built with MPI loads UCX, which takes SIGHUP for its debugging, even under nohup. UCX can
+/// put back what it found. This file is linked into every program that loads Gloo.
+[[gnu::constructor]] void take_sighup_back_from_ucx() {
+  void* const disable = dlsym(RTLD_DEFAULT, "ucs_debug_disable_signal");
+  struct sigaction action{};
+  sigaction(SIGHUP, nullptr, &action);
+  Dl_info ucx{};
+  Dl_info handler{};
+  if (dladdr(disable, &ucx) != 0 && dladdr(reinterpret_cast<void*>(action.sa_handler), &handler) != 0 &&
+      handler.dli_fbase == ucx.dli_fbase)
+    reinterpret_cast<void (*)(int)>(disable)(SIGHUP);
+}
 
 size_t bytes_in(const Tensor& tensor) {
   return tensor.defined() ? static_cast<size_t>(tensor.numel() * element_size(tensor.dtype())) : 0;

@@ -260,8 +260,8 @@ TEST(Launch, NothingOutlivesAKilledLauncher) {
 
 TEST(Launch, NothingOutlivesALauncherKilledWhileItStartsTheRanks) {
   for (int i = 0; i < 100; ++i) {
-    const Line job(R"("$WICK" launch --nproc 8 sh -c '[ $RANK = 0 ] && kill -9 $0; exec sleep 30' $$)");
-    ASSERT_TRUE(comes_true([&] { return job.process().is_gone(); }, Seconds(10))) << i;
+    const Line job(R"("$WICK" launch --nproc 8 sh -c '[ $RANK = 0 ] && kill -9 $0; exec sleep 600' $$)");
+    ASSERT_TRUE(comes_true([&] { return job.process().is_gone(); })) << i;
   }
 }
 
