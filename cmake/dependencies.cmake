@@ -20,6 +20,7 @@ pkg_check_modules(WebP REQUIRED QUIET IMPORTED_TARGET libwebp libwebpdemux)
 
 # Looks for a library that the option WICK_NAME can turn off, and says what it found. It sets WICK_HAS_NAME,
 # WICK_NAME_INCLUDE and WICK_NAME_LIBRARY. Debian's CMake files for oneDNN and Gloo demand packages that we do not need.
+# Three more arguments may name a header, a pattern that only a recent enough release has there, and that release.
 function(wick_find_optional title header library package consequence)
   string(TOUPPER ${title} name)
   set(found OFF)
@@ -27,8 +28,15 @@ function(wick_find_optional title header library package consequence)
     find_path(WICK_${name}_INCLUDE ${header})
     find_library(WICK_${name}_LIBRARY ${library})
   endif()
+  set(is_recent ON)
+  if(WICK_${name} AND WICK_${name}_INCLUDE AND ARGC GREATER 5)
+    file(STRINGS ${WICK_${name}_INCLUDE}/${ARGV5} is_recent REGEX "${ARGV6}")
+  endif()
   if(NOT WICK_${name})
     message(STATUS "Wick: ${title} off (WICK_${name}=OFF); ${consequence}")
+  elseif(NOT is_recent)
+    message(STATUS "Wick: ${title} off (it is older than ${ARGV7}: set WICK_${name}_INCLUDE and "
+                   "WICK_${name}_LIBRARY to a newer one); ${consequence}")
   elseif(WICK_${name}_INCLUDE AND WICK_${name}_LIBRARY)
     set(found ON)
     message(STATUS "Wick: ${title} on (${WICK_${name}_LIBRARY})")
@@ -39,5 +47,7 @@ function(wick_find_optional title header library package consequence)
 endfunction()
 
 wick_find_optional(oneDNN oneapi/dnnl/dnnl.hpp dnnl libdnnl-dev "Eigen takes its place")
-wick_find_optional(Gloo gloo/context.h gloo libgloo-dev "a job on CPUs has one process")
+# An older Gloo aborts a rank that writes to a dead one. The change that mended it also made this function virtual.
+wick_find_optional(Gloo gloo/context.h gloo libgloo-dev "a job on CPUs has one process"
+                   gloo/transport/tcp/pair.h "virtual bool write" "October 2020")
 wick_find_optional(curl curl/curl.h curl libcurl4-openssl-dev "nothing can be downloaded")

@@ -17,3 +17,8 @@ set(old_fmt ${CMAKE_CURRENT_BINARY_DIR}/old-fmt)
 file(WRITE ${old_fmt}/fmtConfig.cmake "")
 write_basic_package_version_file(${old_fmt}/fmtConfigVersion.cmake VERSION 7.1.3 COMPATIBILITY AnyNewerVersion)
 wick_test_refusal(Fmt7 "fmt 8 or later, but found 7.1.3" "" -Dfmt_DIR=${old_fmt})
+
+set(old_gloo ${CMAKE_CURRENT_BINARY_DIR}/old-gloo)
+file(WRITE ${old_gloo}/gloo/transport/tcp/pair.h "  bool write(Op& op);\n")
+wick_test_refusal(OldGloo "" "" -DWICK_GLOO_INCLUDE=${old_gloo})
+set_tests_properties(Configuring.RefusesOldGloo PROPERTIES PASS_REGULAR_EXPRESSION "Gloo off .it is older than October 2020")

@@ -30,13 +30,13 @@ conda_install() {
   [[ -d $root$1 ]] || micromamba create --yes --quiet --channel conda-forge --prefix "$root$1" --relocate-prefix "$@"
 }
 
-# Ubuntu 22.04's compiler, CMake, Python, fmt, JSON and GoogleTest. Debian 11 gives its Gloo, and an older oneDNN and libcurl.
+# Ubuntu 22.04's compiler, CMake, Python, fmt, JSON and GoogleTest. Debian 11 gives an older oneDNN and libcurl.
 prepare_oldest() {
   is_made || bootstrap bookworm
   echo "deb $(own_mirror) bullseye main" >"$root/etc/apt/sources.list.d/bullseye.list"
-  printf '%s\n' "Package: libgloo* libdnnl* libcurl*" "Pin: release n=bullseye" "Pin-Priority: 900" >"$root/etc/apt/preferences.d/bullseye"
+  printf '%s\n' "Package: libdnnl* libcurl*" "Pin: release n=bullseye" "Pin-Priority: 900" >"$root/etc/apt/preferences.d/bullseye"
   inside apt-get update --quiet
-  apt_install g++-11 libgloo-dev libdnnl-dev libcurl4-openssl-dev
+  apt_install g++-11 libdnnl-dev libcurl4-openssl-dev
   conda_install /opt/tools cmake=3.22 python=3.10
   conda_install /opt/libraries --no-deps fmt=8.1.1 nlohmann_json=3.10.5 gtest=1.11.0 gmock=1.11.0
   # Only the programs, or CMake would find the libraries that they stand on.
