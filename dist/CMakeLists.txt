@@ -18,7 +18,7 @@ else()
 endif()
 
 if(WICK_HAS_NCCL)
-  target_sources(wick PRIVATE cuda/communicator.cpp cuda/nccl_engine.cpp cuda/watchdog.cpp)
+  target_sources(wick PRIVATE cuda/closer.cpp cuda/communicator.cpp cuda/nccl_engine.cpp cuda/watchdog.cpp)
   target_include_directories(wick SYSTEM PRIVATE ${WICK_NCCL_INCLUDE})
   wick_loads_later(${WICK_NCCL_LIBRARY})
 else()

@@ -22,5 +22,8 @@ using GraphRunner = std::function<void(const std::function<void()>& body)>;
 GraphRunner graph_runner(Device device);
 /// Whether this thread is inside such a `body`, where it cannot read a value from the GPU.
 bool is_recording_graph();
+/// Calls `action`, whose work is never recorded. Inside such a `body`, the work so far is launched first, and
+/// `action` follows it on that stream. The work after it makes another graph.
+void between_graphs(const std::function<void()>& action);
 
 }  // namespace wick::cuda

@@ -18,6 +18,7 @@ std::string describe_card(Device /*device*/) { refuse(); }
 void synchronize_device(Device /*device*/) { refuse(); }
 GraphRunner graph_runner(Device /*device*/) { refuse(); }
 bool is_recording_graph() { return false; }
+void between_graphs(const std::function<void()>& action) { action(); }
 
 Stream::Stream(Device device) : Stream(device, 0) { refuse(); }
 Stream Stream::current(Device /*device*/) { refuse(); }

@@ -11,8 +11,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Closing waits for the other ranks of the machine, which may have work left.
-constexpr auto longest_release = 5s;
+/// A failed rank must end soon, for its launcher to end the stalled ones.
+constexpr auto longest_abort = 5s;
 /// A steady call is queued well within this. The first ones make connections, which takes far longer.
 constexpr auto longest_spin = 2ms;
 
@@ -39,8 +39,11 @@ Communicator::~Communicator() {
   // The end of a kernel does not mean that the network has its data, which aborting would drop.
   ncclResult_t state = ncclInternalError;
   if (handle_ != nullptr) ncclCommGetAsyncError(handle_, &state);
-  release(state == ncclSuccess ? ncclCommDestroy : ncclCommAbort);
-  if (released_.valid()) released_.wait_for(longest_release);
+  if (state == ncclSuccess) {
+    release(ncclCommDestroy, timeout_);
+  } else {
+    abort();
+  }
 }
 
 void Communicator::connect(const EngineSetup& setup) {
@@ -55,6 +58,7 @@ void Communicator::connect(const EngineSetup& setup) {
          ncclCommInitRankConfig(&handle_, static_cast<int>(placement.size), id,
                                 static_cast<int>(placement.rank), &config),
          setup.throw_if_failed);
+  wait_for_closers_at_exit();
 }
 
 void Communicator::enqueue(const char* name, const std::function<ncclResult_t(ncclComm_t)>& call) {
@@ -67,7 +71,7 @@ void Communicator::enqueue(const char* name, const std::function<ncclResult_t(nc
 
 void Communicator::check_health() { check("a collective", poll()); }
 
-void Communicator::abort() { release(ncclCommAbort); }
+void Communicator::abort() { release(ncclCommAbort, longest_abort); }
 
 ncclComm_t Communicator::handle() const {
   if (handle_ == nullptr) fail("a collective", "NCCL was aborted");
@@ -96,17 +100,9 @@ void Communicator::settle(const char* name, ncclResult_t result, const std::func
   check(name, result);
 }
 
-void Communicator::release(ncclResult_t (*how)(ncclComm_t)) {
+void Communicator::release(ncclResult_t (*how)(ncclComm_t), Seconds patience) {
   const std::lock_guard lock(mutex_);
-  if (handle_ == nullptr) return;
-  // Either call blocks, even on a non-blocking communicator, for as long as a graph holds its work.
-  std::packaged_task task([how, handle = std::exchange(handle_, nullptr), index = device_.index()] {
-    // NCCL ends by selecting the thread's own GPU again.
-    cuda::warn(cudaSetDevice(index), "cudaSetDevice");
-    how(handle);
-  });
-  released_ = task.get_future();
-  std::thread(std::move(task)).detach();
+  if (handle_ != nullptr) closer_.start(std::bind_front(how, std::exchange(handle_, nullptr)), patience);
 }
 
 }  // namespace wick::dist

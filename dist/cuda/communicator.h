@@ -2,9 +2,9 @@
 #pragma once
 
 #include <functional>
-#include <future>
 #include <mutex>
 
+#include "wick/dist/cuda/closer.h"
 #include "wick/dist/cuda/nccl_functions.h"
 #include "wick/dist/engine.h"
 
@@ -12,8 +12,8 @@ namespace wick::dist {
 
 class Communicator {
  public:
-  Communicator(Device device, Seconds timeout) : device_(device), timeout_(timeout) {}
-  /// The graphs that hold its work must be gone. It waits a few seconds at most.
+  Communicator(Device device, Seconds timeout) : device_(device), timeout_(timeout), closer_(device) {}
+  /// It waits a few seconds at most.
   ~Communicator();
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
@@ -31,14 +31,14 @@ class Communicator {
   ncclResult_t poll();
   /// Throws unless the call that returned `result` succeeds, now or in the background.
   void settle(const char* name, ncclResult_t result, const std::function<void()>& meanwhile = {});
-  void release(ncclResult_t (*how)(ncclComm_t));
+  void release(ncclResult_t (*how)(ncclComm_t), Seconds patience);
 
   Device device_;
   Seconds timeout_;
   /// NCCL takes one call at a time, even of ncclCommGetAsyncError, which joins the last call's thread.
   std::mutex mutex_;
   ncclComm_t handle_ = nullptr;
-  std::future<void> released_;
+  Closer closer_;
 };
 
 }  // namespace wick::dist

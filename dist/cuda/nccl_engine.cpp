@@ -1,8 +1,13 @@
 // Collectives on a GPU. A job is queued by the thread that submits it, on the device's stream for
 // collectives.
+//
+// NCCL's calls are never part of a graph. All ranks would have to record a call or none, and only a round
+// trip could tell them which. NCCL also registers the buffers for each recording, with an exchange among the
+// ranks' hosts, and older versions allocate and free device memory for it.
 #include "wick/dist/cuda/watchdog.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cuda/collective_hooks.h"
+#include "wick/tensor/gpu.h"
 
 namespace wick::dist {
 namespace {
@@ -30,36 +35,30 @@ bool has_elements(const Tensor& tensor) { return tensor.defined() && tensor.nume
 
 class StreamWork final : public Work::State {
  public:
-  StreamWork(std::shared_ptr<const Watchdog> watchdog, const Stream& lane)
-      : watchdog_(std::move(watchdog)), device_(lane.device()), end_(lane) {}
+  StreamWork(std::shared_ptr<const Watchdog> watchdog, Device device, Marker end)
+      : watchdog_(std::move(watchdog)), device_(device), end_(std::move(end)) {}
 
   void wait() override {
     watchdog_->check();
-    if (graph_ == cuda::capturing_graph()) return end_.hold_back(Stream::current(device_));
-    // Otherwise it is part of a graph, whose launch ends with it.
-    cuda::refuse_in_capture("wait for a collective that began before it");
+    cuda::between_graphs([&] { end_.hold_back(Stream::current(device_)); });
   }
 
   bool is_completed() override {
     cuda::refuse_in_capture("ask whether a collective has ended");
-    const bool is_reached = graph_ != 0 || end_.is_reached();
+    const bool is_reached = end_.is_reached();
     watchdog_->check();
     return is_reached;
   }
-
-  /// An event of a capture cannot be asked about. The launch gets one of its own.
-  std::optional<Marker> end() const { return graph_ == 0 ? std::optional(end_) : std::nullopt; }
 
  private:
   std::shared_ptr<const Watchdog> watchdog_;
   Device device_;
   Marker end_;
-  int64_t graph_ = cuda::capturing_graph();
 };
 
 class NcclEngine final : public Engine {
  public:
-  NcclEngine(std::shared_ptr<Communicator> communicator, const EngineSetup& setup, Device device)
+  NcclEngine(std::unique_ptr<Communicator> communicator, const EngineSetup& setup, Device device)
       : lane_(cuda::collective_stream(device)),
         stream_(static_cast<cudaStream_t>(lane_.handle())),
         communicator_(std::move(communicator)),
@@ -70,19 +69,22 @@ class NcclEngine final : public Engine {
   NcclEngine& operator=(const NcclEngine&) = delete;
 
   Work submit(std::vector<Tensor> tensors, std::function<void()> job) override {
-    const std::lock_guard lock(one_job_);
-    const cuda::Queue range("collective", lane_.device());
-    watch_launch();
     std::shared_ptr<StreamWork> work;
-    watchdog_->watch([&] {
+    const auto queue = [&] {
       lane_.wait_stream(Stream::current(lane_.device()));
       for (const Tensor& tensor : tensors) {
         if (tensor.defined()) lane_.record_use(tensor);
       }
       const cuda::StreamGuard guard(lane_);
       job();
-      work = std::make_shared<StreamWork>(watchdog_, lane_);
-      return work->end();
+      Marker end(lane_);
+      work = std::make_shared<StreamWork>(watchdog_, lane_.device(), end);
+      return end;
+    };
+    cuda::between_graphs([&] {
+      const std::lock_guard lock(one_job_);
+      const cuda::Queue range("collective", lane_.device());
+      watchdog_->watch(queue);
     });
     return Work(work);
   }
@@ -137,37 +139,19 @@ class NcclEngine final : public Engine {
   void abort(const std::string& reason) override { watchdog_->abort(reason); }
 
  private:
-  /// Makes the launch of the graph that is being captured one job: in its turn on the lane, and watched.
-  void watch_launch() {
-    const int64_t graph = cuda::capturing_graph();
-    if (graph == 0 || std::exchange(watched_graph_, graph) == graph) return;
-    // NCCL cannot close a communicator before its graphs are gone, so they share it.
-    cuda::wrap_launch([lane = lane_, watchdog = watchdog_, kept = communicator_](const auto& launch) {
-      watchdog->watch([&] {
-        const Stream caller = Stream::current(lane.device());
-        caller.wait_stream(lane);
-        launch();
-        Marker end(caller);
-        end.hold_back(lane);
-        return end;
-      });
-    });
-  }
-
   Stream lane_;
   cudaStream_t stream_;
-  std::shared_ptr<Communicator> communicator_;
+  std::unique_ptr<Communicator> communicator_;
   std::shared_ptr<Watchdog> watchdog_;
   std::mutex one_job_;
-  int64_t watched_graph_ = 0;
 };
 
 }  // namespace
 
 std::unique_ptr<Engine> nccl_engine(const EngineSetup& setup, Device device) {
-  const auto communicator = std::make_shared<Communicator>(device, setup.timeout);
+  auto communicator = std::make_unique<Communicator>(device, setup.timeout);
   communicator->connect(setup);
-  return std::make_unique<NcclEngine>(communicator, setup, device);
+  return std::make_unique<NcclEngine>(std::move(communicator), setup, device);
 }
 
 }  // namespace wick::dist

@@ -13,6 +13,8 @@ constexpr auto period_when_closing = 1ms;
 /// An aborted kernel may release its peers' kernels with wrong values, so the peers get this long to hear of
 /// the failure first.
 constexpr auto notice = 1s;
+/// Two of these are shorter, so that this rank spoils its results before a peer aborts.
+constexpr auto longest_query = 300ms;
 
 }  // namespace
 
@@ -22,19 +24,17 @@ Watchdog::Watchdog(Communicator& communicator, const EngineSetup& setup)
       diagnose_(setup.diagnose),
       thread_(&Watchdog::run, this) {}
 
-void Watchdog::watch(const std::function<std::optional<Marker>()>& queue) {
+void Watchdog::watch(const std::function<Marker()>& queue) {
   {
     const std::lock_guard lock(mutex_);
     if (failure_) std::rethrow_exception(failure_);
-    if (is_closing_)
-      fail("capture", "the step uses a World that is gone: keep a copy while you call the step");
     if (pending_.empty()) last_progress_ = Clock::now();
     is_queueing_ = true;
   }
   try {
-    std::optional<Marker> end = queue();
+    Marker end = queue();
     const std::lock_guard lock(mutex_);
-    if (end) pending_.push_back(std::move(*end));
+    pending_.push_back(std::move(end));
     is_queueing_ = false;
   } catch (const std::exception& error) {
     report(error.what());
@@ -78,21 +78,28 @@ bool Watchdog::rest() {
   return !is_over();
 }
 
-bool Watchdog::has_work() {
+void Watchdog::forget_ended_jobs() {
   std::unique_lock lock(mutex_);
   while (!pending_.empty()) {
     {
       // No call into CUDA is made under the lock, the event's destruction included.
       const Marker oldest = pending_.front();
       lock.unlock();
-      if (!oldest.is_reached()) return true;
+      if (!oldest.is_reached()) return;
       const std::lock_guard again(mutex_);
       pending_.pop_front();
       last_progress_ = Clock::now();
     }
     lock.lock();
   }
-  return is_queueing_;
+}
+
+bool Watchdog::has_work() {
+  if (const std::lock_guard lock(mutex_); pending_.empty()) return is_queueing_;
+  if (!query_.valid()) query_ = std::async(std::launch::async, &Watchdog::forget_ended_jobs, this);
+  if (query_.wait_for(longest_query) == std::future_status::ready) query_.get();
+  const std::lock_guard lock(mutex_);
+  return is_queueing_ || !pending_.empty();
 }
 
 void Watchdog::inspect() {
@@ -117,6 +124,7 @@ void Watchdog::cut_short() {
     if (has_work()) {
       cuda::spoil_results(failure);
       std::this_thread::sleep_for(notice);
+      cuda::abandon_work();
     }
   } catch (const Error&) {
     // The GPU itself has failed.

@@ -3,7 +3,7 @@
 
 #include <condition_variable>
 #include <deque>
-#include <optional>
+#include <future>
 #include <thread>
 
 #include "wick/dist/cuda/communicator.h"
@@ -11,15 +11,17 @@
 
 namespace wick::dist {
 
-/// It aborts the communicator when NCCL reports an error, or no job has ended within the timeout.
+/// It aborts the communicator when NCCL reports an error, or no job has ended within the timeout. Its
+/// own thread never calls the CUDA runtime, where a call that is blocked behind a collective could hold it
+/// up.
 class Watchdog {
  public:
   /// It uses `communicator` and the setup's `diagnose` until close(), which must be called.
   Watchdog(Communicator& communicator, const EngineSetup& setup);
 
-  /// Runs `queue`, which returns the end of the work that it has queued, or nothing in a capture. The host's
-  /// time in it is watched too, as it may wait for the GPU. An error in it ends the job.
-  void watch(const std::function<std::optional<Marker>()>& queue);
+  /// Runs `queue`, which returns the end of the work that it has queued. The host's time in it is watched
+  /// too, as it may wait for the GPU. An error in it ends the job.
+  void watch(const std::function<Marker()>& queue);
   /// Throws the cause, if the job has failed.
   void check() const;
   void abort(const std::string& cause);
@@ -32,7 +34,8 @@ class Watchdog {
   void run();
   /// Waits a moment. False when there is nothing more to watch.
   bool rest();
-  /// Forgets the jobs that have ended, and returns whether any are left.
+  void forget_ended_jobs();
+  /// Whether any job is left, as far as the runtime tells in a moment.
   bool has_work();
   void inspect();
   void report(const std::string& symptom);
@@ -50,6 +53,8 @@ class Watchdog {
   bool is_closing_ = false;
   Clock::time_point last_progress_;
   std::exception_ptr failure_;
+  /// A run of forget_ended_jobs() that has not been waited for.
+  std::future<void> query_;
   std::thread thread_;
 };
 

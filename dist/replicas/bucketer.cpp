@@ -34,8 +34,7 @@ void BucketerOptions::check(std::string_view name) const {
 /// One reduction of all the buckets.
 class Bucketer::Round final : public autograd::PassFollower {
  public:
-  Round(Bucketer& bucketer, std::vector<int64_t> times)
-      : self_(bucketer), times_(std::move(times)), used_(bucketer.params_.size(), true) {
+  Round(Bucketer& bucketer, std::vector<int64_t> times) : self_(bucketer), times_(std::move(times)) {
     self_.round_ = this;
   }
 
@@ -60,7 +59,7 @@ class Bucketer::Round final : public autograd::PassFollower {
     }
     // A rank that used every parameter has nothing to learn from the flags, so its host need not wait.
     if (!stand_ins_.empty()) {
-      const std::vector<bool> used = self_.used_anywhere(used_);
+      const std::vector<bool> used = self_.used_anywhere();
       for (const auto& [index, grad] : stand_ins_) {
         if (used[index]) self_.leaf(index).grad = grad;
       }
@@ -101,15 +100,15 @@ class Bucketer::Round final : public autograd::PassFollower {
   void bring_home(size_t index) {
     autograd::Output& leaf = self_.leaf(index);
     const bool is_new = std::exchange(leaf.home.was_added_to, false);
-    used_[index] = leaf.grad.defined() && is_new;
-    if (used_[index] && leaf.home.holds(leaf.grad)) return mark_changed(leaf.grad);
+    const bool is_used = leaf.grad.defined() && is_new;
+    if (is_used && leaf.home.holds(leaf.grad)) return mark_changed(leaf.grad);
     const Tensor grad = leaf.home.claim();
     if (leaf.grad.defined()) {
       copy_into(grad, leaf.grad);
     } else {
       grad.zero_();
     }
-    if (used_[index]) {
+    if (is_used) {
       leaf.grad = grad;
     } else {
       stand_ins_.emplace_back(index, grad);
@@ -127,7 +126,6 @@ class Bucketer::Round final : public autograd::PassFollower {
   std::vector<int64_t> times_;
   std::vector<Work> works_;
   size_t waited_for_ = 0;
-  std::vector<bool> used_;
   /// What this rank sends for parameters that it did not use. They become gradients if another rank did.
   std::vector<std::pair<size_t, Tensor>> stand_ins_;
 };
@@ -223,23 +221,15 @@ void Bucketer::reopen() {
 void Bucketer::watch_for_drift() {
   // The second pass is the first that follows an update. A graph cannot read the weights.
   constexpr int64_t interval = 1000;
-  if (StorageLog::is_active() || cuda::is_recording_graph() || ++passes_ % interval != 2) return;
+  if (StorageLog::is_active() || ++passes_ % interval != 2) return;
   StateDict parameters;
   for (size_t i = 0; i < params_.size(); ++i) parameters.set(names_[i], params_[i]);
   check_no_drift(name_, world_, parameters);
 }
 
-std::vector<bool> Bucketer::used_anywhere(const std::vector<bool>& used_here) {
-  // A graph cannot read the flags, but the plain run before it did the same work.
-  if (cuda::is_recording_graph()) {
-    if (const auto known = precedents_.find(used_here); known != precedents_.end()) return known->second;
-    fail("capture",
-         "the step leaves other parameters unused than in its first call, and a graph cannot ask the other "
-         "ranks "
-         "about them: capture each form of the step by itself, or call it without capture()");
-  }
-  std::vector<bool> used = buckets_.flags.to_vector<bool>();
-  if (StorageLog::is_active()) precedents_[used_here] = used;
+std::vector<bool> Bucketer::used_anywhere() const {
+  std::vector<bool> used;
+  cuda::between_graphs([&] { used = buckets_.flags.to_vector<bool>(); });
   return used;
 }
 

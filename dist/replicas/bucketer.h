@@ -2,7 +2,6 @@
 // on.
 #pragma once
 
-#include <map>
 #include <unordered_map>
 
 #include "wick/autograd/node.h"
@@ -53,7 +52,7 @@ class Bucketer final : public autograd::HomeOwner, public std::enable_shared_fro
   /// Now and then, compares the ranks' weights.
   void watch_for_drift();
   /// Which parameters got a gradient on any rank, once the flags have been reduced.
-  std::vector<bool> used_anywhere(const std::vector<bool>& used_here);
+  std::vector<bool> used_anywhere() const;
 
   std::string name_;
   World world_;
@@ -72,9 +71,6 @@ class Bucketer final : public autograd::HomeOwner, public std::enable_shared_fro
   bool is_reduced_ = false;
   /// No pass has added to the last reduction's results. A step does not change that.
   bool holds_results_ = false;
-
-  /// What used_anywhere() answered in the plain runs of captured steps.
-  std::map<std::vector<bool>, std::vector<bool>> precedents_;
 };
 
 }  // namespace wick::dist

@@ -2,10 +2,10 @@
 // one.
 #include <utility>
 
-#include "wick/tensor/cuda/collective_hooks.h"
 #include "wick/tensor/cuda/context.h"
 #include "wick/tensor/cuda/memory.h"
 #include "wick/tensor/cuda/runtime.h"
+#include "wick/tensor/cuda/stream.h"
 #include "wick/tensor/gpu.h"
 
 namespace wick::cuda {
@@ -20,91 +20,150 @@ struct Destroy {
   }
 };
 
-class Graph {
+/// The graphs of a step, kept from call to call. There is one, unless between_graphs() divides the step.
+class Graphs {
  public:
-  explicit Graph(Device device) : device_(device) {}
+  /// Updating costs far less than instantiating, but serves only a graph of the same form. It leaves earlier
+  /// launches as they were.
+  cudaGraphExec_t load(size_t number, cudaGraph_t recording) {
+    if (number >= executables_.size()) executables_.resize(number + 1);
+    auto& kept = executables_[number];
+    if (kept) {
+      cudaGraphExecUpdateResultInfo reason{};
+      const cudaError_t status = cudaGraphExecUpdate(kept.get(), recording, &reason);
+      if (status != cudaErrorGraphExecUpdateFailure) {
+        check(status, "capture");
+        return kept.get();
+      }
+      cudaGetLastError();
+    }
+    cudaGraphExec_t executable = nullptr;
+    check(cudaGraphInstantiate(&executable, recording, 0), "capture");
+    kept.reset(executable);
+    return executable;
+  }
+
+ private:
+  std::vector<std::unique_ptr<CUgraphExec_st, Destroy>> executables_;
+};
+
+/// One call of a step. Its thread holds capture_mutex().
+class Recorder {
+ public:
+  Recorder(Graphs& graphs, Device device)
+      : graphs_(graphs), launcher_(Stream::current(device)), origin_(capture_stream(device)) {}
 
   void run(const std::function<void()>& body) {
-    const std::lock_guard lock(capture_mutex());
-    // A graph cannot use the blocks that plain runs have cached, so they make room for its own.
-    if (!executable_) device_allocator(device_).cache().empty_cache();
-    const CaptureScope scope(Stream::current(device_));
-    next_launch_ = [this] {
-      const Queue queue("graph launch", device_);
-      check(cudaGraphLaunch(executable_.get(), queue.stream()), "graph launch");
-    };
-    latest = this;
+    const StreamGuard guard(origin_);
+    current = this;
+    follow_with(
+        [&] {
+          begin();
+          body();
+        },
+        &Recorder::launch);
+  }
 
+  void interrupt(const std::function<void()>& action) {
+    follow_with(
+        [&] {
+          launch();
+          const StreamGuard guard(launcher_);
+          action();
+        },
+        &Recorder::begin);
+  }
+
+  /// It is valid while capturing_graph() is not 0.
+  static inline Recorder* current = nullptr;
+
+ private:
+  /// Calls `next` even if `first` throws, whose error says more than what follows from it.
+  void follow_with(const std::function<void()>& first, void (Recorder::*next)()) {
     std::exception_ptr error;
     try {
-      load(record(body, error).get());
-      launch_ = std::move(next_launch_);
-      launch_();
+      first();
     } catch (...) {
-      // The step's own error says more than what follows from it.
+      error = std::current_exception();
+    }
+    try {
+      (this->*next)();
+    } catch (...) {
       if (!error) throw;
     }
     if (error) std::rethrow_exception(error);
   }
 
-  static void wrap(LaunchWrapper wrapper) {
-    auto& launch = latest->next_launch_;
-    launch = [wrapper = std::move(wrapper), inner = std::move(launch)] { wrapper(inner); };
-  }
-
- private:
-  /// If `body` throws, `error` gets the exception, and the recording holds the work before it.
-  std::unique_ptr<CUgraph_st, Destroy> record(const std::function<void()>& body,
-                                              std::exception_ptr& error) const {
-    const StreamGuard guard(capture_stream(device_));
-    const Queue queue("capture", device_);
+  void begin() {
+    scope_ = std::make_unique<CaptureScope>(launcher_);
+    capturing_graph() = number_;
+    select(origin_.device());
     // In the global mode, an allocation on a loader's thread would break the capture.
-    check(cudaStreamBeginCapture(queue.stream(), cudaStreamCaptureModeThreadLocal), "capture");
-    capturing_graph() = ++recordings;
-    try {
-      body();
-    } catch (...) {
-      error = std::current_exception();
-    }
+    check(cudaStreamBeginCapture(raw(origin_), cudaStreamCaptureModeThreadLocal), "capture");
+    for (const Stream& fork : forks_) fork.wait_stream(origin_);
+  }
+
+  void launch() {
+    const std::unique_ptr<CaptureScope> scope = std::move(scope_);
     capturing_graph() = 0;
+    follow_with([&] { join(); }, &Recorder::end);
+    size_t nodes = 0;
+    check(cudaGraphGetNodes(recording_.get(), nullptr, &nodes), "capture");
+    if (nodes == 0) return;
+    const StreamGuard guard(launcher_);
+    const Queue queue("graph launch", launcher_.device());
+    check(cudaGraphLaunch(graphs_.load(launches_++, recording_.get()), queue.stream()), "graph launch");
+    // What a side stream gets from now on must still follow the work that was recorded on it.
+    for (const Stream& fork : forks_) fork.wait_stream(launcher_);
+  }
+
+  void join() {
+    select(origin_.device());
+    forks_ = forked_streams(origin_.device());
+    for (const Stream& fork : forks_) origin_.wait_stream(fork);
+  }
+
+  void end() {
     cudaGraph_t recording = nullptr;
-    check(cudaStreamEndCapture(queue.stream(), &recording), "capture");
-    return std::unique_ptr<CUgraph_st, Destroy>(recording);
+    check(cudaStreamEndCapture(raw(origin_), &recording), "capture");
+    recording_.reset(recording);
   }
 
-  /// Updating costs far less than instantiating, but serves only a graph of the same form. It leaves earlier
-  /// launches as they were.
-  void load(cudaGraph_t recording) {
-    select(device_);
-    if (executable_) {
-      cudaGraphExecUpdateResultInfo reason{};
-      const cudaError_t status = cudaGraphExecUpdate(executable_.get(), recording, &reason);
-      if (status != cudaErrorGraphExecUpdateFailure) return check(status, "capture");
-      cudaGetLastError();
-    }
-    cudaGraphExec_t executable = nullptr;
-    check(cudaGraphInstantiate(&executable, recording, 0), "capture");
-    executable_.reset(executable);
-  }
+  static cudaStream_t raw(const Stream& stream) { return static_cast<cudaStream_t>(stream.handle()); }
 
-  // Only the thread that holds capture_mutex() uses these two.
-  static inline Graph* latest = nullptr;
-  static inline int64_t recordings = 0;
+  static inline int64_t calls = 0;
 
-  Device device_;
-  /// It is kept, as what its wrappers hold must outlive the work in the executable.
-  std::function<void()> launch_;
-  std::function<void()> next_launch_;
-  std::unique_ptr<CUgraphExec_st, Destroy> executable_;
+  Graphs& graphs_;
+  Stream launcher_;
+  Stream origin_;
+  int64_t number_ = ++calls;
+  size_t launches_ = 0;
+  /// The side streams of the last recording, which go on in the next.
+  std::vector<Stream> forks_;
+  std::unique_ptr<CaptureScope> scope_;
+  std::unique_ptr<CUgraph_st, Destroy> recording_;
 };
 
 }  // namespace
 
 GraphRunner graph_runner(Device device) {
-  return std::bind_front(&Graph::run, std::make_shared<Graph>(device));
+  return [device, graphs = std::shared_ptr<Graphs>()](const std::function<void()>& body) mutable {
+    const std::lock_guard lock(capture_mutex());
+    if (!graphs) {
+      // A graph cannot use the blocks that plain runs have cached, so they make room for its own.
+      device_allocator(device).cache().empty_cache();
+      graphs = std::make_shared<Graphs>();
+    }
+    // A loader's workers may make all their requests during captures, when nothing is reclaimed.
+    reclaim_everywhere();
+    Recorder(*graphs, device).run(body);
+  };
 }
 
-void wrap_launch(LaunchWrapper wrapper) { Graph::wrap(std::move(wrapper)); }
+void between_graphs(const std::function<void()>& action) {
+  if (!is_recording_graph()) return action();
+  Recorder::current->interrupt(action);
+}
 
 bool is_recording_graph() { return capturing_graph() != 0; }
 

@@ -1,11 +1,12 @@
 #include "wick/tensor/cuda/memory.h"
 
 #include <algorithm>
-#include <atomic>
+#include <chrono>
 
 #include "wick/tensor/check.h"
 #include "wick/tensor/cuda/context.h"
 #include "wick/tensor/cuda/runtime.h"
+#include "wick/tensor/cuda/stream.h"
 #include "wick/tensor/gpu.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/kernels.h"
@@ -19,7 +20,18 @@ namespace {
 constexpr size_t most_retired = 1024;
 constexpr int64_t most_pressure = int64_t{1} << 30;
 
-std::atomic<int> captures_under_way = 0;
+/// A thread that has run out of memory waits so long for a recording to end. The step may be waiting for it.
+constexpr std::chrono::seconds longest_recording(10);
+
+/// Freeing waits for all work on these devices. False if the job has failed, when that may never end.
+bool outwait_collectives(int first_device, int end_device) {
+  try {
+    for (int index = first_device; index < end_device; ++index) poll_collectives(Device::cuda(index));
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 /// Allocating is no part of the captured work, and this tells the runtime so.
 template <class Allocate>
@@ -47,6 +59,7 @@ class DeviceMemory final : public MemorySource {
   }
 
   void release(std::byte* segment) override {
+    if (!outwait_collectives(device_.index(), device_.index() + 1)) return;
     // The last work on the segment may still be queued.
     warn(cudaSetDevice(device_.index()), "cudaSetDevice");
     warn(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
@@ -65,6 +78,7 @@ struct PinnedMemory final : MemorySource {
   }
 
   void release(std::byte* segment) override {
+    if (!outwait_collectives(0, device_count())) return;
     borrow_context();
     warn(cudaFreeHost(segment), "cudaFreeHost");
   }
@@ -114,10 +128,15 @@ std::byte* StreamAwareAllocator::allocate(int64_t bytes, Pool pool) {
   try {
     return cache_.allocate(bytes, pool);
   } catch (const Error&) {
-    if (const std::lock_guard lock(mutex_); retired_.empty()) throw;
+    // Nothing can be reclaimed or freed during a recording, whether this thread's or another's.
+    std::byte* data = nullptr;
+    between_graphs([&] {
+      const std::unique_lock between_captures(capture_mutex(), longest_recording);
+      reclaim(true);
+      data = cache_.allocate(bytes, pool);
+    });
+    return data;
   }
-  reclaim(true);
-  return cache_.allocate(bytes, pool);
 }
 
 void StreamAwareAllocator::free(std::byte* data, int64_t pressure) {
@@ -137,7 +156,7 @@ void StreamAwareAllocator::record_use(std::byte* data, const Stream& stream) {
 
 void StreamAwareAllocator::reclaim(bool wait) {
   const std::lock_guard lock(mutex_);
-  if (captures_under_way > 0) return;
+  if (is_paused_) return;
   for (auto block = retired_.rbegin(); block != retired_.rend() && block->events.empty(); ++block) {
     block->events = std::vector<Event>(block->streams.begin(), block->streams.end());
   }
@@ -152,7 +171,17 @@ void StreamAwareAllocator::reclaim(bool wait) {
   }
 }
 
+void StreamAwareAllocator::pause(bool paused) {
+  const std::lock_guard lock(mutex_);
+  is_paused_ = paused;
+  cache_.pause_releases(paused);
+}
+
 StreamAwareAllocator& device_allocator(Device device) { return allocators()[device.index()]; }
+
+void reclaim_everywhere() {
+  for (StreamAwareAllocator& allocator : allocators()) allocator.reclaim(false);
+}
 
 Tensor empty_pinned(const Shape& shape, DType dtype) {
   if (device_count() == 0) fail("cuda", "a GPU is needed, but {}", why_no_devices());
@@ -172,8 +201,8 @@ void Stream::record_use(const Tensor& tensor) const {
     device_allocator(storage.device).record_use(storage.data, user);
 }
 
-std::mutex& capture_mutex() {
-  static std::mutex mutex;
+std::recursive_timed_mutex& capture_mutex() {
+  static std::recursive_timed_mutex mutex;
   return mutex;
 }
 
@@ -183,16 +212,12 @@ std::optional<Stream>& launch_stream() {
 }
 
 CaptureScope::CaptureScope(const Stream& launcher) {
-  // A loader's workers may make all their requests during captures, when nothing is reclaimed.
-  for (StreamAwareAllocator& allocator : allocators()) allocator.reclaim(false);
   launch_stream() = launcher;
-  ++captures_under_way;
-  for (StreamAwareAllocator& allocator : allocators()) allocator.cache().pause_releases(true);
+  for (StreamAwareAllocator& allocator : allocators()) allocator.pause(true);
 }
 
 CaptureScope::~CaptureScope() {
-  for (StreamAwareAllocator& allocator : allocators()) allocator.cache().pause_releases(false);
-  --captures_under_way;
+  for (StreamAwareAllocator& allocator : allocators()) allocator.pause(false);
   launch_stream().reset();
 }
 

@@ -26,6 +26,8 @@ class StreamAwareAllocator {
 
   /// Returns to the cache the blocks that are done with. With `wait`, that is all of them.
   void reclaim(bool wait);
+  /// While it is paused, it neither reclaims nor frees a segment. Pausing waits for a thread that does.
+  void pause(bool paused);
   CachingAllocator& cache() { return cache_; }
 
  private:
@@ -42,16 +44,19 @@ class StreamAwareAllocator {
   std::unordered_map<std::byte*, std::vector<Stream>> uses_;
   std::deque<Retired> retired_;
   int64_t pressure_ = 0;
+  bool is_paused_ = false;
 };
 
 StreamAwareAllocator& device_allocator(Device device);
+/// Reclaims what is done with, on each device and in pinned memory.
+void reclaim_everywhere();
 
 /// Whether the tensor came from empty_pinned().
 bool is_pinned(const Tensor& tensor);
 
-/// Held from a recording's start to its launch. A device has one stream for captures, and waiting for a whole
+/// Held throughout a recorded call of a step. A device has one stream for captures, and waiting for a whole
 /// device meanwhile would break the capture.
-std::mutex& capture_mutex();
+std::recursive_timed_mutex& capture_mutex();
 
 /// The stream on which this thread will launch the graph that it is recording, if any.
 std::optional<Stream>& launch_stream();

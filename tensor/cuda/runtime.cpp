@@ -11,6 +11,7 @@
 #include "wick/tensor/cuda/collective_hooks.h"
 #include "wick/tensor/cuda/context.h"
 #include "wick/tensor/cuda/memory.h"
+#include "wick/tensor/cuda/stream.h"
 #include "wick/tensor/gpu.h"
 
 namespace wick::cuda {
@@ -164,6 +165,7 @@ void synchronize_device(Device device) {
   refuse_in_capture("wait for the device");
   const std::lock_guard between_captures(capture_mutex());
   select(device);
+  poll_collectives(device);
   check(cudaDeviceSynchronize(), "synchronize");
   check_faults();
 }

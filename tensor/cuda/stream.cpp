@@ -1,7 +1,11 @@
 // Streams and events.
+#include "wick/tensor/cuda/stream.h"
+
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <mutex>
+#include <thread>
 
 #include "wick/tensor/backend.h"
 #include "wick/tensor/check.h"
@@ -21,7 +25,7 @@ constexpr int collective_stream_number = side_streams + 2;
 /// Streams are made on first use and never destroyed, so that memory pools can go by their numbers.
 struct DeviceStreams {
   std::array<std::once_flag, collective_stream_number + 1> made;
-  std::array<cudaStream_t, collective_stream_number + 1> handles{};
+  std::array<std::atomic<cudaStream_t>, collective_stream_number + 1> handles{};
   std::atomic<unsigned> handed_out = 0;
 };
 
@@ -46,6 +50,21 @@ cudaStream_t raw(const Stream& stream) { return static_cast<cudaStream_t>(stream
 
 cudaEvent_t raw(const std::shared_ptr<void>& event) { return static_cast<cudaEvent_t>(event.get()); }
 
+std::atomic<bool> has_collectives = false;
+std::atomic<bool> is_work_abandoned = false;
+
+void poll(const Event& event) {
+  using namespace std::chrono_literals;
+  const auto end_of_spinning = std::chrono::steady_clock::now() + 1ms;
+  while (!event.query()) {
+    if (std::chrono::steady_clock::now() < end_of_spinning) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(100us);
+    }
+  }
+}
+
 }  // namespace
 
 /// The way to a stream's number.
@@ -56,7 +75,33 @@ struct StreamTable {
 
 Stream capture_stream(Device device) { return StreamTable::at(checked(device), capture_stream_number); }
 
-Stream collective_stream(Device device) { return StreamTable::at(checked(device), collective_stream_number); }
+Stream collective_stream(Device device) {
+  has_collectives = true;
+  return StreamTable::at(checked(device), collective_stream_number);
+}
+
+void abandon_work() { is_work_abandoned = true; }
+
+std::vector<Stream> forked_streams(Device device) {
+  std::vector<Stream> forks;
+  for (int number = 0; number < std::ssize(streams_of(device).handles); ++number) {
+    cudaStream_t handle = streams_of(device).handles[number];
+    if (handle == nullptr || number == capture_stream_number) continue;
+    cudaStreamCaptureStatus status{};
+    check(cudaStreamIsCapturing(handle, &status), "capture");
+    if (status != cudaStreamCaptureStatusNone) forks.push_back(StreamTable::at(device, number));
+  }
+  return forks;
+}
+
+void poll_until_done(const Stream& stream) {
+  if (has_collectives) poll(Event(stream));
+}
+
+void poll_collectives(Device device) {
+  if (streams_of(checked(device)).handles[collective_stream_number] != nullptr)
+    poll_until_done(collective_stream(device));
+}
 
 Pool current_pool(Device device) {
   // Graphs that are launched on one stream run in turn, so they can share their blocks.
@@ -74,9 +119,11 @@ void* Stream::handle() const {
   std::call_once(streams.made[number_], [&] {
     select(device_);
     // Not the legacy default stream, which cannot be captured and waits for all others.
-    check(cudaStreamCreateWithFlags(&streams.handles[number_], cudaStreamNonBlocking), "cudaStreamCreate");
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
+    streams.handles[number_] = stream;
   });
-  return streams.handles[number_];
+  return streams.handles[number_].load();
 }
 
 void Stream::wait_stream(const Stream& other) const {
@@ -88,6 +135,7 @@ void Stream::wait_stream(const Stream& other) const {
 
 void Stream::synchronize() const {
   refuse_in_capture("wait for the device");
+  poll_until_done(*this);
   borrow_context();
   check(cudaStreamSynchronize(raw(*this)), "synchronize");
   check_faults();
@@ -116,6 +164,7 @@ bool Event::query() const {
   const cudaError_t status = cudaEventQuery(raw(handle_));
   if (status == cudaErrorNotReady) {
     cudaGetLastError();
+    if (is_work_abandoned) check_not_spoiled();
     return false;
   }
   check(status, "cudaEventQuery");
@@ -125,6 +174,7 @@ bool Event::query() const {
 
 void Event::synchronize() const {
   refuse_in_capture("wait for the device");
+  if (has_collectives) poll(*this);
   borrow_context();
   check(cudaEventSynchronize(raw(handle_)), "synchronize");
   check_faults();

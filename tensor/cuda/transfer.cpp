@@ -4,6 +4,7 @@
 #include "wick/tensor/check.h"
 #include "wick/tensor/cuda/memory.h"
 #include "wick/tensor/cuda/runtime.h"
+#include "wick/tensor/cuda/stream.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/view.h"
@@ -57,11 +58,14 @@ void copy_with_host(const Tensor& target, const Tensor& source) {
   refuse_in_capture(is_upload ? "copy from the host, as tensor(), arange() and set_lr() do"
                               : "read a value on the host");
   const Device device = is_upload ? target.device() : source.device();
+  const Tensor& on_host = is_upload ? source : target;
+  // A copy with pageable memory waits for its stream inside the call.
+  if (!is_pinned(on_host)) poll_until_done(Stream::current(device));
   const Queue queue("copy", device);
   const cudaMemcpyKind kind = is_upload ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
   check(cudaMemcpyAsync(target.data_ptr(), source.data_ptr(), bytes_of(target), kind, queue.stream()),
         "copy");
-  Stream::current(device).record_use(is_upload ? source : target);
+  Stream::current(device).record_use(on_host);
 }
 
 /// The copy runs on the source's stream, after all that the target's holds and before all that it gets.

@@ -2,8 +2,11 @@
 #include <cublasLt.h>
 #include <cuda_runtime_api.h>
 
+#include <future>
+
 #include "tests/cuda/gpu_test.h"
 #include "tests/cuda_emulator/emulator.h"
+#include "wick/tensor/gpu.h"
 
 namespace wick::test {
 namespace {
@@ -57,6 +60,88 @@ TEST_F(Faults, OutOfMemoryFreesTheCacheThenSaysWhatIsHeld) {
                    std::to_string(before.reserved / mebibyte + 16) + ".0 MiB held");
   kept = {};
   EXPECT_EQ(mebibytes(6).slice(0, 0, 5).fill_(1).sum().item(), 5);
+}
+
+/// Leaves 20 MiB, of which a free block of a side stream takes 14.
+void fill_memory_with_a_cached_block() {
+  empty_cache(gpu);
+  emulator::configure({.capacity = memory_stats(gpu).reserved + 20 * mebibyte});
+  const cuda::StreamGuard guard{cuda::Stream(gpu)};
+  mebibytes(14);
+}
+
+TEST_F(Faults, ARecordedStepThatRunsOutOfMemoryFreesTheCache) {
+  int64_t needed = 1;
+  auto step = capture([&](const Tensor& x) {
+    const Tensor doubled = x * 2;
+    const Tensor three = mebibytes(needed).slice(0, 0, 3).fill_(1).sum();
+    EXPECT_EQ(cuda::is_recording_graph(), needed > 1);
+    return doubled + three;
+  });
+  const Tensor x = ones({}, {.device = gpu});
+  step(x);
+  needed = 2;
+  step(x);
+  fill_memory_with_a_cached_block();
+  needed = 12;
+  EXPECT_EQ(step(x).item(), 5);
+  needed = 30;
+  expect_error([&] { step(x); }, "out of memory");
+}
+
+TEST_F(Faults, AThreadThatRunsOutOfMemoryWaitsForTheRecordingsEnd) {
+  std::future<Tensor> made;
+  bool starts_a_thread = false;
+  auto step = capture([&](const Tensor& x) {
+    if (starts_a_thread) {
+      made = std::async(std::launch::async, mebibytes, 12);
+      // Time for it to fail, if it would.
+      made.wait_for(std::chrono::milliseconds(100));
+    }
+    return x * 2;
+  });
+  const Tensor x = ones({}, {.device = gpu});
+  for (int i = 0; i < 2; ++i) step(x);
+  fill_memory_with_a_cached_block();
+  starts_a_thread = true;
+  EXPECT_EQ(step(x).item(), 2);
+  EXPECT_EQ(made.get().numel(), 12 * mebibyte);
+}
+
+TEST_F(Faults, AThreadThatReclaimsMemoryLeavesACaptureAlone) {
+  const cuda::Stream side(gpu);
+  std::promise<void> is_reclaiming;
+  std::promise<void> has_forked;
+  std::future<void> reclaimer;
+  auto step = capture([&](const Tensor& x) {
+    const cuda::Stream main = cuda::Stream::current(gpu);
+    side.wait_stream(main);
+    if (reclaimer.valid()) {
+      has_forked.set_value();
+      reclaimer.get();
+    }
+    main.wait_stream(side);
+    return x * 2;
+  });
+  const Tensor x = ones({}, {.device = gpu});
+  for (int i = 0; i < 2; ++i) step(x);
+
+  const auto reclaim_late = [&] {
+    side.record_use(mebibytes(1));
+    emulator::before_call("cudaEventRecord", [&] {
+      is_reclaiming.set_value();
+      // Time for the side stream to join the capture, if that would begin.
+      has_forked.get_future().wait_for(std::chrono::milliseconds(100));
+    });
+    memory_stats(gpu);
+  };
+  // Reclaiming this block is the last thing that the step's thread does before it begins to record.
+  side.record_use(cuda::empty_pinned({1}));
+  emulator::before_call("cudaEventRecord", [&] {
+    reclaimer = std::async(std::launch::async, reclaim_late);
+    is_reclaiming.get_future().wait();
+  });
+  EXPECT_EQ(step(x).item(), 2);
 }
 
 TEST_F(Faults, AConvolutionSettlesForASmallerWorkspace) {
@@ -153,12 +238,18 @@ TEST_F(Faults, EveryFailedCallIsAnErrorAfterWhichTrainingGoesOn) {
     expect_survived(call, nth, reporter);
   };
   for (const char* call :
-       {"cudaSetDevice", "cudaMalloc", "cudaMemcpyAsync", "cudaMemcpyPeerAsync", "cudaEventCreateWithFlags",
+       {"cudaSetDevice", "cudaMemcpyAsync", "cudaMemcpyPeerAsync", "cudaEventCreateWithFlags",
         "cudaEventRecord", "cudaEventQuery", "cudaEventSynchronize", "cudaEventElapsedTime",
         "cudaStreamWaitEvent", "cudaStreamSynchronize", "cudaStreamBeginCapture", "cudaStreamIsCapturing",
-        "cudaGraphInstantiate", "cudaGraphExecUpdate", "cudaGraphLaunch"}) {
+        "cudaGraphGetNodes", "cudaGraphInstantiate", "cudaGraphExecUpdate", "cudaGraphLaunch"}) {
     expect_survived_afresh(call, 1, "CUDA reports cudaErrorUnknown");
   }
+  // An allocation is tried twice, so its second call fails too.
+  workload.step(tiny_batch(0, gpu)[0], tiny_batch(0, gpu)[1]);
+  emulator::before_call("cudaMalloc", [] {
+    emulator::before_call("cudaMalloc", [] { emulator::fail_call("cudaMalloc", 1, cudaErrorUnknown); });
+  });
+  expect_survived("cudaMalloc", 1, "CUDA reports cudaErrorUnknown");
   // The later ones fail while the step is being recorded or launched.
   for (const int64_t nth : {1, 12, 30}) expect_survived_afresh("cudaLaunchKernelEx", nth, "CUDA reports");
   expect_survived_afresh("cudaGraphLaunch", 2, "graph launch: CUDA reports");

@@ -328,11 +328,21 @@ TEST_F(Graph, RefusesWhatItCannotHoldAndStaysUsable) {
     x.sum();
   };
   expect_refused(work_aside, "a stream that has not waited");
-  const auto never_rejoin = [&](Loop& loop, const Tensor& x) {
+}
+
+TEST_F(Graph, ASideStreamThatTheStepDoesNotJoinKeepsItsOrder) {
+  const cuda::Stream side(gpu);
+  auto step = capture([&](const Tensor& x) {
     side.wait_stream(cuda::Stream::current(gpu));
-    work_aside(loop, x);
-  };
-  expect_refused(never_rejoin, "cudaErrorStreamCaptureUnjoined");
+    const cuda::StreamGuard guard(side);
+    return x * 2;
+  });
+  for (int i = 0; i < 3; ++i) {
+    const Tensor x = full({}, static_cast<double>(i), {.device = gpu});
+    const Tensor doubled = step(x);
+    const cuda::StreamGuard guard(side);
+    EXPECT_EQ(doubled.item(), 2 * i);
+  }
 }
 
 TEST_F(Graph, RefusesWorkOnASecondGpu) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <set>
 #include <string>
 
@@ -46,6 +47,7 @@ struct Counters {
   int64_t device_allocations = 0;
   int64_t pinned_allocations = 0;
   int64_t host_synchronisations = 0;  ///< Calls that wait: synchronises, frees, copies to pageable memory.
+  int64_t waits_for_peers = 0;        ///< Times that one of those had to wait for another process.
   int64_t pageable_copies = 0;        ///< Copies from or to pageable memory, for which a driver may wait.
   int64_t bytes_to_device = 0;
   int64_t bytes_to_host = 0;
@@ -63,6 +65,9 @@ std::set<int> contexts();
 /// Makes the `nth` call of `function` from now on fail, once, without doing anything. A `status` of 0 stands
 /// for out of memory in the two allocation calls, and elsewhere for the library's unknown or internal error.
 void fail_call(const std::string& function, int64_t nth = 1, int status = 0);
+
+/// Makes the next call of `function` run `action` first, on its own thread, while other threads may call in.
+void before_call(const std::string& function, std::function<void()> action);
 
 /// Why this thread's latest failed call failed. cuBLASLt has no call of its own that tells.
 std::string last_message();

@@ -62,6 +62,7 @@ void State::read_environment() {
   read_number("NCCL_POLLS", settings.nccl_polls);
   random = settings.seed;
 
+  preludes.clear();
   injected.clear();
   if (const char* text = variable("FAIL")) {
     const std::string_view call = text;
@@ -80,6 +81,15 @@ void let_others_in() {
   state().mutex.unlock();
   std::this_thread::sleep_for(std::chrono::microseconds(500));
   state().mutex.lock();
+}
+
+void enter_runtime(const char* function) {
+  if (const auto prelude = state().preludes.extract(function)) {
+    state().mutex.unlock();
+    prelude.mapped()();
+    state().mutex.lock();
+  }
+  while (state().blocked_calls > 0) let_others_in();
 }
 
 uint64_t random_below(uint64_t bound) {
@@ -147,6 +157,11 @@ std::set<int> contexts() {
 void fail_call(const std::string& function, int64_t nth, int status) {
   const std::lock_guard lock(state().mutex);
   state().injected[function] = {nth, status};
+}
+
+void before_call(const std::string& function, std::function<void()> action) {
+  const std::lock_guard lock(state().mutex);
+  state().preludes[function] = std::move(action);
 }
 
 void reset() {

@@ -47,11 +47,14 @@ struct State {
   void read_environment();
 
   /// Held by every entry point, also while it runs queued work: at most one kernel runs in the process.
-  /// Only let_others_in() lets go of it.
+  /// Only let_others_in() and enter_runtime() let go of it.
   std::mutex mutex;
   Settings settings;
   Counters counters;
   std::map<std::string, InjectedFailure> injected;
+  std::map<std::string, std::function<void()>> preludes;
+  /// The runtime calls that are waiting for another process. They hold up all others.
+  int blocked_calls = 0;
   std::set<int> contexts;
   uint64_t random = 0;
   Refusal<cudaError_t> fault{cudaSuccess, ""};
@@ -61,6 +64,9 @@ inline State& state() { return global<State>(); }
 
 /// Lets other threads call in for a moment, while this one waits for another process.
 void let_others_in();
+
+/// Runs what before_call() has set for `function`, and waits until no call is blocked.
+void enter_runtime(const char* function);
 
 /// The next choice of a seeded order, below `bound`.
 uint64_t random_below(uint64_t bound);
@@ -93,6 +99,7 @@ cudaError_t report(const char* function, const Refusal<cudaError_t>& refusal);
 template <class Body>
 cudaError_t query_call(const char* function, const Body& body, cudaError_t injected = cudaErrorUnknown) {
   const std::lock_guard lock(state().mutex);
+  enter_runtime(function);
   try {
     check_injected(function, injected);
     check_driver();

@@ -340,5 +340,21 @@ TEST_P(Bucketer, CapturedStepsFollowNoSyncAndUnusedParameters) {
   });
 }
 
+TEST_P(Bucketer, ACapturedStepLearnsThatAnotherRankHasBegunToUseAParameter) {
+  launch([](World& world) {
+    Twins twins(world);
+    bool uses_extra = false;
+    auto pass = capture(
+        [&](const Tensor& x, const Tensor& y) { cross_entropy(twins.model(x, uses_extra), y).backward(); });
+    for (int step = 0; step < 5; ++step) {
+      twins.zero_grad();
+      uses_extra = step == 3 && world.rank() == 1;
+      const auto [x, y] = part_of(world, step, world.rank());
+      pass(x, y);
+      EXPECT_EQ(twins.net.extra.parameters().front().grad().defined(), step == 3) << step;
+    }
+  });
+}
+
 }  // namespace
 }  // namespace wick::test

@@ -2,7 +2,6 @@
 #include <gtest/gtest.h>
 
 #include <csignal>
-#include <thread>
 
 #include "tests/dist/ranks.h"
 #include "tests/support/expect.h"
@@ -25,13 +24,6 @@ World join(double timeout) {
 
 /// The timeout is for joining too, which takes the real library some seconds.
 constexpr double short_timeout = WICK_TEST_ON_GPU ? 15 : 4;
-
-void finish(const std::string& name) { std::filesystem::create_directory(shared_folder() / name); }
-
-void stall_until(const std::string& name) {
-  while (!std::filesystem::exists(shared_folder() / name))
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-}
 
 TEST(NcclFailure, ADeadRankEndsEveryWaitOfTheHostWithItsName) {
   const auto body = [](int64_t rank) {

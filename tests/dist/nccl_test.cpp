@@ -78,6 +78,60 @@ TEST_P(Nccl, ACapturedStepHoldsItsCollectives) {
   });
 }
 
+TEST_P(Nccl, OneRankMayRunAStepPlainlyWhileTheOthersRecordIt) {
+  with_each_algorithm([](World& world) {
+    int graphs = 0;
+    auto step = capture([&](const Tensor& x) {
+      if (cuda::is_recording_graph()) ++graphs;
+      const Tensor total = x.sum();
+      world.all_reduce(total);
+      return total * 2;
+    });
+    for (int i = 0; i < 5; ++i) {
+      const bool is_short = i == 2 && world.rank() == 1;
+      const Tensor result = step(ones({is_short ? 3 : 4}, {.device = world.device()}));
+      EXPECT_EQ(result.item<int64_t>(), 2 * (4 * world.size() - (i == 2 ? 1 : 0)));
+    }
+    EXPECT_EQ(graphs, world.rank() == 1 ? 2 : 4);
+  });
+}
+
+TEST(NcclWork, ASideStreamOfACapturedStepGoesOnAcrossACollective) {
+  on_ranks(2, on_gpus, [](World& world) {
+    const cuda::Stream side(world.device());
+    const auto aside = [&](const std::function<Tensor()>& work) {
+      const cuda::StreamGuard guard(side);
+      return work();
+    };
+    auto step = capture([&](const Tensor& x) {
+      const cuda::Stream main = cuda::Stream::current(world.device());
+      side.wait_stream(main);
+      const Tensor tripled = aside([&] { return x * 3; });
+      const Tensor summed = x + 1;
+      world.all_reduce(summed);
+      const Tensor more = aside([&] { return tripled + 1; });
+      main.wait_stream(side);
+      return summed + more;
+    });
+    for (int i = 0; i < 4; ++i) expect_all(step(filled(world, i)), 2 * (i + 1) + 3 * i + 1);
+  });
+}
+
+TEST(NcclWork, MayBeginInOneCapturedStepAndBeWaitedForInTheNext) {
+  on_ranks(2, on_gpus, [](World& world) {
+    Tensor sent = filled(world, 0);
+    dist::Work work;
+    auto step = capture([&](const Tensor& x) {
+      work.wait();
+      Tensor arrived = sent + 0;
+      sent = x + 1;
+      work = world.all_reduce(sent, {.async_op = true});
+      return arrived;
+    });
+    for (int i = 0; i < 4; ++i) expect_all(step(filled(world, i)), 2 * i);
+  });
+}
+
 TEST(NcclWork, FollowsTheCallersStreamAndKeepsItsTensorsMemory) {
   on_ranks(2, on_gpus, [](World& world) {
     const cuda::StreamGuard guard{cuda::Stream(world.device())};

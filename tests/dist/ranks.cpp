@@ -162,6 +162,12 @@ std::filesystem::path shared_folder() {
   return folder->path();
 }
 
+void finish(const std::string& name) { std::filesystem::create_directory(shared_folder() / name); }
+
+void stall_until(const std::string& name) {
+  while (!std::filesystem::exists(shared_folder() / name)) std::this_thread::sleep_for(10ms);
+}
+
 std::vector<RankEnding> run_ranks(int64_t size, const std::function<void(int64_t rank)>& body, int threads) {
   const std::string launch = std::to_string(test_state().launches++);
   if (const char* own_launch = std::getenv(launch_variable)) {

@@ -46,5 +46,8 @@ void expect_passed(const std::vector<RankEnding>& endings, int64_t victim = -1);
 
 /// The same for a test and its ranks, and empty when the test begins.
 std::filesystem::path shared_folder();
+/// With these one rank waits for another, without a collective.
+void finish(const std::string& name);
+void stall_until(const std::string& name);
 
 }  // namespace wick::test

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <random>
 
@@ -43,6 +44,20 @@ thread_local OpenGroup open_group;
 /// As in the real library, it is the whole process's.
 struct LastError {
   std::array<char, 1024> text{};
+};
+
+/// The real library and its runtime free their state in exit handlers, which their first use registers.
+struct Teardown {
+  Teardown() { std::atexit(run); }
+
+  static void run() {
+    const std::lock_guard lock(state().mutex);
+    if (global<Teardown>().closing > 0) abort_with("the process exits while a communicator is being closed");
+    global<Teardown>().has_run = true;
+  }
+
+  int closing = 0;
+  bool has_run = false;
 };
 
 ncclResult_t report_error(const char* function, ncclResult_t status, const std::string& reason) {
@@ -111,7 +126,7 @@ ncclResult_t add(const char* function, const Operation& operation, ncclComm_t ha
     if (operation.count > 0 || !operation.is_collective()) {
       open_group.rank = rank;
       open_group.stream = stream;
-      open_group.operations.push_back(operation);
+      open_group.operations.emplace_back(operation).is_captured = stream->capture != nullptr;
       open_group.memory.insert(open_group.memory.end(), memory.begin(), memory.end());
     }
     return open_group.depth > 0 ? ncclSuccess : close_group();
@@ -123,6 +138,8 @@ ncclResult_t release(const char* function, ncclComm_t handle, bool aborts) {
     const auto rank = global<Ranks>().at(handle);
     if (!aborts && (!rank->is_connected || rank->postponed))
       refuse(ncclInvalidArgument, "the communicator's last call is still in progress");
+    if (global<Teardown>().has_run) abort_with("a communicator is closed after the exit handlers have run");
+    ++global<Teardown>().closing;
     global<Ranks>().remove(handle);
     state().contexts.insert(current_device());
     rank->postponed = nullptr;
@@ -133,6 +150,9 @@ ncclResult_t release(const char* function, ncclComm_t handle, bool aborts) {
       let_others_in();
       finish_device(rank->communicator.device());
     }
+    rank->communicator.say_farewell();
+    while (!rank->communicator.have_all_left()) let_others_in();
+    --global<Teardown>().closing;
     return ncclSuccess;
   });
 }
@@ -158,6 +178,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId c
     if (!name.starts_with(id_prefix)) refuse(ncclInvalidArgument, "the id is not from ncclGetUniqueId");
     check_driver();
     check_capture_modes("making a communicator");
+    global<Teardown>();
     state().contexts.insert(current_device());
     *comm = global<Ranks>().add(std::make_shared<Rank>(name, rank, nranks));
     return ncclInProgress;

@@ -57,6 +57,18 @@ const std::optional<Refusal<ncclResult_t>>& Communicator::progress() {
   return error_;
 }
 
+void Communicator::say_farewell() {
+  for (int peer = 0; mesh_ && peer < size(); ++peer) post(peer, farewell, "", "");
+}
+
+bool Communicator::have_all_left() {
+  progress();
+  for (int peer = 0; mesh_ && peer < size(); ++peer) {
+    if (peers_[peer].inbox[farewell].empty() && !mesh_->has_lost(peer)) return false;
+  }
+  return true;
+}
+
 void Communicator::begin(const Group& group) {
   if (!mesh_) return;
   for (const Operation& operation : group) {

@@ -29,6 +29,9 @@ class Communicator {
   /// Moves messages, and returns the first error so far.
   const std::optional<Refusal<ncclResult_t>>& progress();
   void abort() { mesh_.reset(); }
+  void say_farewell();
+  /// Whether every rank has said farewell or is gone. After an abort it is true at once.
+  bool have_all_left();
 
   bool can_begin() const { return !mesh_ || awaited_.empty(); }
   void begin(const Group& group);
@@ -37,7 +40,7 @@ class Communicator {
 
  private:
   /// Messages keep their order within a channel. A receive announces itself, and its send waits for that.
-  enum Channel : uint8_t { greeting, collective, sending, receiving, probe };
+  enum Channel : uint8_t { greeting, farewell, collective, sending, receiving, probe };
   struct Letter {
     std::string signature;
     std::string data;

@@ -82,7 +82,7 @@ std::string Operation::signature() const {
   if (kind == Kind::reduce_scatter) call = fmt::format("ncclReduceScatter ({})", name_of(op));
   if (kind == Kind::all_gather) call = "ncclAllGather";
   if (kind == Kind::broadcast) call = fmt::format("ncclBroadcast (from {})", peer);
-  return fmt::format("{} of {} {}", call, count, describe(type).name);
+  return fmt::format("{} of {} {}{}", call, count, describe(type).name, is_captured ? " in a graph" : "");
 }
 
 Allocations Operation::check(int rank, int size, int device) const {

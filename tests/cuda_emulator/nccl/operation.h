@@ -21,6 +21,7 @@ struct Operation {
   ncclRedOp_t op = ncclSum;
   /// The root of a broadcast, or the other end of a send or receive.
   int peer = 0;
+  bool is_captured = false;
 
   bool is_collective() const { return kind != Kind::send && kind != Kind::recv; }
   /// What the ranks must agree on, as in "ncclAllReduce (sum) of 4 float32".

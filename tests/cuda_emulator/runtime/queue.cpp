@@ -129,7 +129,11 @@ void submit(const std::shared_ptr<Stream>& stream, Work work) {
 }
 
 void finish(const std::shared_ptr<Step>& step) {
+  if (advance(step)) return;
+  ++state().counters.waits_for_peers;
+  ++state().blocked_calls;
   while (!advance(step)) let_others_in();
+  --state().blocked_calls;
 }
 
 void finish_device(int device) {

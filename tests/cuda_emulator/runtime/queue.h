@@ -70,7 +70,7 @@ std::shared_ptr<Step> push_step(const std::shared_ptr<Stream>& stream, std::func
 /// Queues `work`, or records it if the stream is capturing.
 void submit(const std::shared_ptr<Stream>& stream, Work work);
 
-/// While it waits for another process, other threads may call in.
+/// While it waits for another process, other threads may call NCCL, but not the runtime.
 void finish(const std::shared_ptr<Step>& step);
 constexpr int every_device = -1;
 void finish_device(int device);

@@ -203,7 +203,7 @@ TEST_F(Nccl, TwoRanksShareAGpuOnlyIfTheyClaimDifferentHosts) {
       });
 }
 
-TEST_F(Nccl, RanksMustAgreeOnCountTypeAndOrder) {
+TEST_F(Nccl, RanksMustAgreeOnCountTypeOrderAndCapture) {
   const auto expect_error = [](const char* words,
                                const std::function<ncclResult_t(const Rank&, float*)>& odd) {
     run_ranks(2, [&](const Rank& me) {
@@ -219,6 +219,18 @@ TEST_F(Nccl, RanksMustAgreeOnCountTypeAndOrder) {
   expect_error("ncclBroadcast (from 0)", [](const Rank& me, float* x) {
     return ncclBroadcast(x, x, 2, ncclFloat32, 0, me.comm, me.stream);
   });
+  expect_error("float32 in a graph", [](const Rank& me, float* x) {
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t executable = nullptr;
+    EXPECT_OK(cudaStreamBeginCapture(me.stream, cudaStreamCaptureModeThreadLocal));
+    EXPECT_OK(me.sum(x, 2));
+    EXPECT_OK(cudaStreamEndCapture(me.stream, &graph));
+    EXPECT_OK(cudaGraphInstantiate(&executable, graph, 0));
+    EXPECT_OK(cudaGraphLaunch(executable, me.stream));
+    EXPECT_OK(cudaGraphExecDestroy(executable));
+    EXPECT_OK(cudaGraphDestroy(graph));
+    return ncclSuccess;
+  });
 }
 
 TEST_F(Nccl, ARankThatWaitsForItselfFindsTheDeadlock) {
@@ -229,14 +241,18 @@ TEST_F(Nccl, ARankThatWaitsForItselfFindsTheDeadlock) {
   });
 }
 
-TEST_F(Nccl, ALostPeerLeavesTheHostWaitingUntilAnAbort) {
+TEST_F(Nccl, ALostPeerLeavesEveryThreadWaitingUntilAnAbort) {
   run_ranks(2, [](const Rank& me) {
     if (me.rank == 1) return;
     const Buffer x(Floats{1, 2});
     EXPECT_OK(me.sum(x, 2));
     auto values = std::async(std::launch::async, [&] { return x.read(me.stream); });
-    EXPECT_EQ(values.wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
-    EXPECT_EQ(me.await_error(), "rank 1 has closed its connection");
+    while (emulator::counters().waits_for_peers == 0) std::this_thread::yield();
+    auto query = std::async(std::launch::async, cudaStreamQuery, me.stream);
+    EXPECT_EQ(query.wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
+    while (me.settle(ncclInProgress) == ncclSuccess) std::this_thread::yield();
+    EXPECT_STREQ(ncclGetLastError(me.comm), "rank 1 has closed its connection");
+    EXPECT_OK(ncclCommAbort(me.comm));
     EXPECT_THAT(values.get(), Each(IsNan()));
   });
 }

@@ -1,0 +1,39 @@
+// The thread on which a communicator is destroyed or aborted. Either call blocks until the machine's other
+// ranks have closed theirs, which a stalled rank never does.
+#pragma once
+
+#include <functional>
+#include <future>
+#include <memory>
+
+#include "wick/dist/deadline.h"
+#include "wick/tensor/device.h"
+
+namespace wick::dist {
+
+/// Call it after NCCL has set itself up, so that this exit handler runs before those of NCCL and CUDA. It
+/// waits for the closers at work and lets no other begin. If one outlasts its patience, the process ends
+/// there, with its exit status.
+void wait_for_closers_at_exit();
+
+class Closer {
+ public:
+  /// The thread selects `device` now, since a blocked call may hold up the runtime when an abort is due.
+  explicit Closer(Device device);
+  /// It waits a few seconds at most.
+  ~Closer();
+  Closer(const Closer&) = delete;
+  Closer& operator=(const Closer&) = delete;
+
+  /// Starts `call`, at most once, and does not wait.
+  void start(std::function<void()> call, Seconds patience);
+
+  class Thread;
+
+ private:
+  std::promise<std::function<void()>> call_;
+  std::shared_ptr<Thread> thread_;
+  bool has_started_ = false;
+};
+
+}  // namespace wick::dist

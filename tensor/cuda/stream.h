@@ -1,0 +1,21 @@
+// What the back end needs of streams beyond their public interface.
+#pragma once
+
+#include <vector>
+
+#include "wick/tensor/cuda.h"
+
+namespace wick::cuda {
+
+/// The streams that have joined the capture on `device`, without the one that began it.
+std::vector<Stream> forked_streams(Device device);
+
+// A call that blocks behind a collective cannot be ended when a peer fails, and may hold up the calls of
+// other threads. So these come before each such call. They poll, and throw once the job has failed. In a
+// process without collectives they return at once.
+
+void poll_until_done(const Stream& stream);
+/// For a call that waits for the whole device.
+void poll_collectives(Device device);
+
+}  // namespace wick::cuda
