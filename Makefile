@@ -17,6 +17,8 @@ PRECISION ?= fp32,bf16
 TRIAL ?= channels-last,workers,compile
 BENCH_OUT ?= runs/bench
 BENCH_FLAGS ?=
+# For `gpu-bundle`: the only programs to build and pack, such as ops_tests.
+PROGRAMS ?=
 DEMO_DATA := /usr/share/datasets/fashion-mnist
 # With relative paths, ccache serves one build folder from another.
 export CCACHE_BASEDIR ?= $(CURDIR)
@@ -78,7 +80,7 @@ bench:
 
 gpu-bundle:
 	@scripts/install.sh build test bundle
-	@$(call build,bundle)
+	@$(call configure,bundle) -DWICK_BUNDLE_PROGRAMS="$(PROGRAMS)" && cmake --build --preset bundle --parallel $(JOBS)
 
 package:
 	@scripts/install.sh build package

@@ -13,9 +13,11 @@ from comparison.curves import curves
 from comparison.growth import growth, memory
 from comparison.kernels import kernels
 from comparison.parity import parity
+from comparison.profiles import profile
 from comparison.recipes import RECIPES, THE_FIVE
 from comparison.runner import ProgramError, Runner
 from comparison.speed import speed
+from comparison.survey import survey
 
 ROOT = Path(__file__).resolve().parent.parent
 PRECISIONS = ("fp32", "tf32", "bf16")
@@ -47,16 +49,19 @@ def named_tuning(text: str) -> tuple[str, list[str]]:
 
 
 def add_recipe_options(command: argparse.ArgumentParser, check: object) -> None:
-    if check in (accuracy, curves):
+    if check in (accuracy, curves, survey, profile):
         command.add_argument("recipes", choices=RECIPES, nargs=1)
     else:
-        names = f"any of {', '.join(RECIPES)}; default: all but vgg, with their sets in --data"
+        names = f"any of {', '.join(RECIPES)}; default: all but vgg and resnet50, with their sets in --data"
         command.add_argument("recipes", metavar="RECIPE", nargs="*", help=names)
     source = command.add_mutually_exclusive_group(required=check is not parity)
     source.add_argument("--data", type=Path, metavar="DIR")
     source.add_argument("--generated", action="store_true", help="make up data, in place of --data")
     command.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    if check is not speed:
+    if check in (speed, survey, profile):
+        precisions = "such as fp32,bf16; default: the device's"
+        command.add_argument("--precision", type=list_of(PRECISIONS), metavar="LIST", help=precisions)
+    else:
         command.add_argument("--precision", choices=PRECISIONS, help="default: the device's")
     if check in (accuracy, curves):
         command.add_argument("--keep", type=Path, metavar="DIR", help="keep the twin's runs here, and reuse them")
@@ -64,13 +69,17 @@ def add_recipe_options(command: argparse.ArgumentParser, check: object) -> None:
         command.add_argument("--steps", type=int, required=True)
         command.add_argument("--svg", type=Path, required=True, metavar="FILE", help="where the drawing goes")
         command.add_argument("--eval", action="store_true", help="also score the test set")
+    if check in (survey, profile):
+        command.add_argument("--steps", type=int, help="of each run, whose second half counts; default: the recipe's")
+        command.add_argument("--out", type=Path, metavar="FILE", help="gets the Markdown after each run")
+    if check is survey:
+        command.add_argument("--compile", action="store_true", help="torch.compile takes the place of as written")
     if check is memory:
         command.add_argument("--steps", type=int, default=2000)
 
 
 def add_speed_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("--precision", type=list_of(PRECISIONS), metavar="LIST", help="such as fp32,bf16; default: the device's")
     add("--out", type=Path, metavar="DIR", help="for the table, the chart and the figures; what it holds is reused")
     add("--repeats", type=int, default=3, help="turns for each side, at least 3; 0 holds only the trial")
     add("--seconds", type=float, default=2.5, help="to time in each run, which takes at least 2 steps for it")
@@ -98,9 +107,9 @@ def add_kernel_options(command: argparse.ArgumentParser) -> None:
 def parse_options(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Flags after -- go to both programs.")
     commands = parser.add_subparsers(required=True, metavar="CHECK")
-    for check in (speed, kernels, growth, memory, parity, accuracy, curves):
+    for check in (speed, survey, profile, kernels, growth, memory, parity, accuracy, curves):
         command = commands.add_parser(check.__name__, help=check.__doc__, description=check.__doc__)
-        is_measurement = check in (speed, kernels, growth, memory)
+        is_measurement = check in (speed, survey, profile, kernels, growth, memory)
         command.set_defaults(check=check, recipes=[], keep=None, avx2=False, finds_set=is_measurement)
         command.add_argument("--build", type=Path, default=ROOT / "build", metavar="DIR", help="Wick's build folder")
         command.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for both sides")
@@ -126,7 +135,7 @@ def parse_options(words: list[str]) -> argparse.Namespace:
         parser.error("--repeats must be at least 3: timings drift")
     if options.check is kernels and (options.repeats < 1 or options.flags):
         parser.error("--repeats must be at least 1, and the rows take no flags after --")
-    if options.check in (curves, memory) and options.steps < 2:
+    if options.check in (curves, memory, survey, profile) and options.steps is not None and options.steps < 2:
         parser.error("--steps must be at least 2")
     return options
 

@@ -55,6 +55,11 @@ class Recipe:
     # Over the twin as written, on a CPU. On a GPU Wick must only not be slower.
     least_speedup: float = 1
 
+    # For `survey` and `profile`: the script's own batch, and steps that stay within the first epoch. Only the second
+    # half counts, and by then the batches that loader workers made during the slow first step are used up.
+    gpu_batch_size: int
+    gpu_steps: int
+
 
 RECIPES = {
     "mnist": Recipe(
@@ -68,6 +73,8 @@ RECIPES = {
         warm_up_steps=10,
         timed_steps=80,
         least_speedup=2,
+        gpu_batch_size=128,
+        gpu_steps=464,
     ),
     "cifar": Recipe(
         variants=(Variant("cifar10", ("--keep-quirks",)), Variant("cifar10")),
@@ -76,6 +83,8 @@ RECIPES = {
         update_tolerance=0.03,
         speed_batch_size=512,
         timed_steps=3,
+        gpu_batch_size=512,
+        gpu_steps=96,
     ),
     "finetune": Recipe(
         variants=(Variant("cifar10", ("--keep-quirks",)), Variant("pets", ("--accumulate", 2))),
@@ -85,6 +94,8 @@ RECIPES = {
         # Adam's first step is the gradient's sign, in which PyTorch's two layouts are 20% apart.
         update_tolerance=0.4,
         speed_batch_size=16,
+        gpu_batch_size=256,
+        gpu_steps=48,
     ),
     "pbt": Recipe(
         variants=(Variant("cifar10", ("--trials", 1)),),
@@ -92,6 +103,8 @@ RECIPES = {
         update_tolerance=0.03,
         speed_batch_size=64,
         timed_steps=3,
+        gpu_batch_size=64,
+        gpu_steps=320,
     ),
     "pets": Recipe(
         variants=(Variant("pets", ("--keep-quirks",)), Variant("pets")),
@@ -101,6 +114,8 @@ RECIPES = {
         update_tolerance=0.08,
         torch_file="final.pt",
         speed_batch_size=8,
+        gpu_batch_size=32,
+        gpu_steps=128,
     ),
     "vgg": Recipe(
         variants=(Variant("pets"),),
@@ -110,7 +125,19 @@ RECIPES = {
         update_tolerance=0.03,
         speed_batch_size=24,
         timed_steps=3,
+        gpu_batch_size=24,
+        gpu_steps=128,
+    ),
+    "resnet50": Recipe(
+        variants=(Variant("pets"),),
+        data_flags=train_only,
+        parity_batch_size=8,
+        float64_flags=("--image-size", 64, "--lr", 1e-5),
+        update_tolerance=0.08,
+        speed_batch_size=16,
+        gpu_batch_size=256,
+        gpu_steps=32,
     ),
 }
-# What a check covers unless it is given names. wick-vgg is only a benchmark.
-THE_FIVE = [name for name in RECIPES if name != "vgg"]
+# What a check covers unless it is given names. wick-vgg and wick-resnet50 are only benchmarks.
+THE_FIVE = [name for name in RECIPES if name not in ("vgg", "resnet50")]

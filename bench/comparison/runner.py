@@ -121,6 +121,8 @@ def become_script(arguments: list[str], folder: Path) -> None:
 
 def run_forked(command: Sequence[str], folder: Path, timeout: float) -> tuple[int, Result]:
     """The same for a Python script, from a server that imports PyTorch only once. It measures no memory."""
+    # An import that asked CUDA's runtime for a GPU would leave the forked processes without one.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["torch", "torchvision"])
     process = context.Process(target=become_script, args=(list(command[1:]), folder))

@@ -1,4 +1,4 @@
-// The ops whose speed is that of memory: batch norm, pooling, softmax, the loss, dropout and the optimisers.
+// The ops whose speed is that of memory: one row or more for each family of Wick's own GPU kernels.
 // Also ops on a single element, whose time is all overhead.
 #include <memory>
 
@@ -6,9 +6,12 @@
 #include "wick/ops/batch_norm.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/dropout.h"
+#include "wick/ops/index.h"
 #include "wick/ops/loss.h"
 #include "wick/ops/pool.h"
+#include "wick/ops/relu.h"
 #include "wick/ops/softmax.h"
+#include "wick/ops/unary.h"
 #include "wick/optim/adam.h"
 #include "wick/optim/sgd.h"
 #include "wick/tensor/random.h"
@@ -50,7 +53,8 @@ Tensor images(const Place& place, int64_t channels, int64_t side) {
   return place.random({place.batch(256, 16), channels, side, side}, true);
 }
 
-Tensor logits(const Place& place) { return place.random({place.batch(16384, 1024), 1000}, true); }
+/// On a GPU they are several times the size of its cache.
+Tensor logits(const Place& place) { return place.random({place.batch(131072, 1024), 1000}, true); }
 
 Op normalisation(const Place& place, int64_t channels, int64_t side, bool fused) {
   const Tensor x = images(place, channels, side);
@@ -69,6 +73,14 @@ Op normalisation(const Place& place, int64_t channels, int64_t side, bool fused)
 
 Op of_one(const Tensor& x, const std::function<Tensor(const Tensor&)>& function, bool rereads = false) {
   return {[=] { return function(x); }, {x}, rereads};
+}
+
+/// Adds the row of an op that reads a matrix and writes next to nothing.
+void add_reading(std::vector<Row>& rows, const std::string& name, void (*op)(const Tensor&)) {
+  rows.push_back({name + "/forward", Kind::streaming, [=](const Place& place) -> Work {
+                    const Tensor x = logits(place).detach();
+                    return {[=] { op(x); }, bytes_of(x), x.shape()};
+                  }});
 }
 
 /// About as many tensors and elements as ResNet-18 has. Each has `states` float32 tensors beside it.
@@ -118,6 +130,32 @@ std::vector<Row> streaming_rows() {
   add(rows, "dropout/64x56x56", Kind::streaming, [](const Place& place) {
     return of_one(images(place, 64, 56), [](const Tensor& x) { return dropout(x); });
   });
+  add(rows, "relu/64x56x56", Kind::streaming, [](const Place& place) {
+    return of_one(images(place, 64, 56), [](const Tensor& x) { return relu(x); });
+  });
+  add(rows, "silu/64x56x56", Kind::streaming, [](const Place& place) {
+    return of_one(images(place, 64, 56), [](const Tensor& x) { return silu(x); }, true);
+  });
+  add(rows, "cast/64x56x56", Kind::streaming, [](const Place& place) {
+    const DType other = place.dtype == DType::float32 ? DType::bfloat16 : DType::float32;
+    return of_one(images(place, 64, 56), [=](const Tensor& x) { return x.to(other); });
+  });
+  add(rows, "scale_channels/64x56x56", Kind::streaming, [](const Place& place) {
+    const Tensor scale = place.random({64, 1, 1});
+    return of_one(images(place, 64, 56), [=](const Tensor& x) { return x * scale; });
+  });
+  add(rows, "index_select/1000", Kind::streaming, [](const Place& place) {
+    const Tensor table = logits(place);
+    const Tensor index = randint(0, table.size(0), {table.size(0)}, {.device = place.device});
+    return of_one(table, [=](const Tensor& x) { return index_select(x, 0, index); });
+  });
+  add_reading(rows, "sum/rows", [](const Tensor& x) { x.sum(1); });
+  add_reading(rows, "sum/columns", [](const Tensor& x) { x.sum(0); });
+  add_reading(rows, "topk/5", [](const Tensor& x) { x.topk(5); });
+  rows.push_back({"randn/1000/forward", Kind::streaming, [](const Place& place) -> Work {
+                    const Tensor x = logits(place);
+                    return {[=] { place.random(x.shape()); }, bytes_of(x), x.shape()};
+                  }});
   add(rows, "overhead/100_products", Kind::streaming, [](const Place& place) {
     return of_one(place.random({1}, true), [](Tensor x) {
       for (int i = 0; i < 100; ++i) x = x * 1.01;

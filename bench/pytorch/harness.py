@@ -1,6 +1,7 @@
 """What the PyTorch twins share with Wick's recipes: the flags, the loaders, the output files and the evaluation."""
 
 import argparse
+import collections
 import contextlib
 import ctypes
 import json
@@ -28,6 +29,7 @@ def make_parser(
     parser = argparse.ArgumentParser(description=about, epilog="The other flags mean what they do in Wick's recipe.")
     parser.add_argument("--tuned", nargs="+", default=(), choices=TUNINGS, help="with any of them, cuDNN is timed")
     parser.add_argument("--count", action="store_true", help="write work.json: the images, and the FLOP for each")
+    parser.add_argument("--profile", action="store_true", help="write kernels.json, from the second half of the steps")
     parser.add_argument("--replay", type=Path, metavar="DIR", help="train on the images of Wick's --dump-batches")
     parser.add_argument("--data", type=Path, default=Path("data"))
     parser.add_argument("--out", type=Path)
@@ -160,6 +162,31 @@ def synchronised_time() -> float:
     return time.perf_counter()
 
 
+class Moment:
+    """When the device gets through the work that it has now. Making one does not wait."""
+
+    def __init__(self, gpu: bool) -> None:
+        self.event = torch.cuda.current_stream().record_event(torch.cuda.Event(enable_timing=True)) if gpu else None
+        self.on_host = time.perf_counter()
+
+    def seconds_since(self, start: "Moment") -> float:
+        if self.event is None or start.event is None:
+            return self.on_host - start.on_host
+        self.event.synchronize()
+        return start.event.elapsed_time(self.event) / 1000
+
+
+def times_by_kernel(profiler: torch.profiler.profile, gpu: bool, steps: int) -> dict[str, list[float]]:
+    """The calls and the microseconds in one step. On a CPU they are those of the ops, less the ops within them."""
+    device = torch.autograd.DeviceType.CUDA if gpu else torch.autograd.DeviceType.CPU
+    totals: dict[str, list[float]] = collections.defaultdict(lambda: [0, 0])
+    for event in profiler.events():
+        if event.device_type == device and not event.is_user_annotation:
+            totals[event.name][0] += 1 / steps
+            totals[event.name][1] += (event.self_device_time_total if gpu else event.self_cpu_time_total) / steps
+    return totals
+
+
 class Run:
     """One run's loop and files. The records wait in memory, so that writing them takes none of a step's time."""
 
@@ -173,16 +200,23 @@ class Run:
         if flags.steps is not None:
             self.steps = min(self.steps, flags.steps)
         self.step = 0
-        self.epoch_losses: list[float] = []
+        self._epoch_losses: list[float] = []
+        # Each step whose loss has not been read yet, with its rate, its loss and its end.
+        self._unread: list[tuple[int, float, Tensor, Moment]] = []
+        self._profiler = torch.profiler.profile() if flags.profile else None
+        if flags.profile and self.steps < 2:
+            sys.exit("--profile: it needs at least 2 steps")
         self.records: list[dict[str, float | str | None]] = []
-        self.start = synchronised_time()
+        synchronised_time()
+        self.start = Moment(setup.gpu)
         # As in Wick, this line marks the moment from which the seconds count.
         ranks.say(f"the results go to {self.folder}")
 
     def epochs(self) -> Iterator[int]:
         """Counted from 0."""
         while self.step < self.steps:
-            self.epoch_losses = []
+            self._read_losses()
+            self._epoch_losses = []
             yield self.step // len(self.loader)
 
     def batches(self) -> Iterator[tuple[Tensor, Tensor]]:
@@ -193,24 +227,34 @@ class Run:
             if self.step >= self.steps:
                 return
 
+    @property
+    def epoch_losses(self) -> list[float]:
+        self._read_losses()
+        return self._epoch_losses
+
     def epoch_is_complete(self) -> bool:
         return len(self.epoch_losses) == len(self.loader)
 
     def record_step(self, loss: Tensor, optimizer: torch.optim.Optimizer) -> None:
-        epoch = self.step // len(self.loader) + 1
+        """The scripts wait for each step's loss. A tuned twin goes on, so that a GPU always has work."""
         self.step += 1
-        mean = ranks.total(loss.detach()).item() / ranks.size()
-        self.epoch_losses.append(mean)
-        lr, seconds = optimizer.param_groups[0]["lr"], synchronised_time() - self.start
-        self._add(
-            {"step": self.step, "epoch": epoch, "split": "train", "loss": mean, "lr": lr, "seconds": seconds}, mean
-        )
+        total = ranks.total(loss.detach())
+        self._unread.append((self.step, optimizer.param_groups[0]["lr"], total, Moment(self.setup.gpu)))
+        if not self.setup.flags.tuned:
+            self._read_losses()
+        if self._profiler is not None and self.step == self.steps // 2:
+            synchronised_time()
+            self._profiler.start()
+        if self._profiler is not None and self.step == self.steps:
+            synchronised_time()
+            self._profiler.stop()
 
     @torch.no_grad()
     def evaluate(
         self, model: nn.Module, images: Dataset, batch_size: int, criterion: Loss = nn.functional.cross_entropy
     ) -> None:
         """Rank 0 scores the whole set, with its own buffers."""
+        self._read_losses()
         if ranks.rank() > 0:
             return
         was_training = model.training
@@ -229,7 +273,11 @@ class Run:
         print(f"test  loss {loss:.4f}  accuracy {accuracy:.2%}  on {samples} samples")
 
     def finish(self, model: nn.Module) -> None:
+        self._read_losses()
         self._write_metrics()
+        if ranks.rank() == 0 and self._profiler is not None:
+            times = times_by_kernel(self._profiler, self.setup.gpu, self.steps - self.steps // 2)
+            (self.folder / "kernels.json").write_text(json.dumps(times))
         if ranks.rank() == 0:
             state = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
             save_file(state, self.folder / "model.safetensors")
@@ -250,12 +298,22 @@ class Run:
             sys.exit(f"--replay: {path} has the labels {dumped['1'].tolist()}, and not {own_labels.tolist()}")
         return dumped["0"]
 
+    def _read_losses(self) -> None:
+        for step, lr, total, end in self._unread:
+            mean, seconds = total.item() / ranks.size(), end.seconds_since(self.start)
+            self._epoch_losses.append(mean)
+            epoch = (step - 1) // len(self.loader) + 1
+            self._add(
+                {"step": step, "epoch": epoch, "split": "train", "loss": mean, "lr": lr, "seconds": seconds}, mean
+            )
+        self._unread.clear()
+
     def _add(self, record: dict[str, float | str | None], loss: float) -> None:
         self.records.append(record)
         if not math.isfinite(loss):
             record["loss"] = None
             self._write_metrics()
-            sys.exit(f"the {record['split']} loss at step {self.step} is {loss}; try a lower --lr")
+            sys.exit(f"the {record['split']} loss at step {record['step']} is {loss}; try a lower --lr")
 
     def _write_metrics(self) -> None:
         if ranks.rank() == 0:

@@ -56,6 +56,7 @@ def streaming(op: str, case: str, x: Tensor) -> Op:
     if op.startswith("batch_norm"):
         return batch_norm(x, op == "batch_norm_add_relu")
     labels = torch.randint(x.size(-1), x.shape[:1])
+    index, scale = torch.randint(x.size(0), x.shape[:1]), random([64, 1, 1], x.dtype, False)
     forwards = {
         "max_pool/3x3_by_2": lambda: functional.max_pool2d(x, 3, 2, 1),
         "max_pool/2x2_by_2": lambda: functional.max_pool2d(x, 2),
@@ -63,6 +64,15 @@ def streaming(op: str, case: str, x: Tensor) -> Op:
         "softmax/1000": lambda: x.softmax(1),
         "cross_entropy/1000": lambda: functional.cross_entropy(x, labels),
         "dropout/64x56x56": lambda: functional.dropout(x),
+        "relu/64x56x56": lambda: x.relu(),
+        "silu/64x56x56": lambda: functional.silu(x),
+        "cast/64x56x56": lambda: x.bfloat16() if x.dtype == torch.float32 else x.float(),
+        "scale_channels/64x56x56": lambda: x * scale,
+        "index_select/1000": lambda: x.index_select(0, index),
+        "sum/rows": lambda: x.detach().sum(1),
+        "sum/columns": lambda: x.detach().sum(0),
+        "topk/5": lambda: x.detach().topk(5),
+        "randn/1000": lambda: torch.randn_like(x),
         "overhead/100_products": lambda: hundred_products(x),
     }
     return forwards[f"{op}/{case}"], [x]

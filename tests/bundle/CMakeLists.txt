@@ -21,6 +21,15 @@ if(WICK_HAS_CUDA)
   set_target_properties(wick-libraries PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endif()
 
+if(TARGET wick-kernel-log)
+  add_executable(fake-cupti fake_cupti.cpp ${PROJECT_SOURCE_DIR}/bench/kernel_log.cpp)
+  target_include_directories(fake-cupti SYSTEM PRIVATE ${WICK_CUPTI_INCLUDE} ${CUDAToolkit_INCLUDE_DIRS})
+  set_target_properties(fake-cupti PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME Bundle.LogsEachKernelAtExit COMMAND fake-cupti)
+  set_tests_properties(Bundle.LogsEachKernelAtExit PROPERTIES ENVIRONMENT WICK_KERNEL_LOG=/dev/stdout
+    PASS_REGULAR_EXPRESSION "^10\t15\twick::sgd_kernel.float..\n20\t25\tsm90_xmma_fprop\n30\t35\tMemcpy\n40\t45\tMemset\n$")
+endif()
+
 if(NOT WICK_TEST_ON_GPU)
   return()
 elseif(NOT WICK_HAS_CUDA OR WICK_HAS_ONEDNN OR NOT BUILD_SHARED_LIBS OR NOT WICK_PROGRAMS OR NOT TARGET wick-bench)
@@ -44,7 +53,7 @@ target_link_options(wick PRIVATE LINKER:--exclude-libs=libarchive.a)
 get_property(recipes DIRECTORY ${PROJECT_SOURCE_DIR}/recipes PROPERTY BUILDSYSTEM_TARGETS)
 # They share one copy of the library, which is most of the size of each.
 set(programs tensor_tests ops_tests nn_tests optim_tests cuda_tests transforms_tests wick-device wick-libraries
-             wick-bench ${recipes})
+             wick-bench wick-bench-capture wick-resnet50 ${recipes})
 # These need NCCL or Gloo.
 foreach(program nccl_tests parallel_tests)
   if(TARGET ${program})
@@ -62,12 +71,32 @@ set_target_properties(wick ${programs} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib"
 # The old kind of search path also serves the libraries' own needs, and comes before LD_LIBRARY_PATH.
 set_property(TARGET wick ${programs} APPEND PROPERTY LINK_OPTIONS LINKER:--disable-new-dtags)
 
+set(WICK_BUNDLE_PROGRAMS "" CACHE STRING "The programs in the bundle, between spaces; empty for all")
+separate_arguments(chosen UNIX_COMMAND "${WICK_BUNDLE_PROGRAMS}")
+foreach(program IN LISTS chosen)
+  if(NOT program IN_LIST programs)
+    list(JOIN programs " " programs)
+    message(FATAL_ERROR "The bundle has no program ${program}; choose from ${programs}")
+  endif()
+endforeach()
+if(chosen)
+  # Every run begins with wick-device.
+  set(programs ${chosen} wick-device)
+  list(REMOVE_DUPLICATES programs)
+endif()
+
 set(in_bundle COMPONENT bundle EXCLUDE_FROM_ALL)
 install(TARGETS wick ${programs} RUNTIME_DEPENDENCY_SET libraries
         RUNTIME DESTINATION bin ${in_bundle} LIBRARY DESTINATION lib NAMELINK_SKIP ${in_bundle})
 install(RUNTIME_DEPENDENCY_SET libraries DESTINATION lib ${in_bundle}
         PRE_EXCLUDE_REGEXES "^lib(c|m|mvec|dl|rt|pthread)\\.so" "^ld-linux")
-install(FILES host.py jobs.py programs.py run.py session.py suites.py DESTINATION . ${in_bundle})
+# It takes CUPTI from the host.
+if(TARGET wick-kernel-log)
+  install(TARGETS wick-kernel-log LIBRARY DESTINATION lib ${in_bundle})
+  list(APPEND programs wick-kernel-log)
+endif()
+install(FILES benchmarks.py comparisons.py host.py jobs.py run.py session.py stages.py suites.py
+        DESTINATION . ${in_bundle})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/bench DESTINATION . ${in_bundle}
         FILES_MATCHING PATTERN *.py PATTERN kernels EXCLUDE PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY ../fixtures/data DESTINATION tests/fixtures ${in_bundle})
@@ -77,6 +106,6 @@ add_custom_target(gpu-bundle
   COMMAND ${CMAKE_COMMAND} -E rm -rf ${folder}
   COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --component bundle --prefix ${folder} --strip
   COMMAND ${CMAKE_COMMAND} -DFOLDER=${folder} -DOBJDUMP=${CMAKE_OBJDUMP} -DVERSION=${PROJECT_VERSION}
-          -P ${CMAKE_CURRENT_SOURCE_DIR}/seal.cmake
+          -DCUDA=${CUDAToolkit_VERSION_MAJOR} -P ${CMAKE_CURRENT_SOURCE_DIR}/seal.cmake
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
 add_dependencies(gpu-bundle ${programs})

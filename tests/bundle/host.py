@@ -10,11 +10,11 @@ import sys
 from pathlib import Path
 
 from jobs import Job
-from session import Finding, Session, Verdict, fenced, table
+from session import Finding, Session, Verdict, absent, fenced, table
 
 # All that a program may load from outside the bundle at its start: glibc.
 HOST_LIBRARIES = re.compile(r"lib(c|m|mvec|dl|rt|pthread)\.so|ld-linux")
-PIP_FOLDERS = ("cudnn", "nccl", "cu13")
+LOAD_LIBRARY = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); print(open('/proc/self/maps').read())"
 TORCH_VERSIONS = (
     "import torch; print(torch.__version__, 'CUDA', torch.version.cuda, 'cuDNN', torch.backends.cudnn.version())"
 )
@@ -24,14 +24,38 @@ def toolkits() -> list[Path]:
     return [Path(folder) for folder in (os.environ.get("CUDA_HOME"), "/usr/local/cuda") if folder]
 
 
-def library_path() -> str:
-    """PyTorch's libraries come first if they are for CUDA 13, so that both sides of a comparison use the same."""
-    package = importlib.util.find_spec("nvidia")
-    roots = map(Path, package.submodule_search_locations or []) if package else []
-    folders = [root / name / "lib" for root in roots if (root / "cu13").is_dir() for name in PIP_FOLDERS]
+def package_folders(name: str) -> list[Path]:
+    package = importlib.util.find_spec(name)
+    return [Path(folder) for folder in package.submodule_search_locations or []] if package else []
+
+
+def cuda_version(bundle: Path) -> str:
+    return (bundle / "cuda.txt").read_text().strip()
+
+
+def library_path(bundle: Path, scratch: Path) -> str:
+    """PyTorch's libraries come first if they are for the bundle's CUDA, so that both sides use the same."""
+    cuda = cuda_version(bundle)
+    roots = [root for root in package_folders("nvidia") if any(root.glob(f"*/lib/libcublasLt.so.{cuda}"))]
+    folders = [folder for root in roots for folder in sorted(root.glob("*/lib"))]
     folders += [Path(folder) for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if folder]
-    folders += [toolkit / name for toolkit in toolkits() for name in ("lib64", "lib")]
+    folders += [toolkit / name for toolkit in toolkits() for name in ("lib64", "lib", "extras/CUPTI/lib64")]
+    # torchvision's wheel has nvJPEG under a name with a hash in it, which the loader would not find.
+    for package in package_folders("torchvision")[:1]:
+        for library in sorted(package.parent.glob(f"torchvision.libs/libnvjpeg*.so.{cuda}*"))[:1]:
+            folders.append(scratch / "lib")
+            folders[-1].mkdir()
+            (folders[-1] / f"libnvjpeg.so.{cuda}").symlink_to(library)
     return ":".join(str(folder) for folder in folders if folder.is_dir())
+
+
+def find_nvjpeg(session: Session) -> Finding:
+    """It asks the loader, which also knows the system's folders."""
+    name = f"libnvjpeg.so.{cuda_version(session.bundle)}"
+    [outcome] = session.run(Job("nvJPEG", [sys.executable, "-c", LOAD_LIBRARY, name]))
+    if path := re.search(r"/.*libnvjpeg.*", "" if outcome.problem else outcome.output):
+        return Finding(Verdict.PASSED, f"nvJPEG is {path[0]}")
+    return Finding(Verdict.SKIPPED, f"{name} is not in CUDA's folder, pip's nvidia folder or torchvision's wheel")
 
 
 def find_tool(name: str) -> str | None:
@@ -66,9 +90,11 @@ def check_libraries(session: Session) -> Finding:
     faults.update(stray for trace in traces for stray in stray_libraries(trace.output, session.bundle))
     if faults:
         return Finding(Verdict.FAILED, "; ".join(sorted(faults)))
+    if not session.program("wick-libraries").exists():
+        return absent("wick-libraries")
     [nvidia] = session.run(Job("NVIDIA's libraries", [session.program("wick-libraries")]))
     if nvidia.problem:
-        advice = "cuDNN 9, cuBLASLt 13 and NCCL 2 are sought beside PyTorch, on LD_LIBRARY_PATH and in CUDA_HOME."
+        advice = "cuDNN, cuBLASLt and NCCL are sought beside PyTorch, on LD_LIBRARY_PATH and in CUDA_HOME."
         return Finding(Verdict.FAILED, f"wick-libraries {nvidia.problem}", f"{fenced(nvidia.output)}\n\n{advice}")
     summary = f"{len(programs)} programs load only the bundle's libraries, glibc and NVIDIA's"
     return Finding(Verdict.PASSED, summary, fenced(nvidia.output))
@@ -84,13 +110,17 @@ def describe_host(session: Session) -> Finding:
         ("Wick", (session.bundle / "version.txt").read_text()),
         ("System", platform.platform()),
         ("Processor", f"{processor[1] if processor else platform.machine()}, {session.workers} cores"),
+        ("Shared memory, for PyTorch's loaders", f"{shutil.disk_usage('/dev/shm').free / 1e9:.1f} GB"),
         ("Python", platform.python_version()),
         *((outcome.job.name, outcome.problem or outcome.output) for outcome in outcomes),
     ]
     return Finding(Verdict.PASSED, platform.platform(), table(["Part", "Version"], rows))
 
 
-def find_gpu(session: Session) -> Finding:
+def probe(session: Session) -> Finding:
+    glibc = check_glibc(session)
+    if glibc.verdict is Verdict.FAILED or not session.on_gpu:
+        return glibc
     [outcome] = session.run(Job("the GPU", [session.program("wick-device")]))
     if outcome.problem:
         return Finding(Verdict.FAILED, f"There is no usable GPU: {outcome.output.strip() or outcome.problem}")
@@ -98,6 +128,8 @@ def find_gpu(session: Session) -> Finding:
 
 
 def describe_device(session: Session) -> Finding:
+    if not session.on_gpu:
+        return Finding(Verdict.SKIPPED, "There is no card to describe")
     path = session.out / "device.json"
     [outcome] = session.run(Job("the device description", [session.program("wick-device"), path]))
     if outcome.problem:

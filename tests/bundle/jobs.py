@@ -1,6 +1,7 @@
 """Runs commands side by side until a deadline. Whatever they do, it returns by then, with a result for each."""
 
 import contextlib
+import math
 import os
 import signal
 import subprocess
@@ -21,6 +22,8 @@ class Job:
     name: str
     command: Sequence[str | Path]
     variables: Mapping[str, str] = field(default_factory=dict)
+    # It is taken to hang, and is killed, once it has printed nothing for this many seconds.
+    patience: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -33,21 +36,37 @@ class Outcome:
     output: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Started:
     process: subprocess.Popen[bytes]
     # A file, not a pipe: it cannot fill up, and reading it does not wait for a stray child.
     output: IO[bytes]
+    printed: int = 0
+    last_heard: float = field(default_factory=time.monotonic)
+
+    def silent_seconds(self) -> float:
+        if (printed := os.fstat(self.output.fileno()).st_size) != self.printed:
+            self.printed, self.last_heard = printed, time.monotonic()
+        return time.monotonic() - self.last_heard
 
     def kill(self) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
 
-    def outcome(self, job: Job, status: int | None) -> Outcome:
+    def text(self) -> str:
         self.output.seek(0)
-        text = self.output.read().decode(errors="replace")
-        if status is None:
-            return Outcome(job, None, "was stopped at the deadline", text)
+        return self.output.read().decode(errors="replace")
+
+    def stopped(self, job: Job, why: str, until: float) -> Outcome:
+        self.kill()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(max(0, until - time.monotonic()))
+        return Outcome(job, None, f"was stopped {why}", self.text())
+
+    def ended(self, job: Job, status: int) -> Outcome:
+        # A child that it left behind would keep the GPU busy.
+        self.kill()
+        text = self.text()
         if status < 0:
             return Outcome(job, status, f"was ended by signal {-status} ({signal.strsignal(-status)})", text)
         return Outcome(job, status, f"ended with {status}" if status else "", text)
@@ -82,13 +101,16 @@ def run_jobs(jobs: Sequence[Job], environment: Mapping[str, str], deadline: floa
                 time.sleep(POLL_SECONDS)
                 for i, started in list(running.items()):
                     if (status := started.process.poll()) is not None:
-                        outcomes[i] = running.pop(i).outcome(jobs[i], status)
+                        outcomes[i] = running.pop(i).ended(jobs[i], status)
+                    elif started.silent_seconds() > jobs[i].patience:
+                        why = f"after {jobs[i].patience:g} silent seconds"
+                        outcomes[i] = running.pop(i).stopped(
+                            jobs[i], why, min(time.monotonic() + KILL_SECONDS, deadline)
+                        )
         finally:
             for started in running.values():
                 started.kill()
-        patience = time.monotonic() + KILL_SECONDS
+        until = time.monotonic() + KILL_SECONDS
         for i, started in running.items():
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                started.process.wait(max(0, patience - time.monotonic()))
-            outcomes[i] = started.outcome(jobs[i], None)
+            outcomes[i] = started.stopped(jobs[i], "at the deadline", until)
     return outcomes

@@ -1,6 +1,6 @@
-"""Tests and measures Wick on this machine's GPU, within nine minutes. Run it with the Python that has PyTorch.
+"""Tests and measures Wick on this machine's GPU, within a budget of time. Run it with the Python that has PyTorch.
 
-It goes on after failures, and exits with 1 if a stage failed. Without a GPU it says so and runs the CPU part.
+It exits with 1 if a stage failed. Without a usable GPU it stops at once; after any other failure it goes on.
 """
 
 import argparse
@@ -12,66 +12,66 @@ from functools import partial
 from pathlib import Path
 
 import host
-import programs
-import suites
-from session import Session, Stage, Verdict
+import stages
+from jobs import Job
+from session import Finding, Session, Stage, Verdict, fenced
 
-# Ten seconds short of nine minutes, for starting Python and for killing what is still running.
-SECONDS = 530
 OUTPUTS = ("report.md", "log.txt", "device.json", "benchmarks.json")
-
-GLIBC = Stage("C library", 1, host.check_glibc)
-HOST = [Stage("Host", 20, host.describe_host), Stage("Libraries", 20, host.check_libraries)]
-GPU = Stage("GPU", 20, host.find_gpu)
-# The limits add up to more than there is, as few stages reach theirs. So the slowest and least telling come last.
-ON_GPU = [
-    Stage("Device description", 15, host.describe_device),
-    Stage("Tests", 120, suites.run_on_gpu),
-    Stage("Graph replay against eager", 40, suites.replay_graphs),
-    Stage("Collectives", 90, partial(suites.run_on_ranks, suite=suites.COLLECTIVES)),
-    Stage("Data-parallel training", 90, partial(suites.run_on_ranks, suite=suites.DATA_PARALLEL)),
-    Stage("Kernel benchmarks", 80, programs.benchmark_gpu),
-    Stage("Parity with the twins", 110, partial(programs.compare, check="parity", device="cuda")),
-    # Each recipe starts PyTorch six times, so there is no time for all.
-    Stage(
-        "Speed beside the twins", 170, partial(programs.compare, check="speed", device="cuda", only=["mnist", "cifar"])
-    ),
-    Stage("Memcheck", 120, suites.memcheck),
-    Stage("Racecheck", 90, suites.racecheck),
-]
-ON_CPU = [
-    Stage("Tests on the CPU", 150, suites.run_on_cpu),
-    Stage("Each benchmark once, on the CPU", 100, programs.benchmark_cpu),
-    # The bundle has no oneDNN, without which the larger recipes take minutes.
-    Stage(
-        "Parity with a twin on the CPU", 200, partial(programs.compare, check="parity", device="cpu", only=["mnist"])
-    ),
-]
+# A rehearsal times nothing, and threads that spin would slow it severalfold on a busy machine.
+REHEARSING = {"CUDA_VISIBLE_DEVICES": "", "OMP_WAIT_POLICY": "passive", "KMP_BLOCKTIME": "0"}
 
 
-def take_stages(session: Session, cpu: bool) -> str:
-    """Returns what they covered."""
-    if session.take(GLIBC) is not Verdict.PASSED:
-        return "No program can run here"
-    for stage in HOST:
-        session.take(stage)
-    on_gpu = not cpu and session.take(GPU) is Verdict.PASSED
-    if not on_gpu:
-        # Nothing is timed here, and threads that spin would slow it severalfold on a busy machine.
-        session.environment |= {"CUDA_VISIBLE_DEVICES": "", "OMP_WAIT_POLICY": "passive", "KMP_BLOCKTIME": "0"}
-    for stage in ON_GPU if on_gpu else ON_CPU:
-        session.take(stage)
-    return "The GPU part ran" if on_gpu else "Only the CPU part ran, and nothing on a GPU"
+def run_command(session: Session, command: str) -> Finding:
+    variables = {"PATH": f"{session.bundle / 'bin'}:{os.environ['PATH']}"}
+    [outcome] = session.run(Job("the command", ["sh", "-c", command], variables))
+    print(outcome.output, end="")
+    verdict = Verdict.FAILED if outcome.problem else Verdict.PASSED
+    return Finding(verdict, f"`{command}` {outcome.problem or 'succeeded'}", fenced(outcome.output, 100_000))
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=stages.describe(), formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("out", type=Path, metavar="DIR", help=f"the folder for {', '.join(OUTPUTS)}")
+    work = parser.add_mutually_exclusive_group()
+    work.add_argument("--stages", metavar="A,B", help="stages and groups; without it, the group `default`")
+    work.add_argument("--command", help="run this instead, with the bundle's programs and libraries at hand")
+    budget = f"the budget, which the stages' limits must fit; default: {stages.BUDGET}, or with --cpu their sum"
+    parser.add_argument("--seconds", type=float, help=budget)
+    data = "MNIST, CIFAR-10 or two classes of photos, as a folder or a tar archive; may be repeated"
+    parser.add_argument("--data", type=Path, action="append", default=[], metavar="PATH", help=data)
+    parser.add_argument("--cpu", action="store_true", help="rehearse on the CPU, at tiny sizes")
+    return parser
+
+
+def plan(options: argparse.Namespace) -> tuple[list[Stage], float]:
+    """The stages, and the seconds for all of them."""
+    if options.command is not None:
+        chosen = [stages.PROBE, Stage("command", 1, partial(run_command, command=options.command))]
+    elif options.stages is not None:
+        chosen = stages.choose(options.stages.split(","))
+    else:
+        chosen = stages.choose(stages.REHEARSAL if options.cpu else ["default"])
+    seconds = options.seconds
+    if seconds is None:
+        seconds = max(stages.BUDGET, stages.total(chosen)) if options.cpu else stages.BUDGET
+    stages.check_fit(chosen, seconds)
+    return chosen, seconds
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path, metavar="DIR", help=f"the folder for {', '.join(OUTPUTS)}")
-    parser.add_argument("--cpu", action="store_true", help="run only the CPU part, and expect no GPU")
+    parser = make_parser()
     options = parser.parse_args()
+    try:
+        chosen, seconds = plan(options)
+    except stages.ChoiceError as error:
+        parser.error(str(error))
     bundle = Path(__file__).resolve().parent
     if not (bundle / "bin").is_dir():
         parser.error("this is the script's source; `make gpu-bundle` puts it beside its programs")
+    if missing := [path for path in options.data if not path.exists()]:
+        parser.error(f"--data: {missing[0]} is not there")
     if taken := [name for name in OUTPUTS if (options.out / name).exists()]:
         parser.error(f"{options.out} already holds {taken[0]}; choose another folder")
     try:
@@ -83,9 +83,18 @@ def main() -> int:
     # Unwinding kills the jobs, which a signal to this process's group does not reach.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with tempfile.TemporaryDirectory(prefix="wick-bundle-", ignore_cleanup_errors=True) as scratch:
-        settings = {"LD_LIBRARY_PATH": host.library_path(), "TMPDIR": scratch, "PYTHONUNBUFFERED": "1"}
-        session = Session(bundle, options.out.resolve(), {**os.environ, **settings}, SECONDS)
-        return 0 if session.finish(take_stages(session, options.cpu)) else 1
+        environment = {
+            **os.environ,
+            **(REHEARSING if options.cpu else {}),
+            "LD_LIBRARY_PATH": host.library_path(bundle, Path(scratch)),
+            "PYTHONUNBUFFERED": "1",
+            "TMPDIR": scratch,
+            "WICK_TESTS_DIR": str(bundle / "tests"),
+            # Timed convolution plans are kept there, so the stages share them and no earlier run's are used.
+            "XDG_CACHE_HOME": scratch,
+        }
+        session = Session(bundle, options.out.resolve(), Path(scratch), environment, not options.cpu, options.data)
+        return 0 if session.take(chosen, seconds) else 1
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
-# Notes in the bundle FOLDER its version and the glibc that it needs, and refuses a bundle that is too large.
+# Notes in the bundle FOLDER its version and the CUDA and glibc that it needs, and refuses a bundle that is too large.
 cmake_minimum_required(VERSION 3.22)
-set(most_mebibytes 40)
+set(most_mebibytes 38)
 
 execute_process(COMMAND git describe --always --dirty OUTPUT_VARIABLE commit ERROR_QUIET)
 file(WRITE ${FOLDER}/version.txt "${VERSION} ${commit}")
+file(WRITE ${FOLDER}/cuda.txt "${CUDA}\n")
 
 # Some ways of moving a folder turn a link into a copy, so each library is kept only under the name that programs ask for.
 file(GLOB libraries ${FOLDER}/lib/*)
