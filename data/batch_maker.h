@@ -30,7 +30,8 @@ class BatchMaker {
   BatchMaker& operator=(const BatchMaker&) = delete;
 
   /// What must travel to the device. Any thread may call it, several at once. A tensor that is `staging`'s,
-  /// or a dense view of one, travels without a further copy. When the device is the CPU, this is the batch.
+  /// or a dense view of one, travels without a further copy, and one that is on the device must be
+  /// complete. When the device is the CPU, this is the batch.
   virtual std::vector<Tensor> prepare(const Order& order, const Staging& staging) const = 0;
   /// The batch, from those tensors once they are on a GPU. It only queues work, on the current stream.
   virtual Batch finish(std::vector<Tensor> arrived) const { return Batch(std::move(arrived)); }
@@ -42,6 +43,6 @@ class BatchMaker {
 /// fail on an image among `indices`, or will give them different sizes though they `share_batches`.
 std::unique_ptr<BatchMaker> image_batch_maker(const ImageDataset& dataset, std::span<const int64_t> indices,
                                               Device device, std::optional<DType> dtype,
-                                              bool share_batches = true);
+                                              bool share_batches = true, bool decode_on_gpu = true);
 
 }  // namespace wick::data

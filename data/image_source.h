@@ -33,6 +33,8 @@ class ImageSource {
   virtual std::string name(int64_t index) const = 0;
   /// Every image, as channels-last uint8 [N, C, H, W], if they lie in memory so; otherwise undefined.
   virtual Tensor all_images() const { return {}; }
+  /// Whether every call of image() decodes the file that name() gives.
+  virtual bool decodes_at_each_use() const { return false; }
   /// With these, read_image gives a file the pixels that image() would.
   virtual ReadImageOptions read_options() const { return {}; }
   /// Tells one sample from another. Checkpoints store it, so it must never change. This one is the CRC-32 of

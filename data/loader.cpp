@@ -77,7 +77,7 @@ std::shared_ptr<const BatchPlan> make_plan(std::shared_ptr<const Dataset> datase
   BatchPlan plan{.dataset = std::move(dataset), .options = options, .seed = choose_seed(options)};
   if (const auto* images = dynamic_cast<const ImageDataset*>(&whole)) {
     plan.maker = image_batch_maker(*images, indices, options.device, options.dtype,
-                                   /*share_batches=*/options.batch_size > 1);
+                                   /*share_batches=*/options.batch_size > 1, options.decode_on_gpu);
   } else {
     plan.maker = std::make_shared<PlainBatchMaker>(whole, options);
   }

@@ -29,6 +29,9 @@ struct LoaderOptions {
   std::optional<int64_t> num_workers{};
   /// Batches that each worker may be ahead.
   int64_t prefetch_factor = 2;
+  /// Lets a GPU decode and resize an ImageFolder's JPEG files, unless cuda::settings().deterministic is set.
+  /// Its pixels differ slightly from the CPU's.
+  bool decode_on_gpu = true;
 };
 
 // Known only to Wick.

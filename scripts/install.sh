@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for the groups given: build, demo, test, fuzz, lint, launchers, bench, bundle, package, ports, cache.
+# The group nvjpeg, which test includes, takes NVIDIA's package from pip if the CUDA toolkit lacks it.
 # For cross-compiling, DEB_HOST_ARCH names the libraries' architecture, which dpkg and apt must know already.
 set -euo pipefail
 
 required=()
 optional=()
+wants_nvjpeg=false
 for group in "$@"; do
   case $group in
     build)
@@ -16,23 +18,42 @@ for group in "$@"; do
     test)
       required+=(libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev python3)
       optional+=(libbenchmark-dev)
+      wants_nvjpeg=true
       ;;
     fuzz) required+=(clang-19 libclang-rt-19-dev libomp-19-dev) ;;
     launchers) required+=(openmpi-bin iproute2 util-linux mount) ;;
     bench | bundle) required+=(libbenchmark-dev) ;;
     package) required+=(dpkg-dev file) ;;
     ports) required+=(debootstrap util-linux mount) ;;
+    nvjpeg) wants_nvjpeg=true ;;
     cache) required+=(ccache) ;;
     lint)
       required+=(git clang-format-19 clang-tidy-19 shellcheck python3-venv)
       optional+=(clang-tidy-22)
       ;;
     *)
-      echo "install.sh: no group is called '$group'; choose from build, demo, test, fuzz, lint, launchers, bench, bundle, package, ports and cache" >&2
+      echo "install.sh: no group is called '$group'; choose from build, demo, test, fuzz, lint, launchers, bench, bundle, package, ports, cache and nvjpeg" >&2
       exit 2
       ;;
   esac
 done
+
+# Into the folder where cmake/nvjpeg.cmake looks.
+install_nvjpeg() {
+  local folder toolkit package
+  folder=$(dirname "$0")/../.venv/nvjpeg
+  toolkit=$(dirname "$(realpath "$(command -v nvcc)")")/..
+  [[ ! -e $toolkit/include/nvjpeg.h && $(nvcc --version) =~ release\ ([0-9]+) ]] || return 0
+  local major=${BASH_REMATCH[1]}
+  if ((major < 12)) || compgen -G "$folder/nvidia/*/lib/libnvjpeg.so.$major" >/dev/null; then return 0; fi
+  package="nvidia-nvjpeg==$major.0.*"
+  ((major > 12)) || package=nvidia-nvjpeg-cu12
+  echo "Installing what is missing: $package"
+  python3 -m pip install --quiet --no-deps --upgrade --target "$folder" "$package" ||
+    echo "Could not install $package. Going on without it."
+}
+
+if $wants_nvjpeg && command -v nvcc >/dev/null; then install_nvjpeg; fi
 
 if ! command -v apt-get >/dev/null; then
   echo "There is no apt here. Going on, in case you have the equivalents of: ${required[*]} ${optional[*]}"

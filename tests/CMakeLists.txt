@@ -8,6 +8,7 @@ if(WICK_HAS_CUDA AND NOT WICK_TEST_ON_GPU)
   add_library(wick_under_test STATIC "$<FILTER:$<TARGET_OBJECTS:wick>,EXCLUDE,(\\.cu|/nvidia_library\\.cpp)\\.o$>"
               cuda/linked_functions.cpp)
   set_property(SOURCE cuda/linked_functions.cpp PROPERTY COMPILE_DEFINITIONS WICK_HAS_NCCL=$<BOOL:${WICK_HAS_NCCL}>)
+  wick_sources_know_nvjpeg(wick_under_test cuda/linked_functions.cpp)
   get_target_property(kernels wick SOURCES)
   list(FILTER kernels INCLUDE REGEX "\\.cu$")
   wick_emulate_cuda_sources(wick_under_test ${kernels})

@@ -114,6 +114,9 @@ def check_variant(runner: Runner) -> list[bool]:
 
     # The two sides draw their crops from different sequences.
     flags += ["--no-augment", "--steps", 1]
+    if gpu and runner.variant.data == "pets":
+        # It keeps Wick to the CPU's decoder, whose pixels are the twin's.
+        flags += ["--deterministic"]
     wick, twin = step_in("fp32")
     results += check_float32(f"{label}, float32, 1 step", start, wick, twin, recipe.update_tolerance)
     if recipe.torch_file:

@@ -42,17 +42,14 @@ std::optional<int> xmp_orientation(std::string_view packet) {
   return std::nullopt;
 }
 
-Tensor upright(const Tensor& image, int orientation) {
-  if (orientation == 1) return image;
-  int64_t height = image.size(1);
-  int64_t width = image.size(2);
+PixelWalk upright_walk(int64_t height, int64_t width, int orientation) {
   int64_t down = width * 3;
   int64_t right = 3;
   if (swaps_sides(orientation)) {
     std::swap(height, width);
     std::swap(down, right);
   }
-  const uint8_t* corner = image.data<uint8_t>();
+  int64_t corner = 0;
   if (orientation % 4 == 2 || orientation % 4 == 3) {
     corner += (width - 1) * right;
     right = -right;
@@ -61,7 +58,13 @@ Tensor upright(const Tensor& image, int orientation) {
     corner += (height - 1) * down;
     down = -down;
   }
+  return {height, width, corner, down, right};
+}
 
+Tensor upright(const Tensor& image, int orientation) {
+  if (orientation == 1) return image;
+  const auto [height, width, start, down, right] = upright_walk(image.size(1), image.size(2), orientation);
+  const uint8_t* const corner = image.data<uint8_t>() + start;
   Tensor result = allocate({3, height, width}, {1, 2, 0}, DType::uint8, {});
   auto* out = result.data<uint8_t>();
   for (int64_t y = 0; y < height; ++y) {

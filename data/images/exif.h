@@ -25,6 +25,18 @@ struct StatedOrientation {
 
 inline bool swaps_sides(int orientation) { return orientation >= 5; }
 
+/// An image among stored RGB bytes. Its pixel (y, x) starts at byte `corner + y * down + x * right`.
+struct PixelWalk {
+  int64_t height;
+  int64_t width;
+  int64_t corner;
+  int64_t down;
+  int64_t right;
+};
+
+/// The upright image, among the bytes of one that is stored with this size.
+PixelWalk upright_walk(int64_t height, int64_t width, int orientation);
+
 /// The upright image, as Pillow's exif_transpose makes it. Both are uint8 [3, H, W] in the order H, W, C.
 Tensor upright(const Tensor& image, int orientation);
 

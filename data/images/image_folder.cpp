@@ -50,6 +50,7 @@ class ImageFiles final : public ImageSource {
         root_length_(index.root.size() + (index.root.ends_with('/') ? 0 : 1)),
         paths_(std::move(index.paths)),
         survey_(std::move(survey)),
+        has_cache_(options.cache_bytes > 0),
         cache_(options.cache_bytes) {}
 
   Tensor image(int64_t index) const override {
@@ -71,6 +72,7 @@ class ImageFiles final : public ImageSource {
   }
 
   std::string name(int64_t index) const override { return paths_[index]; }
+  bool decodes_at_each_use() const override { return !has_cache_; }
   ReadImageOptions read_options() const override { return reading_; }
 
   /// The CRC-32 of the path below the root and then, if the files were checked, of its checksum.
@@ -108,6 +110,7 @@ class ImageFiles final : public ImageSource {
   size_t root_length_;
   PathList paths_;
   Survey survey_;
+  bool has_cache_;
   mutable ImageCache cache_;
 };
 

@@ -1,4 +1,6 @@
 // JPEG, through libjpeg-turbo with the settings that Pillow uses.
+#include "wick/data/images/jpeg.h"
+
 #include <csetjmp>
 #include <cstdio>
 #include <vector>
@@ -9,7 +11,6 @@
 #include <jerror.h>
 
 #include "wick/data/images/exif.h"
-#include "wick/data/images/format.h"
 
 namespace wick::data {
 namespace {
@@ -82,7 +83,9 @@ class Decoder {
     info_.err = jpeg_std_error(&errors_);
     errors_.error_exit = stop;
     errors_.emit_message = [](j_common_ptr info, int level) {
-      if (level < 0 && loses_pixels(info->err->msg_code)) stop(info);
+      if (level >= 0) return;
+      ++info->err->num_warnings;
+      if (loses_pixels(info->err->msg_code)) stop(info);
     };
     progress_.progress_monitor = [](j_common_ptr info) {
       if (of(info).has_too_many_scans()) stop(info);
@@ -95,7 +98,22 @@ class Decoder {
   void run(const ImageHeader& header, uint8_t* rgb) {
     if (setjmp(escape_) != 0) refuse();
     start(header);
+    jpeg_start_decompress(&info_);
     read_rows(rgb);
+  }
+
+  bool is_plain(const ImageHeader& header) {
+    if (setjmp(escape_) != 0) refuse();
+    start(header);
+    if (!has_plain_header()) return false;
+    // Every code is still read, but a block yields only its mean brightness.
+    info_.scale_denom = DCTSIZE;
+    info_.out_color_space = JCS_GRAYSCALE;
+    jpeg_start_decompress(&info_);
+    row_.resize(info_.output_width);
+    for (uint8_t* row = row_.data(); info_.output_scanline < info_.output_height;)
+      jpeg_read_scanlines(&info_, &row, 1);
+    return errors_.num_warnings == 0;
   }
 
  private:
@@ -126,7 +144,16 @@ class Decoder {
       file_.refuse("it is a damaged JPEG (it states two sizes)");
     info_.out_color_space = info_.num_components == 4 ? JCS_CMYK : JCS_RGB;
     info_.progress = &progress_;
-    jpeg_start_decompress(&info_);
+  }
+
+  bool has_plain_header() const {
+    const bool is_grey = info_.jpeg_color_space == JCS_GRAYSCALE;
+    for (int c = 0; c < info_.num_components; ++c) {
+      const int most = c == 0 && !is_grey ? 2 : 1;
+      if (info_.comp_info[c].h_samp_factor > most || info_.comp_info[c].v_samp_factor > most) return false;
+    }
+    return (is_grey || info_.jpeg_color_space == JCS_YCbCr) && info_.arith_code == FALSE &&
+           info_.dc_huff_tbl_ptrs[0] != nullptr;
   }
 
   void read_rows(uint8_t* rgb) {
@@ -157,6 +184,8 @@ void decode(ImageFile& file, const ImageHeader& header, Canvas& canvas) {
 }
 
 }  // namespace
+
+bool is_plain_jpeg(ImageFile& file, const ImageHeader& header) { return Decoder(file).is_plain(header); }
 
 const ImageFormat jpeg_format = {read_header, has_its_end, decode};
 

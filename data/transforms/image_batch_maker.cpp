@@ -1,11 +1,13 @@
-// Batches of transformed images. A pipeline is cut in two: a head, which the host runs on each image, and a
-// Tail, which one kernel runs on the batch's device.
+// Batches of transformed images. A pipeline is cut in two: a head, which the host or a GpuHead runs on each
+// image, and a Tail, which one kernel runs on the batch's device.
 #include <algorithm>
 #include <atomic>
 
 #include "wick/data/batch_maker.h"
 #include "wick/data/image_source.h"
 #include "wick/data/transforms/cpu/image_ops.h"
+#include "wick/data/transforms/gpu_head.h"
+#include "wick/data/transforms/naming.h"
 #include "wick/data/transforms/tail.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cpu/parallel.h"
@@ -56,11 +58,14 @@ class ImageMaker : public BatchMaker {
     return reinterpret_cast<Choice*>(parcel.data<int64_t>() + parcel.numel() / (1 + choice_length));
   }
 
+  Tensor new_batch_on_device(int64_t count, const Form& sample) const {
+    return new_batch(count, sample,
+                     [&](const Shape& shape, DType dtype) { return allocate(shape, dtype, device_); });
+  }
+
   Batch finish_with(const Tail& tail, const Tensor& images, const Tensor& parcel) const {
     const int64_t count = parcel.numel() / (1 + choice_length);
-    const Tensor batch = new_batch(count, delivered(tail.output()), [&](const Shape& shape, DType dtype) {
-      return allocate(shape, dtype, device_);
-    });
+    const Tensor batch = new_batch_on_device(count, delivered(tail.output()));
     tail.run(images, view::slice(parcel, 0, count, parcel.numel()), batch);
     return {batch, view::slice(parcel, 0, 0, count)};
   }
@@ -115,16 +120,6 @@ class ResidentMaker final : public ImageMaker {
   Tensor images_;
 };
 
-/// Returns `work()`. An error in it gets the image's name.
-template <class Work>
-auto naming(const ImageSource& source, int64_t index, const Work& work) {
-  try {
-    return work();
-  } catch (const std::exception& error) {
-    std::throw_with_nested(Error(fmt::format("{}: {}: {}", op, source.name(index), error.what())));
-  }
-}
-
 [[noreturn]] void refuse_mixed(const ImageSource& source, int64_t first, const Form& first_form,
                                int64_t other, const Form& other_form) {
   if (first_form.dtype != other_form.dtype) {
@@ -154,14 +149,22 @@ size_t tail_start(std::span<const Step> steps) {
 /// For any set and pipeline.
 class ImageByImageMaker final : public ImageMaker {
  public:
-  ImageByImageMaker(const ImageDataset& dataset, Device device, std::optional<DType> dtype)
+  ImageByImageMaker(const ImageDataset& dataset, Device device, std::optional<DType> dtype,
+                    bool decode_on_gpu)
       : ImageMaker(dataset, device, dtype),
         head_(steps_.first(tail_start(steps_))),
         rest_(steps_.subspan(head_.size())),
         has_lambda_(std::ranges::any_of(steps_, is_lambda)),
-        tries_tail_(!rest_.empty()) {}
+        tries_tail_(!rest_.empty()) {
+    if (!decode_on_gpu || !device.is_cuda() || cuda::settings().deterministic) return;
+    if constexpr (WICK_HAS_NVJPEG) gpu_head_ = gpu_head(source_, head_, device);
+  }
 
   std::vector<Tensor> prepare(const Order& order, const Staging& staging) const override {
+    // The GPU's pixels are not the host's, so no batch may decide this for a later one.
+    if (gpu_head_ && !cuda::settings().deterministic) {
+      if (auto parts = with_gpu_head(order, staging)) return *std::move(parts);
+    }
     if (tries_tail_) {
       if (auto parts = with_tail(order, staging)) return *std::move(parts);
       tries_tail_ = false;
@@ -229,6 +232,33 @@ class ImageByImageMaker final : public ImageMaker {
     return std::vector{batch, parcel};
   }
 
+  /// Nothing in the same cases.
+  std::optional<std::vector<Tensor>> with_gpu_head(const Order& order, const Staging& staging) const {
+    const int64_t count = std::ssize(order.indices);
+    const Tensor parcel = labels_and_room(order, rest_.empty() ? 0 : choice_length, staging);
+    Form form{};
+    std::optional<Tail> tail;
+    Tensor batch;
+    std::atomic<bool> is_unfit = false;
+    const PlaceImage place = [&](int64_t i, const Form& image) {
+      if (i == 0) {
+        form = image;
+        tail = naming(source_, order.indices[0], [&] { return Tail::of(rest_, form); });
+        if (tail) batch = new_batch_on_device(count, form);
+      }
+      if (!tail || image != form) is_unfit = true;
+      if (is_unfit) return Tensor();
+      if (!rest_.empty()) choices_in(parcel)[i] = tail->choose(i);
+      return view::select(batch, 0, i);
+    };
+    gpu_head_(order, 0, 1, place);
+    if (is_unfit) return std::nullopt;
+    cpu::parallel_for(count - 1, cpu::parallel_threshold,
+                      [&](int64_t begin, int64_t end) { gpu_head_(order, begin + 1, end + 1, place); });
+    if (is_unfit) return std::nullopt;
+    return std::vector{batch, parcel};
+  }
+
   std::vector<Tensor> without_tail(const Order& order, const Staging& staging) const {
     Form form{};
     Tensor batch;
@@ -250,6 +280,7 @@ class ImageByImageMaker final : public ImageMaker {
   bool has_lambda_;
   /// Both ways give the same bits, so it does not matter which batch clears this.
   mutable std::atomic<bool> tries_tail_;
+  GpuHead gpu_head_;
 };
 
 /// Follows each image whose shape is known through the steps, as far as the first Lambda.
@@ -274,7 +305,8 @@ void check_forms(const ImageSource& source, std::span<const Step> steps, std::sp
 }  // namespace
 
 std::unique_ptr<BatchMaker> image_batch_maker(const ImageDataset& dataset, std::span<const int64_t> indices,
-                                              Device device, std::optional<DType> dtype, bool share_batches) {
+                                              Device device, std::optional<DType> dtype, bool share_batches,
+                                              bool decode_on_gpu) {
   require_available(device);
   if (dtype && !is_floating(*dtype)) fail(op, "dtype is {}, but a floating type is expected", *dtype);
   if (dtype == DType::float64 && !device.is_cpu())
@@ -288,7 +320,7 @@ std::unique_ptr<BatchMaker> image_batch_maker(const ImageDataset& dataset, std::
     if (tail && kernels<TailKernels>(device).has_room(device, images.numel()))
       return std::make_unique<ResidentMaker>(dataset, device, dtype, *std::move(tail));
   }
-  return std::make_unique<ImageByImageMaker>(dataset, device, dtype);
+  return std::make_unique<ImageByImageMaker>(dataset, device, dtype, decode_on_gpu);
 }
 
 }  // namespace wick::data

@@ -11,6 +11,32 @@ WICK_HOST_DEVICE inline float unit_value(uint8_t byte) { return static_cast<floa
 
 WICK_HOST_DEVICE inline float normalized(float value, float mean, float std) { return (value - mean) / std; }
 
+/// ITU-R 601's luma, which Pillow computes in 16 bits of fraction.
+WICK_HOST_DEVICE inline uint8_t byte_luma(uint8_t red, uint8_t green, uint8_t blue) {
+  return static_cast<uint8_t>((19595 * red + 38470 * green + 7471 * blue + 0x8000) >> 16);
+}
+
+/// Pillow's weighted sums of bytes.
+struct FixedPoint {
+  static constexpr int fraction_bits = 22;
+  static constexpr int32_t start = 1 << (fraction_bits - 1);
+
+  WICK_HOST_DEVICE static int32_t weight(double share) {
+    return static_cast<int32_t>(share * (1 << fraction_bits) + std::copysign(0.5, share));
+  }
+  /// From 0 to 255.
+  WICK_HOST_DEVICE static uint32_t clipped(int32_t sum) {
+    const int32_t whole = sum >> fraction_bits;
+    const int32_t positive = whole < 0 ? 0 : whole;
+    return static_cast<uint32_t>(positive > 255 ? 255 : positive);
+  }
+};
+
+/// Pillow resizes across and then down, but a very tall image of bytes the other way round.
+inline bool shrinks_down_first(int64_t height, int64_t width, int64_t new_height, int64_t new_width) {
+  return height > 100 * width && new_height < height && new_width != width;
+}
+
 /// Resizing along one axis, by a triangle or a cubic that widens when it shrinks. Pillow places it with
 /// doubles, and PyTorch with floats.
 template <class Real>

@@ -16,6 +16,8 @@ struct File {
 File file_of(NvidiaLibrary library) {
   if (library == NvidiaLibrary::cudnn) return {"cuDNN", "libcudnn.so.9"};
   if (library == NvidiaLibrary::nccl) return {"NCCL", "libnccl.so.2"};
+  if (library == NvidiaLibrary::nvjpeg)
+    return {"nvJPEG", fmt::format("libnvjpeg.so.{}", CUDART_VERSION / 1000)};
   return {"cuBLASLt", fmt::format("libcublasLt.so.{}", CUDART_VERSION / 1000)};
 }
 

@@ -1,5 +1,5 @@
-// cuBLASLt, cuDNN and NCCL are loaded at their first call, since loading them takes much memory that a run on
-// the CPU would never use.
+// cuBLASLt, cuDNN, NCCL and nvJPEG are loaded at their first call, since loading them takes much memory that
+// a run on the CPU would never use.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +8,7 @@
 
 namespace wick::cuda {
 
-enum class NvidiaLibrary : uint8_t { cublas_lt, cudnn, nccl };
+enum class NvidiaLibrary : uint8_t { cublas_lt, cudnn, nccl, nvjpeg };
 
 /// Loads the library if need be. Throws if that fails, or if it lacks the function.
 void* find_function(NvidiaLibrary library, const char* name);

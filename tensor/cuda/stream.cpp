@@ -21,11 +21,13 @@ constexpr int side_streams = 32;
 /// Number 0 is a device's usual stream, then come the side streams, then those for captures and collectives.
 constexpr int capture_stream_number = side_streams + 1;
 constexpr int collective_stream_number = side_streams + 2;
+/// The loaders' streams come last.
+constexpr int stream_count = collective_stream_number + 1 + loader_streams;
 
 /// Streams are made on first use and never destroyed, so that memory pools can go by their numbers.
 struct DeviceStreams {
-  std::array<std::once_flag, collective_stream_number + 1> made;
-  std::array<std::atomic<cudaStream_t>, collective_stream_number + 1> handles{};
+  std::array<std::once_flag, stream_count> made;
+  std::array<std::atomic<cudaStream_t>, stream_count> handles{};
   std::atomic<unsigned> handed_out = 0;
 };
 
@@ -101,6 +103,10 @@ void poll_until_done(const Stream& stream) {
 void poll_collectives(Device device) {
   if (streams_of(checked(device)).handles[collective_stream_number] != nullptr)
     poll_until_done(collective_stream(device));
+}
+
+Stream loader_stream(Device device, int index) {
+  return StreamTable::at(checked(device), stream_count - loader_streams + index);
 }
 
 Pool current_pool(Device device) {

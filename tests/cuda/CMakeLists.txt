@@ -1,5 +1,9 @@
 # These hold on any GPU, real or emulated.
 wick_add_tests(cuda graph_test.cpp loader_test.cpp models.cpp runtime_test.cpp small_inputs_test.cpp training_test.cpp)
+if(WICK_HAS_NVJPEG)
+  target_sources(cuda_tests PRIVATE jpeg_test.cpp photos.cpp)
+  target_link_libraries(cuda_tests PRIVATE JPEG::JPEG)
+endif()
 if(WICK_TEST_ON_GPU)
   return()
 endif()
@@ -15,6 +19,19 @@ set_tests_properties(GeneratedCode.OptimisersStoreWholePacks PROPERTIES PASS_REG
 # These need the emulator's counters and controls.
 wick_add_tests(cuda_emulated counters_test.cpp faults_test.cpp models.cpp)
 target_link_libraries(cuda_emulated_tests PRIVATE nlohmann_json::nlohmann_json)
+
+if(WICK_HAS_NVJPEG)
+  wick_add_tests(cuda_jpeg emulated_jpeg_test.cpp photos.cpp)
+  target_link_libraries(cuda_jpeg_tests PRIVATE JPEG::JPEG ZLIB::ZLIB)
+  wick_test_gpu_targets(cuda_jpeg EmulatedJpeg.*)
+
+  add_executable(nvjpeg-probe nvjpeg_probe.cpp)
+  wick_sources_know_nvjpeg(nvjpeg-probe nvjpeg_probe.cpp)
+  target_include_directories(nvjpeg-probe BEFORE PRIVATE ${WICK_INTERNAL_INCLUDE})
+  target_include_directories(nvjpeg-probe SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_libraries(nvjpeg-probe PRIVATE wick)
+  add_test(NAME NvidiaLibraries.NvjpegHasAllThatWickCalls COMMAND nvjpeg-probe)
+endif()
 
 add_library(step_cost STATIC models.cpp step_cost.cpp)
 target_include_directories(step_cost PUBLIC ${PROJECT_SOURCE_DIR})

@@ -44,7 +44,7 @@ TEST_F(NvidiaLibraries, ARunOnTheCpuMapsNone) {
   const Ended ended = traced({WICK_MNIST, "--device", "cpu", "--out", "out"});
   EXPECT_EQ(ended.status, 0);
   EXPECT_THAT(ended.errors, HasSubstr("file=libc.so"));
-  for (const char* name : {"libcublas", "libcudnn", "libnccl"})
+  for (const char* name : {"libcublas", "libcudnn", "libnccl", "libnvjpeg"})
     EXPECT_THAT(ended.errors, Not(HasSubstr(name)));
 }
 

@@ -1,4 +1,5 @@
-// Every function of NVIDIA's libraries that this build of Wick calls.
+// Every function of NVIDIA's libraries that this build of Wick calls, but for nvJPEG's, which a host may
+// lack.
 #pragma once
 
 #include "wick/ops/cuda/cublas_lt_functions.h"

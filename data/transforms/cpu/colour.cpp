@@ -50,10 +50,7 @@ Tensor map_colours(const Rows<T>& from, const Function& function) {
   });
 }
 
-// ITU-R 601's luma, which Pillow computes in 16 bits of fraction.
-uint8_t luma(Rgb<uint8_t> pixel) {
-  return static_cast<uint8_t>((19595 * pixel.red + 38470 * pixel.green + 7471 * pixel.blue + 0x8000) >> 16);
-}
+uint8_t luma(Rgb<uint8_t> pixel) { return byte_luma(pixel.red, pixel.green, pixel.blue); }
 float luma(Rgb<float> pixel) { return 0.2989F * pixel.red + 0.587F * pixel.green + 0.114F * pixel.blue; }
 
 // `factor` times as far from `base` as `value` is.

@@ -23,17 +23,12 @@ template <class T>
 struct Arithmetic;
 
 template <>
-struct Arithmetic<uint8_t> {
+struct Arithmetic<uint8_t> : FixedPoint {
   using Real = double;
   using Sum = int32_t;
   static constexpr int parts = 4;
   using Sums = Sum[parts][lanes / parts];
-  static constexpr int fraction_bits = 22;
-  static constexpr Sum start = 1 << (fraction_bits - 1);
 
-  static Sum weight(double share) {
-    return static_cast<Sum>(share * (1 << fraction_bits) + std::copysign(0.5, share));
-  }
   static Sum get(const uint8_t* place, int part) {
     uint32_t word = 0;
     std::memcpy(&word, place, sizeof word);
@@ -41,8 +36,7 @@ struct Arithmetic<uint8_t> {
   }
   static void put(uint8_t* place, const Sums& sums, int i) {
     uint32_t word = 0;
-    for (int part = 0; part < parts; ++part)
-      word |= static_cast<uint32_t>(std::min(std::max(sums[part][i] >> fraction_bits, 0), 255)) << (8 * part);
+    for (int part = 0; part < parts; ++part) word |= clipped(sums[part][i]) << (8 * part);
     std::memcpy(place, &word, sizeof word);
   }
 };
@@ -218,9 +212,7 @@ Tensor resize(const Tensor& image, Size2d size, InterpolationMode interpolation)
 Tensor resize(const Tensor& image, Size2d size, const Box& window, InterpolationMode interpolation) {
   const Size2d from(image.size(1), image.size(2));
   if (from == size) return cut(image, window, {});
-  // Pillow shrinks a very tall image down first.
-  if (image.dtype() == DType::uint8 && from.height > 100 * from.width && size.height < from.height &&
-      size.width != from.width) {
+  if (image.dtype() == DType::uint8 && shrinks_down_first(from.height, from.width, size.height, size.width)) {
     const int64_t height = window.size.height;
     const Tensor rows =
         resize(image, {size.height, from.width}, {window.top, 0, {height, from.width}}, interpolation);
