@@ -1,7 +1,7 @@
 # Like a recipe, the tool sees the public headers alone. It also shares the recipes' parser, in args/, and the
-# library's ways to read a file's metadata and to show its text.
+# library's ways to tell a file's format, to read its metadata and to show its text.
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/include/wick/tensor/io)
-foreach(shared args tensor/io/metadata.h tensor/io/utf8.h)
+foreach(shared args tensor/io/file_format.h tensor/io/metadata.h tensor/io/utf8.h)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${shared} ${CMAKE_CURRENT_BINARY_DIR}/include/wick/${shared} SYMBOLIC)
 endforeach()
 

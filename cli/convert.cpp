@@ -1,9 +1,9 @@
 // `wick convert`: weights from one format to another.
 #include <fmt/format.h>
 #include <wick/tensor/error.h>
+#include <wick/tensor/io/file_format.h>
 #include <wick/tensor/io/metadata.h>
 
-#include <algorithm>
 #include <map>
 
 #include "subcommands.h"
@@ -16,16 +16,12 @@ namespace {
 namespace fs = std::filesystem;
 
 /// The name alone says what to convert to, so one that says nothing is a mistake.
-std::string extension_of(const fs::path& out) {
-  const std::vector<std::string> known = {".safetensors", ".pt",  ".pth", ".pth.tar",
-                                          ".ckpt",        ".bin", ".npz", ".npy"};
-  std::string name = out.filename().string();
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  const auto fits = [&](const std::string& ending) {
-    return name.size() > ending.size() && name.ends_with(ending);
-  };
-  if (const auto ending = std::ranges::find_if(known, fits); ending != known.end()) return *ending;
-  throw args::BadCommandLine(fmt::format("{}: its name must end in one of {}", out.string(), joined(known)));
+io::FileFormat format_of(const fs::path& out) {
+  const io::FileFormat format = io::format_named_by(out);
+  if (format != io::FileFormat::foreign && format != io::FileFormat::unnamed) return format;
+  throw args::BadCommandLine(
+      fmt::format("{}: its name must end in one of Wick's formats, such as .safetensors, .pt, .npz or .npy",
+                  out.string()));
 }
 
 void check_out_is_free(const fs::path& in, const fs::path& out, bool overwrite) {
@@ -57,7 +53,7 @@ int convert(args::Parser& parser) {
   parser.add_switch("--overwrite", "Replace an OUT that exists", overwrite);
   const std::vector<std::string> operands = parser.parse();
   const fs::path out = operands[1];
-  const bool holds_metadata = extension_of(out) == ".safetensors";
+  const bool holds_metadata = format_of(out) == io::FileFormat::safetensors;
   const WeightFile in(operands[0]);
   check_out_is_free(in.path, out, overwrite);
 

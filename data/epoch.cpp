@@ -56,7 +56,7 @@ int64_t BatchPlan::batches() const {
 Epoch::Epoch(std::shared_ptr<const BatchPlan> plan, uint64_t number, int64_t first_batch)
     : plan_(std::move(plan)), number_(number), batches_(plan_->batches()), batch_(first_batch) {
   const LoaderOptions& options = plan_->options;
-  const auto seed = options.shuffle ? std::optional(plan_->seed + number) : std::nullopt;
+  const auto seed = options.shuffle ? std::optional(options.seed + number) : std::nullopt;
   order_ = shard_order(std::ssize(*plan_->indices), options.shard, seed);
   order_.resize(plan_->samples());
   for (int64_t& index : order_) index = (*plan_->indices)[index];
@@ -73,7 +73,7 @@ std::vector<Tensor> Epoch::prepare(int64_t batch) const {
   const int64_t first = batch * options.batch_size;
   std::vector<RandomKey> keys(std::min(options.batch_size, std::ssize(order_) - first));
   for (int64_t i = 0; i < std::ssize(keys); ++i)
-    keys[i] = sample_key(plan_->seed, number_, options.shard.rank + (first + i) * options.shard.world_size);
+    keys[i] = sample_key(options.seed, number_, options.shard.rank + (first + i) * options.shard.world_size);
   const Order order{.indices = {&order_[first], keys.size()}, .keys = keys};
   if (options.device.is_cuda()) return prepare_pinned(*plan_->maker, order);
   return plan_->maker->prepare(order, [](const Shape& shape, DType dtype) { return empty(shape, {dtype}); });

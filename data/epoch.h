@@ -15,9 +15,9 @@ namespace wick::data {
 /// What all the epochs of a loader share.
 struct BatchPlan {
   std::shared_ptr<const Dataset> dataset;
-  /// Its `num_workers` is set.
+  /// Its `seed` and `num_workers` are set.
   LoaderOptions options;
-  uint64_t seed = 0;
+  bool was_given_seed = false;
   std::shared_ptr<const BatchMaker> maker{};
   /// The maker's index of each sample. The maker sees through subsets.
   std::shared_ptr<const std::vector<int64_t>> indices{};

@@ -59,7 +59,7 @@ void check(const LoaderOptions& options) {
 }
 
 uint64_t choose_seed(const LoaderOptions& options) {
-  if (options.seed) return *options.seed;
+  if (options.seed != LoaderOptions::no_seed) return options.seed;
   // Ranks may seed themselves apart, but their shards are parts of one order.
   return options.shard.world_size == 1 ? initial_seed() : seed_of_rank_zero().value_or(0);
 }
@@ -74,7 +74,10 @@ std::shared_ptr<const BatchPlan> make_plan(std::shared_ptr<const Dataset> datase
   std::iota(indices.begin(), indices.end(), 0);
   const Dataset& whole = whole_set(*dataset, indices);
 
-  BatchPlan plan{.dataset = std::move(dataset), .options = options, .seed = choose_seed(options)};
+  BatchPlan plan{.dataset = std::move(dataset),
+                 .options = options,
+                 .was_given_seed = options.seed != LoaderOptions::no_seed};
+  plan.options.seed = choose_seed(options);
   if (const auto* images = dynamic_cast<const ImageDataset*>(&whole)) {
     plan.maker = image_batch_maker(*images, indices, options.device, options.dtype,
                                    /*share_batches=*/options.batch_size > 1, options.decode_on_gpu);
@@ -102,7 +105,7 @@ const Dataset& Loader::dataset() const { return *plan_->dataset; }
 
 const LoaderOptions& Loader::options() const { return plan_->options; }
 
-uint64_t Loader::seed() const { return plan_->seed; }
+bool Loader::was_given_seed() const { return plan_->was_given_seed; }
 
 int64_t Loader::size() const { return plan_->batches(); }
 

@@ -13,13 +13,16 @@
 namespace wick::data {
 
 struct LoaderOptions {
+  static constexpr uint64_t no_seed = uint64_t{1} << 63U;
+
   int64_t batch_size = 1;
   bool shuffle = false;
   /// Leaves out a last batch that is short.
   bool drop_last = false;
   /// With the epoch's number, it decides the order and every random choice in making a sample. Without one
-  /// the loader follows manual_seed; see Loader::seed().
-  std::optional<uint64_t> seed{};
+  /// the loader takes that of the last manual_seed. Shards must share an order, so in a job they take rank
+  /// 0's, and wait for it to make its loader. Shards outside a job cannot ask each other, and take 0.
+  uint64_t seed = no_seed;
   Shard shard{};
   Device device{};
   /// What floating tensors are converted to. Others, such as labels, keep their type.
@@ -66,11 +69,9 @@ class Loader {
   explicit Loader(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options = {});
 
   const Dataset& dataset() const;
+  /// With the seed and the number of workers that are in use.
   const LoaderOptions& options() const;
-  /// The seed in use: the one in the options, or else that of the last manual_seed before the loader was
-  /// made. Shards must share an order, so in a job they take rank 0's, and wait for it to make its loader.
-  /// Shards outside a job cannot ask each other, and take 0.
-  uint64_t seed() const;
+  bool was_given_seed() const;
   /// Batches in an epoch.
   int64_t size() const;
   /// Chooses the next loop: its epoch, and the batch at which it starts. Epochs count from 0, and go up by

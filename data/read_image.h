@@ -13,9 +13,11 @@ struct ReadImageOptions {
   bool apply_exif_orientation = true;
   /// Takes the colour that is stored under a transparent pixel, as Pillow does, in place of white.
   bool drop_alpha = false;
-  /// The 16-bit value that becomes 255, as do all above it. By default it is the first of 255, 511, 1023 and
-  /// so on that no value in the image exceeds.
+  /// The 16-bit value that becomes 255, as do all above it. By default it is 65535, and an image that this
+  /// would leave almost black is refused.
   std::optional<int64_t> white_level{};
+
+  bool operator==(const ReadImageOptions&) const = default;
 };
 
 /// uint8 [3, H, W], upright and over white, as a viewer shows it. The format is told by the content.

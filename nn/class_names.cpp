@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "wick/tensor/io/file.h"
-#include "wick/tensor/io/metadata.h"
 #include "wick/tensor/io/utf8.h"
 
 namespace wick::nn {
@@ -37,8 +36,8 @@ std::string to_json(const std::vector<std::string>& names) {
 
 }  // namespace
 
-void save_with_class_names(const Module& module, const std::filesystem::path& path) {
-  SaveFileOptions options;
+void save_with_class_names(const Module& module, const std::filesystem::path& path, io::Metadata others) {
+  SaveFileOptions options{.metadata = std::move(others)};
   if (!module.class_names().empty()) options.metadata[key] = to_json(module.class_names());
   save(module.state_dict(), path, options);
 }

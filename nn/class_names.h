@@ -5,11 +5,12 @@
 #include <filesystem>
 
 #include "wick/nn/module.h"
+#include "wick/tensor/io/metadata.h"
 
 namespace wick::nn {
 
 /// Saves the module's state, and its class names if it has any, which only safetensors can hold.
-void save_with_class_names(const Module& module, const std::filesystem::path& path);
+void save_with_class_names(const Module& module, const std::filesystem::path& path, io::Metadata others = {});
 /// Empty if there are none. `source` is whatever load() takes.
 std::vector<std::string> stored_class_names(const std::filesystem::path& source);
 

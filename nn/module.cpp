@@ -221,7 +221,7 @@ void Module::zero_grad() {
 
 Tensor Layer::operator()(const Tensor& x) {
   thread_local const Layer* running = nullptr;
-  if (running != nullptr) PlainMembers::guard_callee(*running, *this);
+  PlainMembers::guard_callee(running, *this);
   struct Restore {
     ~Restore() { running = caller; }
     const Layer* caller;

@@ -10,6 +10,7 @@
 
 #include "wick/autograd/node.h"
 #include "wick/nn/batch_norm.h"
+#include "wick/nn/dropout.h"
 #include "wick/nn/footprint.h"
 #include "wick/nn/repr.h"
 #include "wick/tensor/check.h"
@@ -24,6 +25,8 @@ struct Roots {
   /// It also guards what modules remember of their searches.
   std::recursive_mutex mutex;
   std::map<uintptr_t, Module*> by_address;
+  /// The roots that a search has found to be plain members, each with the name of its holder.
+  std::map<const Module*, std::string> holders;
   /// How many there have been. While it stays the same, so does the result of a search.
   uint64_t count = 0;
 };
@@ -37,13 +40,19 @@ Roots& roots() {
 /// Among a leaf's hooks, the key of the one that refuses its gradient.
 constexpr uint64_t refusal_key = std::numeric_limits<uint64_t>::max();
 
+/// Only for use within a forward or backward pass, since an optimiser's constructor may list parameters.
+bool is_in_some_optimiser(const Tensor& leaf) {
+  if (!is_optimised(leaf)) ask_optimisers();
+  return is_optimised(leaf);
+}
+
 void refuse_gradient(const Tensor& leaf, const std::string& message) {
   const auto refuse = [weak = std::weak_ptr(TensorImpl::of(leaf)), message] {
-    if (const auto alive = weak.lock(); alive && !is_optimised(TensorImpl::handle(alive)))
+    if (const auto alive = weak.lock(); alive && !is_in_some_optimiser(TensorImpl::handle(alive)))
       throw_error(message);
   };
   // A loop without an optimiser lists the parameters only after its first backward pass.
-  if (leaf.requires_grad() && leaf.grad().defined()) refuse();
+  if (leaf.requires_grad() && leaf.grad().defined() && !is_optimised(leaf)) throw_error(message);
   if (!leaf.is_leaf()) leaf.retain_grad();
   const autograd::Edge edge = autograd::edge_of(leaf);
   edge.node->outputs[edge.output].post_accumulate_hooks.emplace(refusal_key, refuse);
@@ -113,6 +122,34 @@ struct PlainMembers::Guard {
     return fmt::format("{}({})", repr::type_name(module), settings);
   }
 
+  /// A layer at or below `module` that is in training mode, and works otherwise in eval mode. Null if none.
+  static const Module* mode_dependent_in(const Module& module) {
+    const bool depends = dynamic_cast<const Dropout*>(&module) != nullptr ||
+                         dynamic_cast<const Dropout2d*>(&module) != nullptr ||
+                         (dynamic_cast<const BatchNorm*>(&module) != nullptr && !module.buffers_.empty());
+    if (depends && module.is_training()) return &module;
+    for (const auto& [name, child] : module.children_) {
+      if (const Module* const found = mode_dependent_in(*child)) return found;
+    }
+    return nullptr;
+  }
+
+  /// `callee` is about to run, as the plain member or as a part of it.
+  static void check_mode(const Module& callee, const std::string& holder_name, bool holder_is_training) {
+    const Module* const layer = mode_dependent_in(callee);
+    if (layer == nullptr) return;
+    const std::vector<Tensor> parameters = parameters_in(callee.tree_root());
+    // One that is not frozen may yet be given to an optimiser, and is named at its first gradient if not.
+    if (parameters.empty() ||
+        (holder_is_training && std::ranges::any_of(parameters, &Tensor::requires_grad)) ||
+        std::ranges::any_of(parameters, is_in_some_optimiser))
+      return;
+    throw_error(
+        fmt::format("{} has a member {} that was not passed to add, so its {} would stay in training mode, "
+                    "and nothing of it would be saved: make it with add(\"name\", ...), or call eval() on it",
+                    holder_name, describe(callee.tree_root()), repr::type_name(*layer)));
+  }
+
   void check_member(const Module& member, const std::string& holder_name) const {
     const std::vector<Tensor> parameters = parameters_in(member);
     const std::string fault = fmt::format(
@@ -123,7 +160,7 @@ struct PlainMembers::Guard {
     if (parameters.empty() && !member.buffers_.empty() && dynamic_cast<const BatchNorm*>(&member) != nullptr)
       throw_error(fault);
     for (const Tensor& parameter : parameters)
-      watch(parameter, fault + ", or freeze it with requires_grad_(false)");
+      watch(parameter, fault + ", or freeze it with requires_grad_(false) and eval()");
   }
 
   void watch(const Tensor& leaf, const std::string& message) const {
@@ -140,6 +177,7 @@ struct PlainMembers::Guard {
     for (Module* const member : found.modules) {
       // Only its own user can have put it in eval mode, as is done with a teacher.
       if (!member->training_ && std::ranges::count(by_value, member) == 0) continue;
+      roots().holders[member] = name;
       check_member(*member, name);
       check(*member, "");
     }
@@ -166,6 +204,7 @@ void PlainMembers::add_root(Module& module) {
 void PlainMembers::remove_root(const Module& module) {
   const std::lock_guard lock(roots().mutex);
   roots().by_address.erase(reinterpret_cast<uintptr_t>(&module));
+  roots().holders.erase(&module);
 }
 
 std::vector<Module*> PlainMembers::inside(const Module& holder) {
@@ -188,16 +227,24 @@ std::vector<Module*> PlainMembers::without_parameters(const Module& holder) {
   return members;
 }
 
-void PlainMembers::guard_callee(const Module& caller, const Module& callee) {
-  if (callee.tree_parent_ != nullptr || !callee.training_ || !is_grad_enabled() ||
-      &callee == &caller.tree_root())
-    return;
-  const auto is_forgotten = [](const Tensor& parameter) {
-    return parameter.requires_grad() && !is_optimised(parameter);
-  };
-  if (std::ranges::none_of(Guard::parameters_in(callee), is_forgotten)) return;
+void PlainMembers::guard_callee(const Module* caller, const Module& callee) {
+  const Module& root = callee.tree_root();
+  if (!callee.training_ || (caller != nullptr && &root == &caller->tree_root())) return;
   const std::lock_guard lock(roots().mutex);
-  Guard{.tree_is_empty = false}.check_member(callee, repr::type_name(caller));
+  if (caller == nullptr || &root != &callee) {
+    if (const auto holder = roots().holders.find(&root); holder != roots().holders.end())
+      Guard::check_mode(callee, holder->second, /*holder_is_training=*/true);
+    return;
+  }
+  const std::vector<Tensor> parameters = Guard::parameters_in(callee);
+  if (parameters.empty()) return;
+  const std::string name = repr::type_name(*caller);
+  Guard::check_mode(callee, name, caller->training_);
+  const auto is_forgotten = [](const Tensor& parameter) {
+    return parameter.requires_grad() && !is_in_some_optimiser(parameter);
+  };
+  if (is_grad_enabled() && std::ranges::any_of(parameters, is_forgotten))
+    Guard{.tree_is_empty = false}.check_member(callee, name);
 }
 
 void PlainMembers::guard(const Module& module) {

@@ -19,8 +19,10 @@ class PlainMembers {
   /// gradient, and is in no optimiser, is an error.
   static void guard(const Module& module);
 
-  /// The same for a layer that runs within the forward pass of `caller`, wherever it is held.
-  static void guard_callee(const Module& caller, const Module& callee);
+  /// The same for a layer that runs within the forward pass of `caller`, wherever it is held. It also refuses
+  /// to run a frozen plain member's batch norm or dropout in training mode. `caller` is null outside any
+  /// layer.
+  static void guard_callee(const Module* caller, const Module& callee);
 
   /// The plain members without parameters, such as a Dropout, which need nothing but their holder's mode.
   static std::vector<Module*> without_parameters(const Module& holder);

@@ -1,14 +1,28 @@
 #include "wick/optim/optimizer.h"
 
 #include "wick/optim/schedule_list.h"
+#include "wick/tensor/leaves.h"
 
 namespace wick::optim {
+namespace {
 
-Optimizer::Optimizer() : schedule_list_(std::make_shared<detail::ScheduleList>(this)) {}
+void announce(const Optimizer& optimizer) {
+  add_optimiser(&optimizer, [&optimizer] {
+    for (int64_t group = 0; group < optimizer.group_count(); ++group) {
+      for (const Tensor& param : optimizer.params(group)) note_optimised(param);
+    }
+  });
+}
+
+}  // namespace
+
+Optimizer::Optimizer() : schedule_list_(std::make_shared<detail::ScheduleList>(this)) { announce(*this); }
 
 Optimizer::Optimizer(Optimizer&& other) noexcept : Optimizer() { *this = std::move(other); }
 
 Optimizer& Optimizer::operator=(Optimizer&& other) noexcept {
+  remove_optimiser(&other);
+  announce(*this);
   // After `sgd = SGD(...)`, the schedules of `sgd` drive the new optimiser.
   if (other.schedule_list_->empty()) return *this;
   std::swap(schedule_list_, other.schedule_list_);
@@ -17,7 +31,10 @@ Optimizer& Optimizer::operator=(Optimizer&& other) noexcept {
   return *this;
 }
 
-Optimizer::~Optimizer() { schedule_list_->owner = nullptr; }
+Optimizer::~Optimizer() {
+  remove_optimiser(this);
+  schedule_list_->owner = nullptr;
+}
 
 void Optimizer::zero_grad() {
   for (int64_t group = 0; group < group_count(); ++group) {

@@ -1,5 +1,7 @@
 #include "wick/optim/whole_state.h"
 
+#include <algorithm>
+
 #include "wick/optim/fused.h"
 #include "wick/optim/rates.h"
 #include "wick/optim/schedule_list.h"
@@ -43,6 +45,18 @@ void WholeState::load_state_dict(const StateDict& state) {
     set_all(*optimizer_, groups);
   }
   list.load(std::move(positions));
+}
+
+bool WholeState::adopt_schedule(const StateDict& state) {
+  std::vector<GroupSettings> groups = settings_of(*optimizer_);
+  if (!std::ranges::equal(state.at("lr").to_vector<double>(), groups, {}, {}, &GroupSettings::lr))
+    return false;
+  StateReader reader("schedule", state);
+  const Position position = Position::read(reader, "");
+  read_rates(reader, "", groups);
+  set_all(*optimizer_, groups);
+  ScheduleList::of(*optimizer_)->load({position});
+  return true;
 }
 
 }  // namespace wick::optim

@@ -12,6 +12,8 @@ class WholeState {
 
   StateDict state_dict() const;
   void load_state_dict(const StateDict& state);
+  /// Takes the position from a schedule's own state, unless its rates show that it drove another optimiser.
+  bool adopt_schedule(const StateDict& state);
 
  private:
   Optimizer* optimizer_;

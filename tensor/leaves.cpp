@@ -1,6 +1,7 @@
 #include "wick/tensor/leaves.h"
 
 #include <mutex>
+#include <thread>
 #include <unordered_map>
 
 #include "wick/tensor/impl.h"
@@ -31,6 +32,16 @@ struct Leaves {
   std::unordered_map<uintptr_t, Leaf> by_address;
   size_t sweep_at = 0;
 };
+
+struct Optimisers {
+  std::mutex mutex;
+  std::unordered_map<const void*, std::pair<std::thread::id, std::function<void()>>> by_address;
+};
+
+Optimisers& optimisers() {
+  static Optimisers& all = *new Optimisers;
+  return all;
+}
 
 /// It is never destroyed, since static objects may use it as the program ends.
 Leaves& leaves() {
@@ -63,6 +74,23 @@ void note_optimised(const Tensor& leaf) {
 bool is_optimised(const Tensor& leaf) {
   const std::lock_guard lock(leaves().mutex);
   return leaves().of(leaf).is_optimised;
+}
+
+void add_optimiser(const void* optimiser, std::function<void()> note_its_leaves) {
+  const std::lock_guard lock(optimisers().mutex);
+  optimisers().by_address[optimiser] = {std::this_thread::get_id(), std::move(note_its_leaves)};
+}
+
+void remove_optimiser(const void* optimiser) {
+  const std::lock_guard lock(optimisers().mutex);
+  optimisers().by_address.erase(optimiser);
+}
+
+void ask_optimisers() {
+  const std::lock_guard lock(optimisers().mutex);
+  for (const auto& [address, optimiser] : optimisers().by_address) {
+    if (optimiser.first == std::this_thread::get_id()) optimiser.second();
+  }
 }
 
 bool is_loose(const Tensor& leaf) {

@@ -2,6 +2,8 @@
 // tell that one of its members would never be trained.
 #pragma once
 
+#include <functional>
+
 #include "wick/tensor/tensor.h"
 
 namespace wick {
@@ -13,9 +15,15 @@ uint64_t next_birth();
 void note_leaf(const Tensor& leaf);
 /// A module has the leaf as a parameter.
 void note_parameter(const Tensor& leaf);
-/// One of Wick's optimisers was given the leaf.
+/// An optimiser was given the leaf.
 void note_optimised(const Tensor& leaf);
 bool is_optimised(const Tensor& leaf);
+/// A user's optimiser tells nobody of its leaves, so each optimiser leaves a function that notes them.
+void add_optimiser(const void* optimiser, std::function<void()> note_its_leaves);
+void remove_optimiser(const void* optimiser);
+/// Calls the functions that this thread left. Another's optimiser may be half made, and so may one whose
+/// constructor is calling.
+void ask_optimisers();
 /// Whether neither a module nor an optimiser has it.
 bool is_loose(const Tensor& leaf);
 

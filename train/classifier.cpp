@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "wick/data/read_image.h"
+#include "wick/data/images/decode.h"
 #include "wick/data/transforms/inference.h"
 #include "wick/data/transforms/parse.h"
 #include "wick/nn/activation.h"
@@ -82,8 +82,9 @@ struct Classifier::State {
     model->set_class_names(record.classes);
     const nn::Module* last = &model->named_modules().back().module;
     // A Sigmoid that was added last may be a gate inside a model that returns logits.
-    gives_probabilities = dynamic_cast<const nn::Softmax*>(last) != nullptr ||
-                          (task == Task::multilabel && dynamic_cast<const nn::Sigmoid*>(last) != nullptr);
+    gives_probabilities = !record.has_binary_logits &&
+                          (dynamic_cast<const nn::Softmax*>(last) != nullptr ||
+                           (task == Task::multilabel && dynamic_cast<const nn::Sigmoid*>(last) != nullptr));
   }
 
   Tensor probabilities_of(const Tensor& scores) const {
@@ -171,7 +172,19 @@ Tensor Classifier::probabilities(const Tensor& images) const {
 }
 
 Tensor Classifier::probabilities(const fs::path& image) const {
-  return probabilities(data::read_image(image, state_->record.read_options));
+  const std::optional<data::ReadImageOptions>& stored = state_->record.read_options;
+  if (!stored) {
+    data::ImageFile file("read_image", image);
+    if (!data::is_read_alike(file, {},
+                             {.apply_exif_orientation = false, .drop_alpha = true, .white_level = 1})) {
+      fail(op,
+           "{}: it is turned, transparent or of 16 bits, and the run does not know how its own data set read "
+           "such files; "
+           "train with RunOptions::read_options, or in C++ pass the result of read_image",
+           image.string());
+    }
+  }
+  return probabilities(data::read_image(image, stored.value_or(data::ReadImageOptions())));
 }
 
 }  // namespace wick::training

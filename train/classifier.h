@@ -31,7 +31,8 @@ class Classifier {
   /// Builds the model that the run names, one of nn::models, with the run's head.
   explicit Classifier(const std::filesystem::path& run, const ClassifierOptions& options = {});
   /// Gives `model`, which must outlive this, the run's weights, the device and eval mode. It must return
-  /// logits or log-probabilities, unless its last module is an nn::Softmax or an nn::Sigmoid.
+  /// logits or log-probabilities, unless the module that it added last is an nn::Softmax or, for several
+  /// labels, an nn::Sigmoid. One that was trained by binary_cross_entropy_with_logits returns logits.
   Classifier(const std::filesystem::path& run, nn::Layer& model, const ClassifierOptions& options = {});
   Classifier(Classifier&&) noexcept;
   Classifier& operator=(Classifier&&) noexcept;
@@ -48,7 +49,8 @@ class Classifier {
   /// classes keep their share, so a row may then add up to less than 1. With several labels for an image,
   /// each class has a probability of its own.
   Tensor probabilities(const Tensor& images) const;
-  /// The same for an image file. It is read as the training images were.
+  /// The same for an image file. It is read as the training images were. If the run does not know how that
+  /// was, a file for which it matters is refused.
   Tensor probabilities(const std::filesystem::path& image) const;
 
  private:

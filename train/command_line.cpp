@@ -77,6 +77,7 @@ CommandLine parse_command_line(const std::string& name, int argc, const char* co
                                const ProgramOptions& options, const StateDict& stored) {
   CommandLine line{.flags = {options.defaults}};
   Flags& flags = line.flags;
+  flags.has_quirks = options.has_quirks;
   std::string precision;
 
   args::Parser parser({.name = name, .about = options.about}, {argv, argv + argc});

@@ -19,14 +19,15 @@ Shape common_shape(const data::ImageSource& images) {
 RunState first_state(const Flags& flags, nn::Module& model, const optim::Optimizer& optimizer,
                      const data::Loader& loader, const RunOptions& options) {
   RunState state{.task = options.task,
-                 .loader_seed = loader.seed(),
+                 .loader_seed = loader.options().seed,
                  .epoch_steps = loader.size(),
                  .threads = get_num_threads(),
                  .hyperparameters = hyperparameters_of(optimizer),
                  .settings = flags.settings,
                  .directory = std::filesystem::current_path(),
                  .model_name = options.model_name,
-                 .head = describe_head(model)};
+                 .head = describe_head(model),
+                 .read_options = options.read_options};
   // Rank 0 keeps the checkpoint, and the others may have data of their own.
   if (flags.world.rank() == 0) state.samples = SampleRecord::of(loader.dataset());
   const data::ImageDataset* images = images_of(loader.dataset());

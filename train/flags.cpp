@@ -2,6 +2,8 @@
 
 #include "wick/nn/class_names.h"
 #include "wick/tensor/io/file.h"
+#include "wick/tensor/io/hub.h"
+#include "wick/train/quirks.h"
 #include "wick/train/stored_run.h"
 
 namespace wick::training {
@@ -32,9 +34,11 @@ void Flags::place(nn::Module& model) const {
   model.to(device());
   // The file that a run started from may be gone by the time that it resumes.
   if (init.empty() || (resumes_checkpoint() && !std::filesystem::exists(init))) return;
-  model.load_state_dict(load(init));
+  const std::filesystem::path file = io::local_file("load", init);
+  model.load_state_dict(load(file));
+  if (!resumes_checkpoint()) check_same_quirks(*this, file);
   // Weights that will not be trained keep the meaning that they came with.
-  if (steps == 0) model.set_class_names(nn::stored_class_names(init));
+  if (steps == 0) model.set_class_names(nn::stored_class_names(file));
 }
 
 }  // namespace wick::training

@@ -65,6 +65,8 @@ struct Flags : Defaults {
   bool profile = false;
   /// What --resume found in --out, if anything.
   std::shared_ptr<const StoredRun> stored{};
+  /// From ProgramOptions.
+  bool has_quirks = false;
 
   Device device() const { return world.device(); }
   /// Whether a Run in --out will load a checkpoint, so that other weights need not be fetched.
@@ -73,7 +75,8 @@ struct Flags : Defaults {
   DType dtype() const { return precision == Precision::fp64 ? DType::float64 : DType::float32; }
   /// For this rank's share of the data, in batches of `batch_size`.
   data::LoaderOptions loader_options() const;
-  /// Gives `model` the type and the device, and the weights of --init.
+  /// Gives `model` the type and the device, and the weights of --init. In a program that has quirks, it
+  /// refuses weights that were trained under the other one of --keep-quirks and --fix-quirks.
   void place(nn::Module& model) const;
 };
 

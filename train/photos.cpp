@@ -26,7 +26,7 @@ data::ImageFolderOptions folder_options(const Flags& flags, const PhotoOptions& 
                                         const RunState* stored) {
   data::ReadImageOptions reading{flags.fix_quirks || options.apply_exif, !flags.fix_quirks};
   if (options.white_level != 0) reading.white_level = options.white_level;
-  if (stored != nullptr) reading = stored->read_options;
+  if (stored != nullptr) reading = stored->read_options.value_or(reading);
   const bool lists_as_torchvision = !flags.fix_quirks || (stored != nullptr && stored->began_in_format_1);
   return {.transform = options.train_transform,
           .skip_bad_images = options.skip_bad_images,

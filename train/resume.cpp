@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "wick/data/images/decode.h"
 #include "wick/optim/whole_state.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
@@ -87,6 +88,44 @@ void check_same_data(const RunState& saved, const RunState& now, const data::Dat
   saved.samples->check_unchanged(*now.samples, dataset);
 }
 
+/// A run must go on with the pixels that it began with.
+void check_same_reading(const RunState& saved, const RunState& now, const data::Dataset& dataset) {
+  const data::ImageDataset* images = images_of(dataset);
+  if (!saved.read_options || !now.read_options || images == nullptr) return;
+  const data::ImageSource& source = data::ImageSource::of(*images);
+  const data::ReadImageOptions& began = *saved.read_options;
+  if (source.all_images().defined() || began == *now.read_options) return;
+  for (int64_t i = 0; i < images->size(); ++i) {
+    data::ImageFile file("--resume", source.name(i));
+    if (data::is_read_alike(file, began, *now.read_options)) continue;
+    fail("--resume",
+         "{} would get other pixels than the run began with; give the ImageFolder .apply_exif_orientation = "
+         "{}, .drop_alpha = {}, .white_level = {}",
+         source.name(i), began.apply_exif_orientation, began.drop_alpha,
+         began.white_level.value_or(data::full_white_level));
+  }
+}
+
+/// Format 1 kept a schedule only in a part of its own, which the program need no longer name.
+void adopt_schedule(const StateDict& checkpoint, const std::vector<CheckpointPart>& parts,
+                    optim::Optimizer& optimizer) {
+  std::vector<std::string> schedules;
+  for (const auto& [key, tensor] : checkpoint) {
+    const std::string name = key.substr(0, key.find('.'));
+    if (key == name + ".last_epoch" && checkpoint.contains(name + ".initial_lr") &&
+        !checkpoint.contains(name + ".outline"))
+      schedules.push_back(name);
+  }
+  for (const std::string& name : schedules) {
+    if (std::ranges::count(parts, name, &CheckpointPart::name) > 0) continue;
+    if (schedules.size() == 1 && optim::WholeState(optimizer).adopt_schedule(part_of(checkpoint, name)))
+      continue;
+    fail("--resume",
+         "the checkpoint has a schedule \"{}\", but does not tell which one that is; name it in also_save",
+         name);
+  }
+}
+
 }  // namespace
 
 Tensor hyperparameters_of(const optim::Optimizer& optimizer) {
@@ -109,10 +148,12 @@ std::vector<std::string> resume(const std::filesystem::path& path, const dist::W
   RunState saved;
   load_parts({{"run", saved}}, checkpoint, path);
   check_same_data(saved, state, dataset);
+  check_same_reading(saved, state, dataset);
   if (saved.epoch_steps != 0 && saved.epoch_steps != state.epoch_steps)
     check_schedules(part_of(checkpoint, "optimizer"), optim::WholeState(optimizer).state_dict(),
                     saved.epochs);
   load_parts(parts, checkpoint, path);
+  adopt_schedule(checkpoint, parts, optimizer);
   apply_changes(optimizer, saved.hyperparameters, state.hyperparameters);
   set_rng_state(saved.rng_states.select(0, world.rank() % saved.rng_states.size(0)));
   std::vector<std::string> lines = differences(saved, state, world);

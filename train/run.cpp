@@ -23,6 +23,7 @@
 #include "wick/train/model_switches.h"
 #include "wick/train/out_folder.h"
 #include "wick/train/profile.h"
+#include "wick/train/quirks.h"
 #include "wick/train/report/page.h"
 #include "wick/train/resume.h"
 #include "wick/train/run_checks.h"
@@ -57,7 +58,7 @@ Task task_of(LossLog losses, bool has_class_indices) {
 /// A loader that was given no seed goes on with the one that its run began with.
 data::Loader with_seed(const data::Loader& loader, uint64_t seed) {
   data::LoaderOptions options = loader.options();
-  if (options.seed || loader.seed() == seed) return loader;
+  if (loader.was_given_seed() || options.seed == seed) return loader;
   options.seed = seed;
   return data::Loader(
       std::shared_ptr<const data::Dataset>(std::make_shared<data::Loader>(loader), &loader.dataset()),
@@ -101,7 +102,7 @@ struct Run::State {
                         std::back_inserter(lines));
       switches.apply(run.switches);
       this->loader = with_seed(loader, run.loader_seed);
-      run.loader_seed = this->loader.seed();
+      run.loader_seed = this->loader.options().seed;
     } else if (is_leader()) {
       // Otherwise a later --resume could join the old run's state to this one's logs.
       std::filesystem::remove(checkpoint_path());
@@ -166,6 +167,7 @@ struct Run::State {
   /// Of the first step of each epoch, since the program may change either between two.
   void note_task_and_switches() {
     run.task = options.task.value_or(task_of(loss_log(), has_class_indices));
+    run.has_binary_logits = loss_log().binary;
     run.switches = switches.changes();
   }
 
@@ -362,7 +364,7 @@ void Run::finish() {
   state.save_at_finish();
   if (state.log) {
     state.log->flush();
-    nn::save_with_class_names(state.model, folder() / weights_name);
+    nn::save_with_class_names(state.model, folder() / weights_name, quirks_metadata(state.flags));
     report::write(folder(), first_line(state.flags, state.loader.dataset()), state.run);
   }
   if (state.profile) print(state.profile->table());

@@ -15,6 +15,7 @@
 #include <string_view>
 #include <vector>
 
+#include "wick/data/read_image.h"
 #include "wick/data/transforms.h"
 #include "wick/optim/optimizer.h"
 #include "wick/tensor/error.h"
@@ -36,7 +37,7 @@ std::filesystem::path prepare_out(const Flags& flags, const std::vector<std::str
 void claim_weights_file(const Flags& flags, const std::filesystem::path& path);
 
 struct RunOptions {
-  /// What a checkpoint holds beside the model and the optimiser, such as `{{"schedule", schedule}}`.
+  /// What a checkpoint holds beside the model and the optimiser, such as `{{"stopping", stopping}}`.
   std::vector<CheckpointPart> also_save{};
   /// By default that of prepare_out(). One that holds a run needs --resume or --overwrite.
   std::filesystem::path folder{};
@@ -54,6 +55,8 @@ struct RunOptions {
   std::vector<std::string> classes{};
   /// By default the run tells it from the losses that its steps take, and from their labels.
   std::optional<Task> task{};
+  /// For the checkpoint: how a data set of your own reads its image files. Those of Wick's tell the run.
+  std::optional<data::ReadImageOptions> read_options{};
 };
 
 /// A signal, such as that of Ctrl-C, has stopped a run, after it saved a checkpoint.

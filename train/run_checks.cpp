@@ -47,7 +47,7 @@ void check_shards(const data::Loader& loader, const dist::World& world) {
   const data::LoaderOptions& options = loader.options();
   const bool is_sharded = options.shard.world_size > 1;
   const int64_t share = is_sharded ? options.shard.rank : checksum_of(loader.dataset(), options);
-  const auto order = is_sharded && options.shuffle ? static_cast<int64_t>(loader.seed()) : 0;
+  const auto order = is_sharded && options.shuffle ? static_cast<int64_t>(options.seed) : 0;
   const Tensor ranks = gather(world, tensor(std::vector{options.shard.world_size, share, order}));
   const auto distinct = [&](int64_t column) {
     const std::vector<int64_t> values = ranks.select(1, column).to_vector<int64_t>();
@@ -70,7 +70,7 @@ void check_same_meaning(const Evaluation& evaluation, const RunState& run) {
          "the evaluation's labels stand for other classes than the run's; give its ImageFolder .classes = "
          "the training set's classes()");
   }
-  const int64_t level = run.read_options.white_level.value_or(0);
+  const int64_t level = run.read_options ? run.read_options->white_level.value_or(0) : 0;
   if (level > 0 && evaluation.white_level.value_or(level) != level) {
     fail(op,
          "the evaluation's 16-bit images are scaled to another white than the run's; give its ImageFolder "

@@ -31,6 +31,7 @@ StateDict with_format_1_defaults(const StateDict& stored) {
                   {"drops_alpha", full({}, true)},
                   {"white_level", full({}, int64_t{65535})},
                   {"has_untrained_head", full({}, false)},
+                  {"has_binary_logits", full({}, false)},
                   {"began_in_format_1", full({}, true)}};
   for (const auto& [name, tensor] : stored) state.set(name, tensor);
   return state;
@@ -66,6 +67,7 @@ StateDict RunState::state_dict() const {
                   {"seconds", full({}, seconds, {DType::float64})},
                   {"switches", pack_texts(switches)},
                   {"task", pack_texts({std::string(task ? task_names[static_cast<size_t>(*task)] : "")})},
+                  {"has_binary_logits", full({}, has_binary_logits)},
                   {"loader_seed", full({}, static_cast<int64_t>(loader_seed))},
                   {"settings", pack_settings(settings)},
                   {"directory", pack_texts({directory})},
@@ -74,13 +76,15 @@ StateDict RunState::state_dict() const {
                   {"head", pack_texts(head)},
                   {"preprocessing", pack_texts({preprocessing})},
                   {"image_shape", tensor(std::vector<int64_t>(image_shape.begin(), image_shape.end()))},
-                  {"applies_exif", full({}, read_options.apply_exif_orientation)},
-                  {"drops_alpha", full({}, read_options.drop_alpha)},
-                  {"white_level", full({}, read_options.white_level.value_or(0))},
                   {"rng_states", rng_states},
                   {"hyperparameters", hyperparameters}};
   for (const auto& [name, count] : counts) state.set(name, full({}, this->*count));
   if (confusion.defined()) state.set("confusion", confusion);
+  if (read_options) {
+    state.set("applies_exif", full({}, read_options->apply_exif_orientation));
+    state.set("drops_alpha", full({}, read_options->drop_alpha));
+    state.set("white_level", full({}, read_options->white_level.value_or(0)));
+  }
   if (samples) {
     state.set("samples", full({}, samples->size));
     state.set("fingerprints", tensor(samples->fingerprints));
@@ -109,6 +113,7 @@ void RunState::load_state_dict(const StateDict& stored) {
   const auto* const named = std::ranges::find(task_names, only_text(state.at("task")));
   task =
       named == task_names.end() ? std::nullopt : std::optional(static_cast<Task>(named - task_names.begin()));
+  has_binary_logits = state.at("has_binary_logits").item<bool>();
   loader_seed = state.at("loader_seed").item<int64_t>();
   settings = unpack_settings(state.at("settings"));
   directory = only_text(state.at("directory"));
@@ -117,8 +122,12 @@ void RunState::load_state_dict(const StateDict& stored) {
   head = unpack_texts(state.at("head"));
   preprocessing = only_text(state.at("preprocessing"));
   image_shape = Shape(state.at("image_shape").to_vector<int64_t>());
-  read_options = {state.at("applies_exif").item<bool>(), state.at("drops_alpha").item<bool>()};
-  if (const auto level = state.at("white_level").item<int64_t>(); level > 0) read_options.white_level = level;
+  read_options.reset();
+  if (state.contains("applies_exif")) {
+    read_options = {state.at("applies_exif").item<bool>(), state.at("drops_alpha").item<bool>()};
+    if (const auto level = state.at("white_level").item<int64_t>(); level > 0)
+      read_options->white_level = level;
+  }
   samples.reset();
   if (state.contains("samples")) {
     samples = {state.at("samples").item<int64_t>(), state.at("fingerprints").to_vector<int64_t>(),

@@ -45,6 +45,8 @@ struct RunState {
   std::vector<std::string> switches{};
   /// Unknown until the run has taken a step, and in format 1.
   std::optional<Task> task{};
+  /// Whether the loss was binary_cross_entropy_with_logits.
+  bool has_binary_logits = false;
   uint64_t loader_seed = 0;
   /// 0 in format 1.
   int64_t epoch_steps = 0;
@@ -62,7 +64,8 @@ struct RunState {
   std::string preprocessing{};
   /// [C, H, W] of every training image before its transform; empty if they differ, or if it is not known.
   Shape image_shape{};
-  data::ReadImageOptions read_options{};
+  /// Unknown for a data set of the program's own, unless the program tells.
+  std::optional<data::ReadImageOptions> read_options{};
   /// Format 1 has none.
   std::optional<SampleRecord> samples{};
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "wick/data/images/exif.h"
 #include "wick/data/images/signature.h"
-#include "wick/data/read_image.h"
 #include "wick/tensor/layout.h"
 
 namespace wick::data {
@@ -17,6 +17,11 @@ const ImageFormat& format_of(ImageFile& file) {
   if (signature->format == nullptr)
     file.refuse("it is {}, which Wick cannot read; convert it to PNG or JPEG", signature->name);
   return *signature->format;
+}
+
+/// Whether it uses 12 bits or fewer of 16, and states no white of its own.
+bool is_almost_black(const DecodedImage& image) {
+  return image.white_level == full_white_level && image.largest > 0 && image.largest <= full_white_level / 16;
 }
 
 }  // namespace
@@ -64,7 +69,7 @@ DecodedImage decode_image(ImageFile& file, bool drop_alpha, int64_t white_level)
     format_of(file).decode(file, header, canvas);
     if (is_all(0)) std::fill_n(canvas.rgb, pixels.numel(), 255);
   }
-  return {std::move(pixels), header, canvas.largest};
+  return {std::move(pixels), header, canvas.largest, canvas.white_level};
 }
 
 int64_t white_level_for(int64_t largest) {
@@ -76,14 +81,29 @@ void check_white_level(std::string_view op, std::optional<int64_t> white_level) 
     fail(op, "white_level is {}, but must be from 1 to {}", *white_level, full_white_level);
 }
 
+bool is_read_alike(ImageFile& file, const ReadImageOptions& one, const ReadImageOptions& other) {
+  const ImageHeader header = read_image_header(file);
+  if (header.orientation != 1 && one.apply_exif_orientation != other.apply_exif_orientation) return false;
+  const int64_t level = one.white_level.value_or(full_white_level);
+  if (header.is_16_bit && level != other.white_level.value_or(full_white_level)) return false;
+  if (one.drop_alpha == other.drop_alpha || &format_of(file) == &jpeg_format) return true;
+  const Tensor dropped = decode_image(file, true, level).pixels;
+  return std::memcmp(dropped.data_ptr(), decode_image(file, false, level).pixels.data_ptr(),
+                     dropped.numel()) == 0;
+}
+
 Tensor read_image(const std::filesystem::path& path, const ReadImageOptions& options) {
   constexpr char op[] = "read_image";
   check_white_level(op, options.white_level);
   ImageFile file(op, path);
-  DecodedImage image = decode_image(file, options.drop_alpha, options.white_level.value_or(full_white_level));
-  const int64_t found = white_level_for(image.largest);
-  if (image.header.is_16_bit && !options.white_level && found != full_white_level)
-    image = decode_image(file, options.drop_alpha, found);
+  const DecodedImage image =
+      decode_image(file, options.drop_alpha, options.white_level.value_or(full_white_level));
+  if (!options.white_level && is_almost_black(image)) {
+    file.refuse(
+        "its 16-bit values reach only {} of {}, so it would be almost black; set white_level to the white of "
+        "all such images, perhaps {}, or convert it to 8 bits",
+        image.largest, full_white_level, white_level_for(image.largest));
+  }
   return options.apply_exif_orientation ? upright(image.pixels, image.header.orientation) : image.pixels;
 }
 

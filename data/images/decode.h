@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "wick/data/images/format.h"
-#include "wick/tensor/tensor.h"
+#include "wick/data/read_image.h"
 
 namespace wick::data {
 
@@ -26,9 +26,14 @@ struct DecodedImage {
   ImageHeader header;
   /// The largest sample, if they have 16 bits.
   int64_t largest = 0;
+  /// The one that was asked for, or a lower one that the file states.
+  int64_t white_level = full_white_level;
 };
 
 DecodedImage decode_image(ImageFile& file, bool drop_alpha = false, int64_t white_level = full_white_level);
+
+/// Whether the ways in which these options differ leave this file's pixels as they are.
+bool is_read_alike(ImageFile& file, const ReadImageOptions& one, const ReadImageOptions& other);
 
 /// The least 2^k - 1 that holds `largest`, and at least 255, so that 8-bit values stay as they are.
 int64_t white_level_for(int64_t largest);

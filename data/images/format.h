@@ -26,6 +26,7 @@ struct Canvas {
   /// Height x width x 3 bytes.
   uint8_t* rgb;
   bool drop_alpha;
+  /// The decoder lowers it to the white that a file states.
   int64_t white_level;
   /// The grey that shows through transparent pixels.
   uint8_t background = 255;

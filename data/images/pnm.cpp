@@ -53,7 +53,8 @@ ImageHeader read_header(ImageFile& file) { return read_layout(file).header; }
 
 void decode(ImageFile& file, const ImageHeader& header, Canvas& canvas) {
   const Layout layout = read_layout(file);
-  const int64_t white = header.is_16_bit ? std::min(layout.white, canvas.white_level) : layout.white;
+  if (header.is_16_bit) canvas.white_level = std::min(layout.white, canvas.white_level);
+  const int64_t white = header.is_16_bit ? canvas.white_level : layout.white;
   const int64_t count = header.height * header.width * layout.channels;
   const uint8_t* samples = unsigned_data(file.bytes(header.pixels_at, count * layout.sample_bytes()));
   uint8_t* rgb = canvas.rgb;

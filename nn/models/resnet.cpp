@@ -10,6 +10,7 @@
 #include "wick/ops/pool.h"
 #include "wick/ops/reshape.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/io/hub.h"
 
 namespace wick::nn::models {
 
@@ -133,9 +134,10 @@ Tensor ResNet::features(const Tensor& x) {
 
 bool ResNet::load_pretrained(const std::filesystem::path& source, const LoadFileOptions& options) {
   const std::string prefix = head_name(is_cifar_) + ".";
+  const std::filesystem::path file = io::local_file("load", source);
   StateDict trunk;
   StateDict given_head;
-  for (const auto& [key, tensor] : load(source, options)) {
+  for (const auto& [key, tensor] : load(file, options)) {
     if (const std::string bare = unwrapped(key); bare.starts_with(prefix)) {
       given_head.set(bare.substr(prefix.size()), tensor);
     } else {
@@ -143,7 +145,7 @@ bool ResNet::load_pretrained(const std::filesystem::path& source, const LoadFile
     }
   }
 
-  const std::vector<std::string> given_names = stored_class_names(source);
+  const std::vector<std::string> given_names = stored_class_names(file);
 
   // With the head's own weights in their places, a strict load judges the trunk alone.
   for (const auto& [key, tensor] : head().state_dict()) trunk.set(prefix + key, tensor.clone());

@@ -12,4 +12,9 @@ inline bool is_hub_name(const std::filesystem::path& source) { return source.nat
 /// it is an index, its shards lie beside it. `op` opens the errors.
 std::filesystem::path fetch_from_hub(const std::string& op, const std::string& name);
 
+/// `source` itself, unless it names the hub. Whoever reads a source twice asks once, and so gets one commit.
+inline std::filesystem::path local_file(const std::string& op, const std::filesystem::path& source) {
+  return is_hub_name(source) ? fetch_from_hub(op, source) : source;
+}
+
 }  // namespace wick::io

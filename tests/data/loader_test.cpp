@@ -48,8 +48,11 @@ TEST(Loader, FollowsManualSeedUnlessItHasASeed) {
   manual_seed(1);
   EXPECT_THAT(epoch_of(following), ElementsAre(5, 0, 3, 4, 1, 7, 9, 6, 8, 2));
   EXPECT_THAT(epoch_of(seeded), ElementsAre(4, 1, 7, 5, 3, 9, 0, 8, 6, 2));
-  EXPECT_EQ(following.for_evaluation().seed(), 7);
-  EXPECT_FALSE(following.options().seed.has_value());
+  EXPECT_EQ(following.for_evaluation().options().seed, 7);
+  auto options = following.options();
+  options.seed += 1;
+  const uint64_t next = counting(10, options).options().seed;
+  EXPECT_EQ(next, 8);
 }
 
 TEST(Loader, DealsOneOrderToShardsThatAreSeededApartOutsideAJob) {

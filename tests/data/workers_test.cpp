@@ -96,7 +96,7 @@ TEST(Workers, GiveAnImageAndItsMaskOneCrop) {
         EXPECT_EQ(crops.size(), 8);
       }
       expect_same(get_rng_state(), before);
-      EXPECT_EQ(counting(1, {}).seed(), 5);
+      EXPECT_EQ(counting(1, {}).options().seed, 5);
     }
   }
 }

@@ -17,7 +17,7 @@ TEST(Shards, FollowRankZerosSeedThoughTheRanksAreSeededApart) {
     data::Loader first = counting(10, options);
     EXPECT_EQ(epoch_of(first),
               (std::vector<Indices>{{2, 8, 0, 7}, {6, 4, 9, 2}, {1, 5, 3, 6}})[world.rank()]);
-    EXPECT_EQ(counting(10, {}).seed(), 42 + world.rank());
+    EXPECT_EQ(counting(10, {}).options().seed, 42 + world.rank());
 
     const dist::RankZeroFirst in_turn(world);
     if (world.rank() == 0) manual_seed(7);

@@ -194,6 +194,65 @@ TEST(PlainMembers, MayBeFrozenOrHaveTheirOwnOptimiser) {
   EXPECT_NO_THROW(step(two, first));
 }
 
+/// A user's optimiser, which keeps its parameters to itself.
+struct Own : optim::Optimizer {
+  explicit Own(const nn::Module& model) : all(model.parameters()) {}
+  void step() override {}
+  void add_param_group(const optim::ParamGroup& /*group*/) override {}
+  int64_t group_count() const override { return 1; }
+  const std::vector<Tensor>& params(int64_t /*group*/) const override { return all; }
+  optim::GroupSettings settings(int64_t /*group*/) const override { return {}; }
+  void set_settings(int64_t /*group*/, const optim::GroupSettings& /*settings*/) override {}
+  StateDict state_dict() const override { return {}; }
+  void load_state_dict(const StateDict& /*state*/) override {}
+  std::vector<Tensor> all;
+};
+
+struct Headed : nn::Layer {
+  explicit Headed(nn::Layer& trunk) : trunk(trunk) {}
+  Tensor forward(const Tensor& x) override { return head(trunk(x)); }
+  nn::Layer& trunk;
+  Linear& head = add("head", Linear(2, 1));
+};
+
+TEST(PlainMembers, MayBeInAnOptimiserOfTheUsers) {
+  Linear trunk(3, 2);
+  Headed net(trunk);
+  const Own for_head(net);
+  expect_error([&] { net(ones({1, 3})).sum().backward(); }, linear_fault);
+  const Own for_trunk(trunk);
+  EXPECT_NO_THROW(net(ones({1, 3})).sum().backward());
+
+  ByValue two;
+  Own first(two);
+  const Own second(two.last);
+  EXPECT_NO_THROW(step(two, first));
+}
+
+TEST(PlainMembers, AFrozenOneMayNotRunBatchNormOrDropoutInTrainingMode) {
+  struct Normed : Base {
+    nn::Sequential trunk{Linear(3, 3), nn::BatchNorm1d(3)};
+    Tensor extra(const Tensor& x) override { return trunk(x); }
+  } normed;
+  optim::SGD sgd(normed.parameters());
+  normed.trunk.requires_grad_(false);
+  expect_error([&] { step(normed, sgd); }, "its BatchNorm1d would stay in training mode");
+  normed.trunk.eval();
+  EXPECT_NO_THROW(step(normed, sgd));
+
+  nn::Sequential trunk(Linear(3, 2), nn::Dropout());
+  Headed net(trunk);
+  const std::string fault =
+      "Headed has a member Sequential(Linear, Dropout) that was not passed to add, so its Dropout";
+  net.eval();
+  expect_error([&] { net(ones({1, 3})); }, fault);
+  net.train();
+  trunk.requires_grad_(false);
+  expect_error([&] { net(ones({1, 3})); }, fault);
+  trunk.eval();
+  EXPECT_NO_THROW(net(ones({1, 3})));
+}
+
 TEST(PlainMembers, DoNotIncludeWhatAModelMerelyUses) {
   struct Student : Base {
     explicit Student(nn::Layer& teacher) : teacher(teacher) {}

@@ -97,10 +97,11 @@ TEST_F(WickMnist, RepeatsForASeedAndRunsDropoutUnlessItKeepsTheQuirks) {
   EXPECT_TRUE(weights("first") == weights("again"));
   EXPECT_FALSE(weights("first") == weights("seeded"));
 
+  // This copy does not tell its quirks, so it serves with them and without.
+  save(state("first"), dir / "first.pt");
   // From given weights, the seed can only reach the loss through dropout.
   const auto first_loss = [&](const char* seed, const char* flag) {
-    return train("next",
-                 {"--overwrite", "--init", "first/model.safetensors", "--steps", "1", "--seed", seed, flag})
+    return train("next", {"--overwrite", "--init", "first.pt", "--steps", "1", "--seed", seed, flag})
         .at(0)
         .at("loss")
         .get<double>();

@@ -13,6 +13,7 @@
 #include "wick/nn/linear.h"
 #include "wick/nn/models/resnet.h"
 #include "wick/nn/sequential.h"
+#include "wick/ops/binary.h"
 #include "wick/ops/loss.h"
 #include "wick/tensor/random.h"
 
@@ -162,6 +163,50 @@ TEST_F(Classify, TurnsAPhotoOnlyIfTrainingDid) {
                   classifier.probabilities(fixture(name).at(turns ? "upright" : "rgb")));
     }
   }
+}
+
+TEST_F(Classify, RefusesAFileThatItsOwnDataSetMayHaveReadOtherwise) {
+  nn::Sequential pixels(nn::Flatten(), nn::Linear(12, 2));
+  optim::SGD sgd(pixels.parameters());
+  training::Flags flags;
+  flags.out = out;
+  flags.overwrite = true;
+  training::RunOptions options{.preprocessing = data::Compose({data::Resize({2, 2}), data::ToTensor()})};
+  const data::Loader own(data::TensorDataset({zeros({2, 12})}));
+  training::Run(flags, pixels, sgd, own, options).finish();
+  const Classifier unknowing(out, pixels);
+  write_file(dir / "photo", plain_image(9));
+  EXPECT_NO_THROW(unknowing.probabilities(dir / "photo"));
+
+  const data::ReadImageOptions reading{false, true, 4095};
+  options.read_options = reading;
+  training::Run(flags, pixels, sgd, own, options).finish();
+  const Classifier told(out, pixels);
+  for (const std::string& bytes : files_that_options_change()) {
+    write_file(dir / "photo", bytes);
+    expect_error([&] { unknowing.probabilities(dir / "photo"); }, "RunOptions::read_options");
+    expect_same(told.probabilities(dir / "photo"),
+                told.probabilities(data::read_image(dir / "photo", reading)));
+  }
+}
+
+TEST_F(Classify, TakesOutputsForLogitsIfTheLossDid) {
+  struct Gated : nn::Layer {
+    nn::Sequential& body = add("body", mirror());
+    nn::Sigmoid& gate = add("gate", nn::Sigmoid());
+    Tensor forward(const Tensor& x) override { return body(x) * gate(full({}, 100.0)); }
+  } gated;
+  optim::SGD sgd(gated.parameters());
+  training::Flags flags;
+  flags.out = out;
+  training::Run run(flags, gated, sgd, data::Loader(two_pixels()));
+  while (run.next_epoch()) {
+    for (auto [x, y] : run.batches())
+      run.record_step(binary_cross_entropy_with_logits(gated(x), ones({1, 2})));
+  }
+  run.finish();
+  // The sigmoids of 0 and 1.
+  expect_close(Classifier(out, gated).probabilities(black_and_white), tensor({0.5, 0.7310585786300049}));
 }
 
 TEST_F(Classify, HasTheLastWeightsOfALoopThatWasLeft) {

@@ -8,6 +8,7 @@
 #include "tests/support/expect.h"
 #include "tests/train/format1.h"
 #include "tests/train/metrics.h"
+#include "wick/tensor/creation.h"
 #include "wick/tensor/io/file.h"
 #include "wick/train/population/rule.h"
 
@@ -147,6 +148,14 @@ TEST_F(Population, ResumesWithItsOwnFlagsAlsoInATrialThatHasNoCheckpoint) {
   std::filesystem::remove_all(dir / "out/trial1");
   std::filesystem::create_directory(dir / "out/trial1");
   EXPECT_EQ(run_in(dir.path(), {BOWL_PROGRAM, "--out", "out", "--resume"}).errors, "");
+  EXPECT_EQ(table("out"), table("unbroken"));
+}
+
+TEST_F(Population, ResumesFromAnotherDirectoryWithItsRelativePaths) {
+  save(StateDict{{"w", full({}, 2.0)}}, dir / "start.pt");
+  ASSERT_EQ(search("unbroken", {"--init", "start.pt"}).status, 0);
+  ASSERT_EQ(search("out", {"--init", "start.pt", "--steps", "2"}).status, 0);
+  EXPECT_EQ(run_in(dir / "out", {BOWL_PROGRAM, "--out", ".", "--resume"}).errors, "");
   EXPECT_EQ(table("out"), table("unbroken"));
 }
 

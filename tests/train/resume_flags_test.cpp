@@ -64,6 +64,25 @@ TEST_F(ResumeFlags, PathsSurviveAnotherDirectoryAndInitMayBeGone) {
   train("out", with_flags({"--init", "start.pt", "--resume"}));
 }
 
+TEST_F(ResumeFlags, InitRefusesWeightsThatWereTrainedUnderTheOtherQuirks) {
+  train("kept", with_flags({"--keep-quirks", "--steps", "1"}));
+  train("fixed", with_flags({"--steps", "1"}));
+  fs::copy(dir / "kept/model.safetensors", dir / "alone.safetensors");
+  copy_format1("album", dir / "old");
+  fs::copy(format1("album-unbroken/model.safetensors"), dir / "old");
+  const auto errors = [&](const std::string& weights, const std::string& quirks) {
+    return run(with_flags({"--init", weights, quirks, "--steps", "0", "--out", "out", "--overwrite"})).errors;
+  };
+  for (const char* weights : {"alone.safetensors", "old/model.safetensors"}) {
+    EXPECT_THAT(errors(weights, "--fix-quirks"), HasSubstr("give --keep-quirks"));
+    EXPECT_EQ(errors(weights, "--keep-quirks"), "");
+  }
+  EXPECT_THAT(errors("fixed/model.safetensors", "--keep-quirks"), HasSubstr("leave out --keep-quirks"));
+  save(album_net().state_dict(), dir / "kept/foreign.pt");
+  for (const char* quirks : {"--fix-quirks", "--keep-quirks"})
+    EXPECT_EQ(errors("kept/foreign.pt", quirks), "");
+}
+
 TEST_F(ResumeFlags, AFolderOfOtherRunsLendsNone) {
   train("runs/first", with_flags({"--steps", "1"}));
   EXPECT_THAT(run({"--out", "runs", "--resume"}).errors, AllOf(HasSubstr("data"), Not(HasSubstr("photos"))));

@@ -3,7 +3,9 @@
 #include <cmath>
 #include <csignal>
 
+#include "tests/data/images/samples.h"
 #include "tests/support/expect.h"
+#include "tests/train/album.h"
 #include "tests/train/format1.h"
 #include "tests/train/metrics.h"
 #include "tests/train/toy.h"
@@ -193,6 +195,39 @@ TEST_F(Resume, GoesOnFromARunInFormat1) {
   EXPECT_EQ(records.size(), read_metrics(flags.out).size());
   for (const auto& [name, tensor] : unbroken.net.state_dict())
     expect_close(resumed.net.state_dict().at(name), tensor);
+}
+
+TEST_F(Resume, AFormat1ScheduleNeedNotBeNamed) {
+  copy_format1("run", flags.out);
+  flags.precision = training::Precision::fp64;
+  nn::Sequential net = Toy::make_net(flags);
+  optim::SGD sgd(net.parameters(), {.lr = flags.lr, .momentum = 0.9});
+  const optim::StepLR schedule(sgd, 1, 0.5);
+  const training::Run run(flags, net, sgd, data::Loader(toy_images(44), flags.loader_options()));
+  EXPECT_EQ(schedule.last_epoch(), 1);
+  EXPECT_DOUBLE_EQ(sgd.lr(), 0.025);
+}
+
+TEST_F(Resume, RefusesAnotherWayOfReadingOnlyIfItChangesAnImage) {
+  const auto begin_and_resume = [&] {
+    nn::Sequential net = album_net();
+    optim::SGD sgd(net.parameters());
+    const auto loader = [&](data::ImageFolderOptions options) {
+      options.transform = data::Resize({4, 4});
+      return data::Loader(data::ImageFolder(dir / "photos", options));
+    };
+    std::filesystem::remove_all(flags.out);
+    training::Run(flags, net, sgd,
+                  loader({.apply_exif_orientation = false, .drop_alpha = true, .white_level = 65535}))
+        .finish();
+    const training::Run resumed(flags, net, sgd, loader({}));
+  };
+  write_photos(dir / "photos", {"ant", "bee"}, 2, 4, 4);
+  begin_and_resume();
+  for (const std::string& bytes : files_that_options_change()) {
+    write_file(dir / "photos/bee/odd.png", bytes);
+    expect_error(begin_and_resume, "odd.png would get other pixels");
+  }
 }
 
 /// What the toy's checkpoint lacks.

@@ -155,12 +155,29 @@ class Search {
     std::vector<std::string>& arguments = record_.arguments;
     if (flags_.stored && !flags_.stored->trial_settings.empty())
       arguments = as_arguments(flags_.stored->trial_settings);
+    if (flags_.stored) add_moved_paths(*flags_.stored, arguments);
     const auto first_flag = std::find_if(command_.begin() + 1, command_.end(),
                                          [](const std::string& word) { return word.starts_with("--"); });
     const std::vector<std::string> given(first_flag, command_.end());
     if (given != arguments) arguments.insert(arguments.end(), given.begin(), given.end());
     command_.erase(first_flag, command_.end());
     command_.insert(command_.end(), arguments.begin(), arguments.end());
+  }
+
+  /// A relative path that the search has inherited in another directory must name the same file for its
+  /// trials.
+  void add_moved_paths(const StoredRun& stored, std::vector<std::string>& arguments) const {
+    for (const auto& setting : flags_.settings) {
+      const std::string& name = setting.first;
+      const std::string before = value_of(stored.settings, name);
+      if (setting.second == before || setting.second != (stored.directory / before).string()) continue;
+      const auto names_it = [&](const std::string& word) {
+        return word == name || word.starts_with(name + "=");
+      };
+      // A default is not among the arguments, but it has moved too.
+      if (name == "--data" || std::ranges::any_of(arguments, names_it))
+        arguments.push_back(name + "=" + setting.second);
+    }
   }
 
   void save() { save_checkpoint({{"search", record_}}, folder_ / checkpoint_name); }

@@ -85,21 +85,24 @@ TEST_F(ReadImage, PutsWhiteStrokesOverBlack) {
   EXPECT_THAT(row({65535, 0, 0, 0}), ElementsAre(255, 255));
 }
 
-TEST_F(ReadImage, Scales16BitsByThoseInUse) {
+TEST_F(ReadImage, Gives16BitsOneScaleOrRefuses) {
   const auto row = [&](const std::string& bytes, const data::ReadImageOptions& options = {}) {
     offer_seed("image", bytes);
     return first_row(read_image(file_of(bytes), options));
   };
-  EXPECT_THAT(row(deep_png({0, 7, 100})), ElementsAre(0, 7, 100));
-  EXPECT_THAT(row(deep_png({0, 7, 255})), ElementsAre(0, 7, 255));
-  EXPECT_THAT(row(deep_png({0, 7, 256})), ElementsAre(0, 3, 128));
-  EXPECT_THAT(row(deep_png({15, 2048, 4095})), ElementsAre(0, 128, 255));
   EXPECT_THAT(row(deep_png({255, 4096, 65535})), ElementsAre(0, 16, 255));
-  EXPECT_THAT(row(deep_png({512, 0, 0, 0, 1023, 0}, 3)), ElementsAre(128, 0));
-  // Neither alpha nor what is transparent counts towards the scale.
-  EXPECT_THAT(row(deep_png({512, 65535, 60000, 0}, 2)), ElementsAre(128, 255));
-  EXPECT_THAT(row(deep_png({512, 60000}, 1, 60000)), ElementsAre(128, 255));
-  EXPECT_THAT(row("P5 2 1 65535\n\x08\0\x0F\xFF"s), ElementsAre(128, 255));
+  EXPECT_THAT(row(deep_png({255, 4096, 16383})), ElementsAre(0, 16, 63));
+  EXPECT_THAT(row(deep_png({0, 0})), ElementsAre(0, 0));
+  expect_error([&] { row(deep_png({0, 7, 100})); }, "reach only 100 of 65535");
+  expect_error([&] { row(deep_png({15, 2048, 4095})); },
+               "set white_level to the white of all such images, perhaps 4095");
+  expect_error([&] { row("P5 2 1 65535\n\x08\0\x0F\xFF"s); }, "reach only 4095");
+  // Neither alpha nor what is transparent counts.
+  expect_error([&] { row(deep_png({512, 65535, 60000, 0}, 2)); }, "reach only 512");
+  expect_error([&] { row(deep_png({512, 60000}, 1, 60000)); }, "reach only 512");
+  EXPECT_THAT(row(deep_png({0, 7, 255}), {.white_level = 255}), ElementsAre(0, 7, 255));
+  EXPECT_THAT(row(deep_png({0, 7, 256}), {.white_level = 511}), ElementsAre(0, 3, 128));
+  EXPECT_THAT(row(deep_png({512, 0, 0, 0, 1023, 0}, 3), {.white_level = 1023}), ElementsAre(128, 0));
   EXPECT_THAT(row("P5 2 1 1000\n\0\xC8\x03\xE8"s), ElementsAre(51, 255));
 
   EXPECT_THAT(row(deep_png({500, 1000, 1001, 65535}), {.white_level = 1000}),

@@ -49,6 +49,12 @@ inline std::string deep_png(const std::vector<int>& samples, int channels = 1,
          chunk("IEND");
 }
 
+/// A turned photo, a transparent image, and one that uses 12 bits of 16.
+inline std::vector<std::string> files_that_options_change() {
+  return {recorded_file(cases_under("images/turned").back()), deep_png({0, 65535, 65535, 65535, 0, 0}, 2),
+          deep_png({7, 4095})};
+}
+
 /// The first channel of an image's first row.
 inline std::vector<uint8_t> first_row(const Tensor& image) {
   return image.select(0, 0).select(0, 0).to_vector<uint8_t>();
