@@ -86,6 +86,10 @@ void copy(void* target, const void* source, size_t bytes, cudaMemcpyKind kind, c
   const bool synchronous = to.pageable() || (!to.on_device() && !from.on_device());
   if (synchronous || from.pageable()) check_not_capturing(*stream, "a copy that involves the host's thread");
 
+  // The driver stages only so much at a time, so it waits for the stream to get to the copy.
+  constexpr size_t most_staged_bytes = 1 << 20;
+  if (from.pageable() && bytes > most_staged_bytes) finish(push_step(stream));
+
   Work work{.name = "a copy", .effort = static_cast<int64_t>(bytes), .type = cudaGraphNodeTypeMemcpy};
   for (const End* end : {&to, &from}) {
     if (!end->pageable()) work.memory.push_back(end->allocation);
