@@ -1,4 +1,4 @@
-# Short ways into CMake. `demo`, `test`, `test-long`, `test-ports`, `fuzz`, `lint`, `bench`, `gpu-bundle` and `package` first install the packages that they lack.
+# Short ways into CMake. `demo`, `test`, `test-long`, `test-ports`, `test-cuda12`, `fuzz`, `lint`, `bench`, `gpu-bundle` and `package` first install the packages that they lack.
 
 # nproc would otherwise answer with OMP_NUM_THREADS.
 JOBS ?= $(shell env -u OMP_NUM_THREADS nproc)
@@ -8,6 +8,8 @@ FUZZ_TARGETS ?=
 # For `test-ports`: where its Debian roots are kept, and any of oldest, newest and aarch64.
 ROOTS ?= /var/cache/wick-ports
 SETS ?=
+# For `test-cuda12`: where its downloads and its build are kept.
+CUDA12 ?= build-cuda12
 # For `test-release`: the commit of the last release.
 RELEASE ?= bfe2210
 # For `bench`: a Python that has PyTorch, and what to compare. docs/measuring.md explains them.
@@ -28,7 +30,7 @@ configure = if command -v ninja >/dev/null; then export CMAKE_GENERATOR=Ninja; f
 build = $(call configure,$(1)) && cmake --build --preset $(1) --parallel $(JOBS)
 test = $(call build,$(1)) && ctest --preset $(1) --parallel $(JOBS)
 
-.PHONY: build demo test test-long test-ports test-release fuzz lint bench-programs bench gpu-bundle package
+.PHONY: build demo test test-long test-ports test-cuda12 test-release fuzz lint bench-programs bench gpu-bundle package
 .NOTPARALLEL:
 
 build:
@@ -52,6 +54,10 @@ test-long:
 test-ports:
 	@scripts/install.sh ports
 	@JOBS=$(JOBS) tests/package/ports.sh "$(ROOTS)" $(SETS)
+
+test-cuda12:
+	@scripts/install.sh build test
+	@JOBS=$(JOBS) tests/package/cuda12.sh "$(CUDA12)"
 
 test-release: build
 	@tests/releases/check.sh "$(PYTHON)" $(RELEASE)

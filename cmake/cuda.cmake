@@ -1,4 +1,4 @@
-# Finds CUDA 13 and cuDNN 9, and sets WICK_HAS_CUDA; then NCCL, and WICK_HAS_NCCL.
+# Finds CUDA 12.4 or later and cuDNN 9, and sets WICK_HAS_CUDA; then NCCL, and WICK_HAS_NCCL.
 # Without them the build goes on, and says why.
 
 set(WICK_CUDA_ARCHITECTURES "80;90" CACHE STRING "GPUs to compile for, oldest first; newer ones use PTX")
@@ -27,6 +27,19 @@ function(wick_loads_later)
   endforeach()
 endfunction()
 
+# Each nvcc refuses compilers that are newer than itself, and enable_language() would then end the configuration.
+function(wick_try_host_compiler refusal)
+  if(CMAKE_CUDA_COMPILER_LOADED OR CMAKE_CUDA_COMPILER OR CMAKE_CUDA_HOST_COMPILER OR DEFINED ENV{CUDAHOSTCXX})
+    return()
+  endif()
+  separate_arguments(flags UNIX_COMMAND "$ENV{CUDAFLAGS} ${CMAKE_CUDA_FLAGS}")
+  execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${flags} -E -x cu /dev/null
+    RESULT_VARIABLE status OUTPUT_QUIET ERROR_VARIABLE errors)
+  if(NOT status EQUAL 0)
+    set(${refusal} "\n${errors}" PARENT_SCOPE)
+  endif()
+endfunction()
+
 function(wick_find_cuda problem)
   if(NOT WICK_CUDA)
     set(${problem} "WICK_CUDA=OFF" PARENT_SCOPE)
@@ -36,8 +49,17 @@ function(wick_find_cuda problem)
   if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
     set(${problem} "nvcc was not found: put it on PATH, or set CUDAToolkit_ROOT" PARENT_SCOPE)
     return()
-  elseif(CUDAToolkit_VERSION VERSION_LESS 13)
-    set(${problem} "found CUDA ${CUDAToolkit_VERSION}, but 13 is needed" PARENT_SCOPE)
+  elseif(CUDAToolkit_VERSION VERSION_LESS 12.4)
+    set(${problem} "found CUDA ${CUDAToolkit_VERSION}, but 12.4 or later is needed" PARENT_SCOPE)
+    return()
+  elseif(CUDAToolkit_VERSION VERSION_LESS 13 AND WICK_TESTS AND NOT WICK_TEST_ON_GPU)
+    set(${problem} "the tests' emulator needs CUDA 13: with ${CUDAToolkit_VERSION}, set WICK_TEST_ON_GPU=ON" PARENT_SCOPE)
+    return()
+  endif()
+
+  wick_try_host_compiler(refusal)
+  if(refusal)
+    set(${problem} "set CMAKE_CUDA_HOST_COMPILER, since nvcc ${CUDAToolkit_VERSION} says: ${refusal}" PARENT_SCOPE)
     return()
   endif()
 
@@ -62,11 +84,11 @@ function(wick_find_nccl problem)
     set(${problem} "not found: install it, or set WICK_NCCL_INCLUDE and WICK_NCCL_LIBRARY" PARENT_SCOPE)
     return()
   endif()
-  # The first release for CUDA 13.
+  # The release in PyTorch's wheels for CUDA 12.4.
   file(STRINGS ${WICK_NCCL_INCLUDE}/nccl.h definition REGEX "define NCCL_VERSION_CODE")
   string(REGEX MATCH "[0-9]+" version "${definition}")
-  if(version LESS 22700)
-    set(${problem} "${WICK_NCCL_INCLUDE}/nccl.h is older than 2.27" PARENT_SCOPE)
+  if(version LESS 22100)
+    set(${problem} "${WICK_NCCL_INCLUDE}/nccl.h is older than 2.21" PARENT_SCOPE)
   endif()
 endfunction()
 
@@ -95,7 +117,11 @@ else()
   # CMake 3.25 cannot set CUDA_STANDARD to 20. A register spill is a warning, so it stops a build with WICK_WERROR.
   set(nvcc_flags -std=c++20 -arch=${ptx} -code=${cards},${ptx} -Xptxas=--warn-on-spills)
   # The kernels would otherwise be nearly half of the library.
-  list(APPEND nvcc_flags --compress-mode=size)
+  if(CUDAToolkit_VERSION VERSION_LESS 12.8)
+    list(APPEND nvcc_flags -Xfatbin=-compress-all)
+  else()
+    list(APPEND nvcc_flags --compress-mode=size)
+  endif()
   if(WICK_WERROR)
     list(APPEND nvcc_flags --Werror=all-warnings)
   endif()

@@ -40,8 +40,10 @@ std::string explain(cudaError_t status) {
   int driver = 0;
   if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) return "no NVIDIA driver was found";
   if (status == cudaErrorInsufficientDriver) {
-    return fmt::format("the NVIDIA driver serves CUDA {}, and Wick was built for {}", version_text(driver),
-                       version_text(CUDART_VERSION));
+    return fmt::format(
+        "the NVIDIA driver serves CUDA {}, and Wick was built for {}: update the driver, or build with that "
+        "version if it is 12.4 or later",
+        version_text(driver), version_text(CUDART_VERSION));
   }
   if (status == cudaSuccess || status == cudaErrorNoDevice)
     return "the driver sees no GPU (is CUDA_VISIBLE_DEVICES set?)";
