@@ -98,7 +98,7 @@ TEST_F(WickMnist, RepeatsForASeedAndRunsDropoutUnlessItKeepsTheQuirks) {
   EXPECT_FALSE(weights("first") == weights("seeded"));
 
   // This copy does not tell its quirks, so it serves with them and without.
-  save(state("first"), dir / "first.pt");
+  save(load(dir / "first/model.safetensors"), dir / "first.pt");
   // From given weights, the seed can only reach the loss through dropout.
   const auto first_loss = [&](const char* seed, const char* flag) {
     return train("next", {"--overwrite", "--init", "first.pt", "--steps", "1", "--seed", seed, flag})
