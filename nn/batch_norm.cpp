@@ -44,16 +44,14 @@ Tensor BatchNorm::operator()(const Tensor& x, const Tensor& residual, Activation
   // A batch of one may have no statistics of its own, and a probe wants only the shape.
   if (is_probing() && !options_.track_running_stats) return x;
 
-  Tensor y = sync_batch_norm(is_training() ? peers_ : nullptr, x, running_mean_, running_var_,
-                             {.weight = weight_,
-                              .bias = bias_,
-                              .training = is_training() || !options_.track_running_stats,
-                              .momentum = options_.momentum,
-                              .eps = options_.eps,
-                              .residual = residual},
-                             activation);
-  if (is_training() && options_.track_running_stats) num_batches_tracked_.add_(1);
-  return y;
+  return sync_batch_norm(is_training() ? peers_ : nullptr, x, running_mean_, running_var_,
+                         {.weight = weight_,
+                          .bias = bias_,
+                          .training = is_training() || !options_.track_running_stats,
+                          .momentum = options_.momentum,
+                          .eps = options_.eps,
+                          .residual = residual},
+                         activation, num_batches_tracked_);
 }
 
 const Tensor& BatchNorm::once_built(const Tensor& member) const {

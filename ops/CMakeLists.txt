@@ -23,10 +23,11 @@ endif()
 
 if(WICK_HAS_CUDA)
   target_sources(wick PRIVATE
-    cuda/bad_index.cpp cuda/batch_norm.cu cuda/class_loss.cu cuda/conv.cpp cuda/conv_plan.cpp cuda/cudnn.cpp
+    cuda/bad_index.cpp cuda/batch_norm.cu cuda/class_loss.cu cuda/conv.cpp cuda/conv_algorithm.cpp
+    cuda/conv_kernels.cu cuda/conv_plan.cpp cuda/conv_search.cpp cuda/cudnn.cpp
     cuda/cudnn_batch_norm.cpp cuda/cudnn_legacy.cpp cuda/cudnn_pool.cpp cuda/cudnn_softmax.cpp
     cuda/dropout.cu cuda/elementwise.cu cuda/index.cu cuda/matmul.cpp cuda/max_pool.cu cuda/reduce.cu cuda/relu.cu
-    cuda/resample.cu cuda/softmax.cu cuda/versions.cpp)
+    cuda/plan_cache.cpp cuda/resample.cu cuda/softmax.cu cuda/versions.cpp)
 else()
   target_sources(wick PRIVATE no_cuda.cpp)
 endif()

@@ -6,6 +6,7 @@
 #include "wick/autograd/engine.h"
 #include "wick/ops/precision.h"
 #include "wick/tensor/modes.h"
+#include "wick/tensor/rounded_copy.h"
 
 namespace wick {
 namespace {
@@ -28,7 +29,10 @@ AutocastRounding::AutocastRounding(std::initializer_list<std::reference_wrapper<
                                         std::ranges::any_of(operands, is_of_a_forward_pass))) {}
 
 Tensor AutocastRounding::operator()(const Tensor& x) const {
-  return rounds_ && x.defined() && x.dtype() == DType::float32 ? x.to(DType::bfloat16) : x;
+  if (!rounds_ || !x.defined() || x.dtype() != DType::float32) return x;
+  const Tensor copy = find_rounded_copy(x);
+  if (!copy.defined()) return x.to(DType::bfloat16);
+  return autograd::record("to", copy, {x}, {}, [](autograd::Backward& b) { b.set(0, b.grad()); });
 }
 
 }  // namespace wick

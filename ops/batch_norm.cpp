@@ -159,18 +159,23 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
 
 Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Tensor& x,
                        const Tensor& running_mean, const Tensor& running_var,
-                       const BatchNormFuncOptions& options, Activation activation) {
+                       const BatchNormFuncOptions& options, Activation activation, const Tensor& batches) {
   check_arguments(x, running_mean, running_var, options);
+  check_same_device(op, {{"input", x}, {"num_batches_tracked", batches}});
   if (options.training && !peers && x.size(1) > 0 && x.numel() == x.size(1)) fail_for_one_value(x);
   if (options.residual.defined() && options.residual.dtype() != x.dtype()) {
     // The sum is promoted, as under Autocast with a float32 shortcut, so it takes an op of its own.
     BatchNormFuncOptions plain = options;
     plain.residual = {};
     const Tensor sum =
-        sync_batch_norm(peers, x, running_mean, running_var, plain, Activation::none) + options.residual;
+        sync_batch_norm(peers, x, running_mean, running_var, plain, Activation::none, batches) +
+        options.residual;
     return apply_activation(activation, sum);
   }
-  if (x.numel() == 0 && !peers) return record_empty(x, options);
+  if (x.numel() == 0 && !peers) {
+    if (options.training && batches.defined()) batches.add_(1);
+    return record_empty(x, options);
+  }
 
   const trace::Span span(op);
   const DType dtype = compute_dtype(x.dtype());
@@ -186,8 +191,8 @@ Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Ten
                              : kernels_for<BatchNormKernels>(input, weight.defined() && bias.defined());
   Tensor share;
   if (options.training) {
-    const RunningStatistics running{packed(running_mean, dtype), packed(running_var, dtype),
-                                    options.momentum};
+    const RunningStatistics running{packed(running_mean, dtype), packed(running_var, dtype), options.momentum,
+                                    packed(batches, DType::int64)};
     if (peers) {
       share = join_statistics(*peers, kernel, input, norm, running);
       if (x.numel() > 0) kernel.normalize(input, norm, packed(bias, dtype), residual, relu, y);
@@ -196,6 +201,7 @@ Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Ten
     }
     write_back(running_mean, running.mean);
     write_back(running_var, running.var);
+    write_back(batches, running.batches);
   } else {
     kernel.normalize(input, norm, packed(bias, dtype), residual, relu, y);
   }

@@ -7,6 +7,8 @@
 #include "wick/ops/kernels/conv.h"
 #include "wick/ops/precision.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/gpu.h"
+#include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/trace.h"
 
@@ -61,14 +63,21 @@ void backward(const ConvShape& shape, autograd::Backward& b) {
     if (weight_grad.wanted() && !weight_grad.accumulate) weight_grad.tensor.zero_();
     return;
   }
-  if (weight_grad.wanted()) {
+  const auto for_weight = [&] {
     const trace::Span span = trace_pass("conv2d weight gradient", shape);
     conv.weight_gradient(shape, grad, b.saved(0), weight_grad);
-  }
-  if (x_grad.wanted()) {
+  };
+  const auto for_input = [&] {
     const trace::Span span = trace_pass("conv2d input gradient", shape);
     conv.input_gradient(shape, grad, b.saved(1), x_grad);
-  }
+  };
+  // Each leaves part of a GPU idle as it ends. Outside a graph, the events would cost the host more than
+  // that. One tensor may also be both operands, and then both add to one sum.
+  if (weight_grad.wanted() && x_grad.wanted() && grad.device().is_cuda() && cuda::is_recording_graph() &&
+      impl(weight_grad.tensor).storage != impl(x_grad.tensor).storage)
+    return cuda::queue_side_by_side(grad.device(), for_weight, for_input);
+  if (weight_grad.wanted()) for_weight();
+  if (x_grad.wanted()) for_input();
 }
 
 Tensor convolve(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias,

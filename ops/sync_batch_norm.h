@@ -28,9 +28,10 @@ using detail::BatchPeers;
 
 /// batch_norm() with the statistics of the joined batch, in which this process's part may be of any size. The
 /// weight and bias get the gradients of that part. `peers` is null for a batch that is whole, and always is
-/// unless `options.training`.
+/// unless `options.training`. Training adds 1 to `batches`, a layer's count, within its own launches.
 Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Tensor& x,
                        const Tensor& running_mean, const Tensor& running_var,
-                       const BatchNormFuncOptions& options, Activation activation);
+                       const BatchNormFuncOptions& options, Activation activation,
+                       const Tensor& batches = {});
 
 }  // namespace wick

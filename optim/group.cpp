@@ -6,6 +6,7 @@
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/modes.h"
+#include "wick/tensor/rounded_copy.h"
 
 namespace wick::optim::detail {
 namespace {
@@ -111,11 +112,15 @@ void FusedGroup::update() {
   for (size_t i = 0; i < params_.size(); ++i) {
     const Tensor grad = params_[i].grad();
     if (!grad.defined()) continue;
-    slots.push_back({staged(params_[i], scratch_[i].param), staged(grad, scratch_[i].grad), states[i]});
+    const Tensor param = staged(params_[i], scratch_[i].param);
+    slots.push_back({param, staged(grad, scratch_[i].grad), states[i], begin_rounded_copy(param)});
   }
   if (slots.empty()) return;
 
   (kernels<OptimKernels>(device_settings_.device()).*method_->kernel)(slots, device_settings_);
+  for (const Slot& slot : slots) {
+    if (slot.rounded.defined()) finish_rounded_copy(slot.param);
+  }
 
   for (size_t i = 0; i < params_.size(); ++i) {
     if (scratch_[i].param.defined() && params_[i].grad().defined()) params_[i].copy_(scratch_[i].param);

@@ -25,6 +25,8 @@ struct Slot {
   Tensor param;
   Tensor grad;
   ParamState state;
+  /// If defined, as it is only on a GPU, it gets the new float32 parameter in bfloat16.
+  Tensor rounded{};
 };
 
 /// `settings` holds the bytes of one Hyperparameters as int64, since not every device has float64 tensors.

@@ -75,10 +75,14 @@ T convert(Scalar value) {
   return value.dtype() == DType::float64 ? convert<T>(value.to<double>()) : convert<T>(value.to<int64_t>());
 }
 
+/// As Tensor::data_ptr(), for Wick's own code, which keeps the address no longer than the work that it
+/// queues.
+void* borrow_address(const Tensor& tensor);
+
 /// The first element, unchecked; null for an undefined tensor.
 template <class T>
 T* elements(const Tensor& tensor) {
-  return tensor.defined() ? static_cast<T*>(tensor.data_ptr()) : nullptr;
+  return tensor.defined() ? static_cast<T*>(borrow_address(tensor)) : nullptr;
 }
 
 /// Calls `body.operator()<T>()` with the type of a floating `dtype`.

@@ -13,6 +13,8 @@ namespace autograd {
 struct Node;
 }
 
+struct RoundedCopy;
+
 struct detail::TensorImpl {
   std::shared_ptr<Storage> storage;
   int64_t offset = 0;  ///< In elements.
@@ -24,6 +26,7 @@ struct detail::TensorImpl {
   /// The graph node of which this is output number `output`. A leaf gets its node when it is first needed.
   std::shared_ptr<autograd::Node> node{};
   int output = 0;
+  std::shared_ptr<RoundedCopy> rounded_copy{};
 
   static Tensor wrap(TensorImpl impl);
   /// Throws if `tensor` is undefined.

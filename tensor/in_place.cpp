@@ -14,14 +14,14 @@ namespace {
 std::pair<uintptr_t, uintptr_t> extent(const Tensor& tensor) {
   int64_t last = 0;
   for (int64_t d = 0; d < tensor.dim(); ++d) last += (tensor.shape()[d] - 1) * tensor.strides()[d];
-  const auto first = reinterpret_cast<uintptr_t>(tensor.data_ptr());
+  const auto first = reinterpret_cast<uintptr_t>(borrow_address(tensor));
   return {first, first + (last + 1) * element_size(tensor.dtype())};
 }
 
 /// An element that is only read for its own new value is safe.
 bool may_clobber(const Tensor& target, const Tensor& source) {
   if (target.numel() == 0 || target.device() != source.device()) return false;
-  if (target.data_ptr() == source.data_ptr() && target.dtype() == source.dtype() &&
+  if (borrow_address(target) == borrow_address(source) && target.dtype() == source.dtype() &&
       has_strides(target, source.strides())) {
     return false;
   }

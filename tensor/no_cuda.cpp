@@ -19,6 +19,10 @@ void synchronize_device(Device /*device*/) { refuse(); }
 GraphRunner graph_runner(Device /*device*/) { refuse(); }
 bool is_recording_graph() { return false; }
 void between_graphs(const std::function<void()>& action) { action(); }
+void queue_side_by_side(Device /*device*/, const std::function<void()>& /*first*/,
+                        const std::function<void()>& /*second*/) {
+  refuse();
+}
 
 Stream::Stream(Device device) : Stream(device, 0) { refuse(); }
 Stream Stream::current(Device /*device*/) { refuse(); }

@@ -2,6 +2,7 @@
 #include "wick/tensor/tensor.h"
 
 #include "wick/tensor/check.h"
+#include "wick/tensor/element_types.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
 
@@ -48,10 +49,16 @@ bool Tensor::is_contiguous(MemoryFormat format) const {
   return has_strides(*this, dense_strides(shape(), dim_order(format, dim())));
 }
 
-void* Tensor::data_ptr() const {
-  const TensorImpl& self = impl(*this);
+void* borrow_address(const Tensor& tensor) {
+  const TensorImpl& self = impl(tensor);
+  if (self.storage->device.is_cuda()) ++self.storage->accesses;
   StorageLog::note(self.storage);
   return self.storage->data + self.offset * element_size(self.dtype);
+}
+
+void* Tensor::data_ptr() const {
+  if (device().is_cuda()) impl(*this).storage->is_exposed = true;
+  return borrow_address(*this);
 }
 
 void* Tensor::checked_data(DType wanted) const {

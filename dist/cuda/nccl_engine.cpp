@@ -6,6 +6,7 @@
 // ranks' hosts, and older versions allocate and free device memory for it.
 #include "wick/dist/cuda/watchdog.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/element_types.h"
 #include "wick/tensor/cuda/collective_hooks.h"
 #include "wick/tensor/gpu.h"
 
@@ -92,7 +93,7 @@ class NcclEngine final : public Engine {
   void all_reduce(const Tensor& tensor, ReduceOp op) override {
     if (!has_elements(tensor)) return;
     communicator_->enqueue("ncclAllReduce", [&](ncclComm_t handle) {
-      return ncclAllReduce(tensor.data_ptr(), tensor.data_ptr(), tensor.numel(), nccl_type(tensor),
+      return ncclAllReduce(borrow_address(tensor), borrow_address(tensor), tensor.numel(), nccl_type(tensor),
                            nccl_op(op), handle, stream_);
     });
   }
@@ -100,7 +101,7 @@ class NcclEngine final : public Engine {
   void reduce_scatter(const Tensor& output, const Tensor& input, ReduceOp op) override {
     if (!has_elements(output)) return;
     communicator_->enqueue("ncclReduceScatter", [&](ncclComm_t handle) {
-      return ncclReduceScatter(input.data_ptr(), output.data_ptr(), output.numel(), nccl_type(input),
+      return ncclReduceScatter(borrow_address(input), borrow_address(output), output.numel(), nccl_type(input),
                                nccl_op(op), handle, stream_);
     });
   }
@@ -108,7 +109,7 @@ class NcclEngine final : public Engine {
   void broadcast(const Tensor& tensor, int64_t source) override {
     if (!has_elements(tensor)) return;
     communicator_->enqueue("ncclBroadcast", [&](ncclComm_t handle) {
-      return ncclBroadcast(tensor.data_ptr(), tensor.data_ptr(), tensor.numel(), nccl_type(tensor),
+      return ncclBroadcast(borrow_address(tensor), borrow_address(tensor), tensor.numel(), nccl_type(tensor),
                            static_cast<int>(source), handle, stream_);
     });
   }
@@ -116,7 +117,7 @@ class NcclEngine final : public Engine {
   void all_gather(const Tensor& output, const Tensor& input) override {
     if (!has_elements(input)) return;
     communicator_->enqueue("ncclAllGather", [&](ncclComm_t handle) {
-      return ncclAllGather(input.data_ptr(), output.data_ptr(), input.numel(), nccl_type(input), handle,
+      return ncclAllGather(borrow_address(input), borrow_address(output), input.numel(), nccl_type(input), handle,
                            stream_);
     });
   }
@@ -127,9 +128,9 @@ class NcclEngine final : public Engine {
       // The group's end reports the errors of the calls in it.
       ncclGroupStart();
       if (has_elements(sent))
-        ncclSend(sent.data_ptr(), sent.numel(), nccl_type(sent), static_cast<int>(to), handle, stream_);
+        ncclSend(borrow_address(sent), sent.numel(), nccl_type(sent), static_cast<int>(to), handle, stream_);
       if (has_elements(received)) {
-        ncclRecv(received.data_ptr(), received.numel(), nccl_type(received), static_cast<int>(from), handle,
+        ncclRecv(borrow_address(received), received.numel(), nccl_type(received), static_cast<int>(from), handle,
                  stream_);
       }
       return ncclGroupEnd();

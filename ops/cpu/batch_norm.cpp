@@ -200,6 +200,7 @@ struct CpuBatchNorm final : BatchNormKernels {
   void statistics(const Tensor& x, const Tensor& mean, const Tensor& var,
                   const RunningStatistics& running) const override {
     visit_floating(x.dtype(), [&]<class T>() { find_statistics<T>(x, mean, var, running); });
+    if (running.batches.defined()) ++*elements<int64_t>(running.batches);
   }
 
   void join_statistics(const Tensor& parts, const Normalization& norm, const RunningStatistics& running,

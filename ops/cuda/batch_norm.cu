@@ -1,5 +1,6 @@
 // Batch norm on a GPU: two passes over memory in each direction, with the addition and the ReLU inside them.
 #include "wick/ops/cuda/mask.cuh"
+#include "wick/ops/cuda/reduce_columns.cuh"
 #include "wick/ops/kernels/batch_norm.h"
 
 namespace wick {
@@ -46,9 +47,7 @@ struct Statistics {
     float squares[octet] = {};
     int64_t octets = 0;
     int64_t last_length = octet;
-    columns.for_each_octet([&](int64_t first) {
-      float values[octet];
-      load(x, first, columns.total, values);
+    columns.for_each_octet<octets_in_flight<T, 1>>(Operands<T>{x}, [&](int64_t first, auto& values, auto&) {
       last_length = columns.total - first;
 #pragma unroll
       for (int lane = 0; lane < octet; ++lane) {
@@ -80,6 +79,7 @@ struct Statistics {
     const float squares = state.squared_deviations < 0 ? 0 : state.squared_deviations;
     mean[c] = x[c] + state.mean;
     var[c] = squares / state.count;
+    if (c == 0 && batches != nullptr) ++*batches;
     if (running_mean == nullptr) return;
     running_mean[c] = (1 - momentum) * running_mean[c] + momentum * mean[c];
     running_var[c] = (1 - momentum) * running_var[c] + momentum * squares / (state.count - 1);
@@ -90,6 +90,7 @@ struct Statistics {
   float* var;
   float* running_mean;
   float* running_var;
+  int64_t* batches;
   float momentum;
 };
 
@@ -98,8 +99,9 @@ __global__ void join_kernel(JoinedStatistics<float> statistics) {
 }
 
 template <class T>
-__global__ void normalize_kernel(Columns columns, const T* x, Channels norm, const float* bias,
-                                 const T* residual, bool relu, float six_from, T* y, uint8_t* mask) {
+__global__ void __launch_bounds__(block_threads, column_blocks)
+    normalize_kernel(Columns columns, const T* x, Channels norm, const float* bias, const T* residual,
+                     bool relu, float six_from, T* y, uint8_t* mask) {
   float means[octet];
   float scales[octet];
   float shifts[octet];
@@ -108,11 +110,8 @@ __global__ void normalize_kernel(Columns columns, const T* x, Channels norm, con
     scales[lane] = norm.scale(c);
     shifts[lane] = bias == nullptr ? 0 : bias[c];
   });
-  columns.for_each_octet([&](int64_t first) {
-    float values[octet];
-    float added[octet] = {};
-    load(x, first, columns.total, values);
-    if (residual != nullptr) load(residual, first, columns.total, added);
+  const Operands<T> operands{x, residual};
+  columns.for_each_octet<octets_in_flight<T, 2>>(operands, [&](int64_t first, auto& values, auto& added) {
 #pragma unroll
     for (int lane = 0; lane < octet; ++lane)
       values[lane] = (values[lane] - means[lane]) * scales[lane] + shifts[lane] + added[lane];
@@ -150,11 +149,8 @@ struct GradientSums {
       centres[lane] = norm.mean[c];
       states[lane] = identity();
     });
-    columns.for_each_octet([&](int64_t first) {
-      float g[octet];
-      float values[octet];
-      load_masked(grad, mask, first, columns.total, g);
-      load(x, first, columns.total, values);
+    const Operands<T> operands{grad, x, mask};
+    columns.for_each_octet<octets_in_flight<T, 2>>(operands, [&](int64_t /*first*/, auto& g, auto& values) {
 #pragma unroll
       for (int lane = 0; lane < octet; ++lane)
         states[lane] = merge(states[lane], {g[lane], g[lane] * (values[lane] - centres[lane])});
@@ -183,8 +179,9 @@ struct GradientSums {
 };
 
 template <class T>
-__global__ void input_gradient_kernel(Columns columns, const T* grad, const uint8_t* mask, const T* x,
-                                      Channels norm, const float* sum_means, T* x_grad, T* residual_grad) {
+__global__ void __launch_bounds__(block_threads, column_blocks)
+    input_gradient_kernel(Columns columns, const T* grad, const uint8_t* mask, const T* x, Channels norm,
+                          const float* sum_means, T* x_grad, T* residual_grad) {
   float means[octet];
   float scales[octet];
   float offsets[octet];
@@ -195,18 +192,9 @@ __global__ void input_gradient_kernel(Columns columns, const T* grad, const uint
     means[lane] = from_batch ? norm.mean[c] : 0;
     offsets[lane] = from_batch ? sum_means[c] : 0;
     slopes[lane] = from_batch ? sum_means[columns.channels + c] * norm.inverse_deviation(c) : 0;
-    // This saves the registers that column_blocks needs. It would cost float32 some digits under a large
-    // mean.
-    if constexpr (std::is_same_v<T, BFloat16>) {
-      offsets[lane] -= means[lane] * slopes[lane];
-      means[lane] = 0;
-    }
   });
-  columns.for_each_octet([&](int64_t first) {
-    float g[octet];
-    float values[octet] = {};
-    load_masked(grad, mask, first, columns.total, g);
-    if (from_batch) load(x, first, columns.total, values);
+  const Operands<T> operands{grad, from_batch ? x : nullptr, mask};
+  columns.for_each_octet<octets_in_flight<T, 2>>(operands, [&](int64_t first, auto& g, auto& values) {
     if (residual_grad != nullptr) store(residual_grad, first, columns.total, g);
     if (x_grad == nullptr) return;
 #pragma unroll
@@ -222,10 +210,10 @@ struct CudaBatchNorm final : BatchNormKernels {
   void statistics(const Tensor& x, const Tensor& mean, const Tensor& var,
                   const RunningStatistics& running) const override {
     visit_real(x.dtype(), [&]<class T>() {
-      reduce_columns("batch_norm_statistics", x.device(), columns_of(x),
+      reduce_columns("batch_norm_statistics", x.device(), x.numel(), x.size(1),
                      Statistics<T>{elements<T>(x), elements<float>(mean), elements<float>(var),
                                    elements<float>(running.mean), elements<float>(running.var),
-                                   static_cast<float>(running.momentum)});
+                                   elements<int64_t>(running.batches), static_cast<float>(running.momentum)});
     });
   }
 
@@ -250,7 +238,7 @@ struct CudaBatchNorm final : BatchNormKernels {
                      const GradOut& bias_grad) const override {
     const int64_t rows = x.numel() / x.size(1);
     visit_real(x.dtype(), [&]<class T>() {
-      reduce_columns("batch_norm_gradient_sums", x.device(), columns_of(x),
+      reduce_columns("batch_norm_gradient_sums", x.device(), x.numel(), x.size(1),
                      GradientSums<T>{elements<T>(grad), elements<uint8_t>(mask), elements<T>(x),
                                      Channels(norm), elements<float>(means), Sink(weight_grad),
                                      Sink(bias_grad), x.size(1), static_cast<float>(rows)});

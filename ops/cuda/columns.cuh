@@ -5,33 +5,53 @@
 
 #include <numeric>
 
-#include "wick/ops/cuda/group.cuh"
 #include "wick/tensor/cuda/pack.cuh"
-#include "wick/tensor/layout.h"
 
 namespace wick::cuda {
 
 /// Elements that a thread takes at once. One byte of a ReLU's mask covers them.
 inline constexpr int octet = 8;
-/// A grid's blocks on each multiprocessor. They run in one wave only if a thread takes at most 64 registers.
-inline constexpr int column_blocks = resident_blocks / 2;
+/// A grid's blocks on each multiprocessor. So few leave a thread the registers to keep several loads in
+/// flight.
+inline constexpr int column_blocks = 2;
+
+/// The octets of each of its `operands` that a thread loads before it uses one. Memory stays busy only while
+/// a multiprocessor waits for tens of KiB, and this makes it 64.
+template <class T, int operands>
+inline constexpr int octets_in_flight =
+    std::clamp(128 / (operands * octet * static_cast<int>(sizeof(T))), 1, 8);
+
+/// What a thread reads. A null array gives zeros.
+template <class T>
+struct Operands {
+  const T* first;
+  const T* second = nullptr;
+  /// A ReLU's, through which `first` is taken back. Element 8 i + j is bit j of byte i.
+  const uint8_t* mask = nullptr;
+};
+
+template <class C>
+__device__ __forceinline__ void apply_mask(unsigned bits, C (&values)[octet]) {
+#pragma unroll
+  for (int lane = 0; lane < octet; ++lane) values[lane] = (bits >> lane & 1U) != 0 ? values[lane] : C();
+}
 
 /// The array is cut into stretches of `period` octets, after which the channels repeat. Blocks lie along a
 /// stretch in x and share the stretches in y; z counts separate arrays of `total` elements.
 struct Columns {
-  Columns(int64_t total, int64_t channels)
+  Columns(int64_t total, int64_t channels, int most_across = warp_threads)
       : total(total),
         channels(channels),
         period(channels / std::gcd(channels, int64_t{octet})),
-        across(static_cast<int>(std::min<int64_t>(period, warp_threads))),
+        across(static_cast<int>(std::min<int64_t>(period, most_across))),
         down(block_threads / across) {}
 
-  /// Enough blocks to fill the card, as long as each thread has a few octets to repay its set-up.
+  /// One wave of blocks that fills the card, as long as each thread has a few octets to repay its set-up.
   dim3 grid(Device device, int64_t arrays = 1) const {
     constexpr int64_t octets_worth_a_thread = 4;
     const int64_t x = ceil_div(period, across);
-    const int64_t wanted = ceil_div(int64_t{column_blocks} * multiprocessors(device), x * arrays);
-    const int64_t y = std::min(wanted, ceil_div(total, period * octet * down * octets_worth_a_thread));
+    const int64_t fit = std::max<int64_t>(int64_t{column_blocks} * multiprocessors(device) / (x * arrays), 1);
+    const int64_t y = std::min(fit, ceil_div(total, period * octet * down * octets_worth_a_thread));
     return {static_cast<unsigned>(x), static_cast<unsigned>(y), static_cast<unsigned>(arrays)};
   }
 
@@ -50,15 +70,53 @@ struct Columns {
     }
   }
 
-  /// Calls `body(first element)` for each of this thread's octets. The last one may reach past `total`.
-  template <class Body>
-  __device__ __forceinline__ void for_each_octet(const Body& body) const {
+  /// Calls `body(start, first's values, second's values)` for each of this thread's octets, of which it loads
+  /// `depth` at a time. The last one may reach past `total`, and has zeros there.
+  template <int depth, class T, class Body>
+  __device__ __forceinline__ void for_each_octet(const Operands<T>& in, const Body& body) const {
     const int64_t line = threadIdx.x / across;
     if (line >= down || place() >= period) return;
     const int64_t step = period * octet * down * gridDim.y;
-    for (int64_t first = ((static_cast<int64_t>(blockIdx.y) * down + line) * period + place()) * octet;
-         first < total; first += step)
-      body(first);
+    int64_t start = ((static_cast<int64_t>(blockIdx.y) * down + line) * period + place()) * octet;
+    Compute<T> first[octet] = {};
+    Compute<T> second[octet] = {};
+
+    using Bits = RawPack<T, octet>;
+    const auto addresses = reinterpret_cast<uintptr_t>(in.first) | reinterpret_cast<uintptr_t>(in.second);
+    const int64_t whole_end = addresses % alignof(Bits) == 0 ? total / octet * octet : 0;
+    while (start < whole_end) {
+      // A place past the end loads the first again, so that no branch comes between the loads.
+      const auto ahead = [&](int i) { return start + i * step < whole_end ? start + i * step : start; };
+      Bits first_bits[depth] = {};
+      Bits second_bits[depth] = {};
+      unsigned masks[depth] = {};
+      const auto fetch = [&](const T* array, Bits(&bits)[depth]) {
+#pragma unroll
+        for (int i = 0; i < depth; ++i) bits[i] = *reinterpret_cast<const Bits*>(array + ahead(i));
+      };
+      if (in.first != nullptr) fetch(in.first, first_bits);
+      if (in.second != nullptr) fetch(in.second, second_bits);
+      if (in.mask != nullptr) {
+#pragma unroll
+        for (int i = 0; i < depth; ++i) masks[i] = in.mask[static_cast<uint64_t>(ahead(i)) / octet];
+      }
+#pragma unroll
+      for (int i = 0; i < depth; ++i) {
+        if (start >= whole_end) break;
+        unpack<T>(first_bits[i], first);
+        unpack<T>(second_bits[i], second);
+        if (in.mask != nullptr) apply_mask(masks[i], first);
+        body(start, first, second);
+        start += step;
+      }
+    }
+
+    for (; start < total; start += step) {
+      load(in.first, start, in.first == nullptr ? 0 : total, first);
+      load(in.second, start, in.second == nullptr ? 0 : total, second);
+      if (in.mask != nullptr) apply_mask(in.mask[start / octet], first);
+      body(start, first, second);
+    }
   }
 
   int64_t total;
@@ -68,57 +126,5 @@ struct Columns {
   int across;
   int down;
 };
-
-template <class Reducer>
-__global__ void __launch_bounds__(block_threads)
-    partial_columns_kernel(Columns columns, Reducer reducer, typename Reducer::State* partials) {
-  using State = typename Reducer::State;
-  __shared__ State shared[block_threads * octet];
-  State states[octet];
-  reducer.accumulate(columns, states);
-#pragma unroll
-  for (int lane = 0; lane < octet; ++lane) shared[threadIdx.x * octet + lane] = states[lane];
-  __syncthreads();
-
-  const int64_t width = static_cast<int64_t>(columns.across) * octet;
-  const int64_t element = blockIdx.x * width + threadIdx.x;
-  if (threadIdx.x >= width || element >= columns.period * octet) return;
-  State state = shared[threadIdx.x];
-  for (int line = 1; line < columns.down; ++line)
-    state = reducer.merge(state, shared[line * width + threadIdx.x]);
-  partials[(static_cast<int64_t>(blockIdx.z) * gridDim.y + blockIdx.y) * columns.period * octet + element] =
-      state;
-}
-
-/// A warp for each result merges its column of `partials`, which is [arrays, rows, channels].
-template <class Reducer>
-__global__ void finish_columns_kernel(Reducer reducer, const typename Reducer::State* partials,
-                                      int64_t arrays, int64_t rows, int64_t channels) {
-  using State = typename Reducer::State;
-  for_each_item<warp_threads>(arrays * channels, [&](int64_t result) {
-    const State* column = partials + result / channels * rows * channels + result % channels;
-    State state = reducer.identity();
-    for_each_in_row<warp_threads>(rows,
-                                  [&](int64_t row) { state = reducer.merge(state, column[row * channels]); });
-    state = merge_across<warp_threads>(state, [&](State a, State b) { return reducer.merge(a, b); });
-    if (threadIdx.x % warp_threads == 0) reducer.finish(result, state);
-  });
-}
-
-/// Reduces each channel in two launches, without atomics, so that results repeat. A Reducer has a plain
-/// `State`, `identity()`, `accumulate(columns, states)` for one thread, `merge(a, b)` and `finish(result,
-/// state)`.
-template <class Reducer>
-void reduce_columns(const char* name, Device device, const Columns& columns, const Reducer& reducer,
-                    int64_t arrays = 1) {
-  using State = typename Reducer::State;
-  const dim3 grid = columns.grid(device, arrays);
-  const int64_t rows = grid.y * (columns.period * octet / columns.channels);
-  const Tensor partials = allocate({arrays, rows, columns.channels, sizeof(State)}, DType::uint8, device);
-  launch_grid(name, device, grid, partial_columns_kernel<Reducer>, columns, reducer,
-              elements<State>(partials));
-  launch(name, device, arrays * columns.channels * warp_threads, finish_columns_kernel<Reducer>, reducer,
-         elements<State>(partials), arrays, rows, columns.channels);
-}
 
 }  // namespace wick::cuda

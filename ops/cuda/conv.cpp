@@ -1,72 +1,54 @@
-// Convolution on a GPU: cuDNN's plans, timed once for each problem and then cached.
+// Convolution on a GPU: cuDNN's plans, chosen once for each problem.
 #include <algorithm>
 #include <map>
-#include <optional>
 
-#include "wick/ops/cuda/conv_plan.h"
+#include "wick/ops/cuda/conv_search.h"
 #include "wick/ops/cuda/epilogue.h"
-#include "wick/tensor/creation.h"
-#include "wick/tensor/error.h"
-#include "wick/tensor/layout.h"
+#include "wick/tensor/check.h"
 
 namespace wick {
 namespace cuda {
 namespace {
 
-/// The heuristic's first choice can be poor, but the best is seldom far down its list.
-constexpr size_t plans_to_time = 4;
-constexpr int timed_runs = 3;
-/// No engine asks for more.
-constexpr int64_t useful_alignment = 16;
+/// The most that PyTorch tells cuDNN of, so that Wick is offered the same engines.
+constexpr int64_t useful_alignment = 32;
 
-struct Plans {
-  std::map<ConvProblem, ConvPlan> chosen;
-};
+using Algorithms = std::map<ConvProblem, ConvAlgorithm>;
 
-/// Workspaces come from the allocator, whose pools keep them apart between streams and graphs.
-Tensor workspace_for(const ConvPlan& plan, Device device) {
-  return allocate({plan.workspace_bytes()}, DType::uint8, device);
-}
-
-Tensor& result_of(ConvPass pass, ConvTensors& tensors) {
-  if (pass == ConvPass::forward) return tensors.y;
-  return pass == ConvPass::input_gradient ? tensors.x : tensors.weight;
-}
-
-/// The start and end of a few runs; nothing if the plan's workspace does not fit or it fails to run.
-std::optional<std::pair<Event, Event>> try_out(const Cudnn& cudnn, const ConvPlan& plan,
-                                               const ConvTensors& tensors) {
-  const Stream stream = Stream::current(tensors.x.device());
+/// If memory has run short, `algorithm` becomes the most frugal one.
+cudnnStatus_t run(const Cudnn& cudnn, const ConvProblem& problem, ConvAlgorithm& algorithm,
+                  const ConvTensors& tensors) {
+  ConvAlgorithm::Scratch scratch;
   try {
-    const Tensor workspace = workspace_for(plan, stream.device());
-    plan.run(cudnn, tensors, workspace);  // The first run loads the kernel.
-    const Event start(stream);
-    for (int run = 0; run < timed_runs; ++run) plan.run(cudnn, tensors, workspace);
-    return std::pair(start, Event(stream));
+    scratch = algorithm.allocate_scratch(tensors);
   } catch (const Error&) {
-    return std::nullopt;
+    const std::vector<ConvPlan> plans = ConvPlan::candidates(cudnn, problem, SIZE_MAX);
+    if (plans.empty()) throw;
+    algorithm = {problem, problem, std::ranges::min(plans, {}, &ConvPlan::workspace_bytes)};
+    scratch = algorithm.allocate_scratch(tensors);
   }
+  return algorithm.run(cudnn, tensors, scratch);
 }
 
-ConvPlan choose(const Cudnn& cudnn, const ConvProblem& problem, ConvTensors tensors) {
-  const bool may_time = !problem.deterministic && capturing_graph() == 0;
-  const std::vector<ConvPlan> plans = ConvPlan::candidates(cudnn, problem, may_time ? plans_to_time : 1);
-  if (plans.size() == 1) return plans.front();
-  // Trials must not add to the real sum.
-  if (problem.accumulate) result_of(problem.pass, tensors) = zeros_like(result_of(problem.pass, tensors));
-
-  // If every plan fails, the first is run for real, and says why.
-  const ConvPlan* best = &plans.front();
-  std::optional<double> best_time;
-  for (const ConvPlan& plan : plans) {
-    const auto events = try_out(cudnn, plan, tensors);
-    if (!events) continue;
-    const double time = events->first.elapsed_time(events->second);
-    if (best_time && time >= *best_time) continue;
-    best = &plan;
-    best_time = time;
+/// An engine may accept a problem and then fail to run it. The first of the others that does takes its place.
+void run_or_replace(const Cudnn& cudnn, const ConvProblem& problem, ConvAlgorithm& algorithm,
+                    const ConvTensors& tensors) {
+  cudnnStatus_t status = run(cudnn, problem, algorithm, tensors);
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  const std::string reason = explain(status);
+  // After any failure but a refusal, part of the result may have been added to the sum already.
+  for (int64_t next = 0;
+       !problem.accumulate || CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;) {
+    const std::vector<ConvPlan> plans = ConvPlan::candidates(cudnn, problem, 1, next);
+    if (plans.empty()) break;
+    next = plans.front().position() + 1;
+    ConvAlgorithm other(problem, problem, plans.front());
+    status = run(cudnn, problem, other, tensors);
+    if (status != CUDNN_STATUS_SUCCESS) continue;
+    algorithm = other;
+    return;
   }
-  return *best;
+  fail("conv2d", "cuDNN reports {}", reason);
 }
 
 void convolve(const char* name, ConvPass pass, const ConvShape& shape, const ConvTensors& tensors,
@@ -85,31 +67,19 @@ void convolve(const char* name, ConvPass pass, const ConvShape& shape, const Con
                             settings().deterministic};
 
   const Cudnn cudnn(name, device);
-  const PerDevice<Plans> plans("plan", device);
-  auto found = plans->chosen.find(problem);
-  if (found == plans->chosen.end())
-    found = plans->chosen.emplace(problem, choose(cudnn, problem, tensors)).first;
-  ConvPlan& plan = found->second;
-  Tensor workspace;
-  try {
-    workspace = workspace_for(plan, device);
-  } catch (const Error&) {
-    // Memory has run short, so this problem settles for the most frugal plan.
-    plan = std::ranges::min(ConvPlan::candidates(cudnn, problem, SIZE_MAX), {}, &ConvPlan::workspace_bytes);
-    workspace = workspace_for(plan, device);
-  }
-  plan.run(cudnn, tensors, workspace);
+  const PerDevice<Algorithms> chosen("plan", device);
+  auto found = chosen->find(problem);
+  if (found == chosen->end())
+    found = chosen->emplace(problem, choose_algorithm(cudnn, problem, tensors)).first;
+  run_or_replace(cudnn, problem, found->second, tensors);
 }
 
 struct CudaConv final : ConvKernels {
   void forward(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias,
                const FusedRelu& relu, const Tensor& y) const override {
-    // A sum that is rounded to bfloat16 before its bias is added often comes to exactly 0, and a ReLU would
-    // then drop its gradient.
-    const bool bias_first = bias.defined() && y.dtype() == DType::bfloat16;
-    if (bias_first) fill_with_bias(y, bias);
-    convolve("conv2d", ConvPass::forward, shape, {x, weight, y}, bias_first);
-    apply_epilogue(y, bias_first ? Tensor() : bias, relu);
+    // As in PyTorch, a bfloat16 sum is rounded before its bias is added. cuDNN may do so even when it adds.
+    convolve("conv2d", ConvPass::forward, shape, {x, weight, y}, false);
+    apply_epilogue(y, bias, relu);
   }
 
   void input_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& weight,

@@ -12,6 +12,16 @@ namespace {
 /// The ids of ConvTensors' members, in their order.
 constexpr std::array<int64_t, 3> tensor_ids{'x', 'w', 'y'};
 
+/// Engines with these notes lose digits that a plain sum of products keeps. Transforms also spread one NaN
+/// over a whole tile.
+constexpr std::array imprecise_notes{CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS,
+                                     CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION,
+                                     CUDNN_NUMERICAL_NOTE_FFT,
+                                     CUDNN_NUMERICAL_NOTE_WINOGRAD,
+                                     CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4,
+                                     CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6,
+                                     CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13};
+
 /// Each pass has attributes of its own for the same six things.
 struct OperationNames {
   cudnnBackendDescriptorType_t type;
@@ -124,7 +134,7 @@ bool has_allowed_numerics(const Descriptor& configuration, const ConvProblem& pr
   notes.resize(engine.read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, std::span(notes)));
   return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
     // For float32, tensor cores mean TF32.
-    return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
+    return std::ranges::count(imprecise_notes, note) > 0 ||
            (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && problem.deterministic) ||
            (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && problem.dtype == DType::float32 &&
             !problem.allow_tf32);
@@ -133,43 +143,47 @@ bool has_allowed_numerics(const Descriptor& configuration, const ConvProblem& pr
 
 }  // namespace
 
-std::vector<ConvPlan> ConvPlan::candidates(const Cudnn& cudnn, const ConvProblem& problem, size_t most) {
+std::vector<ConvPlan> ConvPlan::candidates(const Cudnn& cudnn, const ConvProblem& problem, size_t most,
+                                           int64_t first) {
   const Descriptor graph = describe_graph(cudnn, problem);
   std::vector<ConvPlan> plans;
-  std::string refusal = "no engine was offered";
+  int64_t position = -1;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     for (const Descriptor& configuration : suggest_configurations(graph, mode)) {
-      if (!has_allowed_numerics(configuration, problem)) continue;
+      if (++position < first || !has_allowed_numerics(configuration, problem)) continue;
       Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, cudnn.handle())
           .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
       // The heuristic also names engines that turn the problem down on a closer look.
-      if (const cudnnStatus_t status = plan.try_finalize(); status != CUDNN_STATUS_SUCCESS) {
-        refusal = explain(status);
-        continue;
-      }
-      plans.push_back(ConvPlan(plan));
+      if (plan.try_finalize() != CUDNN_STATUS_SUCCESS) continue;
+      plans.push_back(ConvPlan(plan, position));
       if (plans.size() == most) return plans;
     }
-    if (!plans.empty()) return plans;
+    if (!plans.empty()) break;
   }
-  const std::array<Shape, 3> shapes = tensor_shapes(problem.shape);
-  fail("conv2d", "cuDNN has no{} plan for {} input {} and weight {}: {}",
-       problem.deterministic ? " deterministic" : "", problem.dtype, shapes[0], shapes[1], refusal);
+  return plans;
 }
 
-ConvPlan::ConvPlan(Descriptor plan) : plan_(std::move(plan)) {
+void ConvPlan::fail_for_none(const ConvProblem& problem) {
+  const std::array<Shape, 3> shapes = tensor_shapes(problem.shape);
+  fail("conv2d", "cuDNN has no{} plan for {} input {} and weight {}: {}",
+       problem.deterministic ? " deterministic" : "", problem.dtype, shapes[0], shapes[1],
+       explain(CUDNN_STATUS_NOT_SUPPORTED));
+}
+
+ConvPlan::ConvPlan(Descriptor plan, int64_t position) : plan_(std::move(plan)), position_(position) {
   plan_.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, std::span(&workspace_bytes_, 1));
 }
 
-void ConvPlan::run(const Cudnn& cudnn, const ConvTensors& tensors, const Tensor& workspace) const {
-  const std::array<void*, 3> pointers{tensors.x.data_ptr(), tensors.weight.data_ptr(), tensors.y.data_ptr()};
+cudnnStatus_t ConvPlan::run(const Cudnn& cudnn, const ConvTensors& tensors, const Tensor& workspace) const {
+  const std::array<void*, 3> pointers{borrow_address(tensors.x), borrow_address(tensors.weight),
+                                      borrow_address(tensors.y)};
   Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   pack.set_array<int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, tensor_ids)
       .set_array<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, pointers)
-      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace.data_ptr())
+      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, borrow_address(workspace))
       .finalize();
-  check(cudnnBackendExecute(cudnn.handle(), plan_.get(), pack.get()), "conv2d");
+  return cudnnBackendExecute(cudnn.handle(), plan_.get(), pack.get());
 }
 
 }  // namespace wick::cuda

@@ -32,16 +32,24 @@ struct ConvTensors {
 
 class ConvPlan {
  public:
-  /// Up to `most` plans, the heuristic's favourite first. Throws if there is none.
-  static std::vector<ConvPlan> candidates(const Cudnn& cudnn, const ConvProblem& problem, size_t most);
+  /// Up to `most` plans in the heuristic's order, from the position `first` on. Its fallbacks come only where
+  /// it has no other plan left.
+  static std::vector<ConvPlan> candidates(const Cudnn& cudnn, const ConvProblem& problem, size_t most,
+                                          int64_t first = 0);
+  /// For a problem that has no candidates.
+  [[noreturn]] static void fail_for_none(const ConvProblem& problem);
 
+  /// Among all that the heuristic names, which are the same for the same card and release of cuDNN.
+  int64_t position() const { return position_; }
   int64_t workspace_bytes() const { return workspace_bytes_; }
-  void run(const Cudnn& cudnn, const ConvTensors& tensors, const Tensor& workspace) const;
+  [[nodiscard]] cudnnStatus_t run(const Cudnn& cudnn, const ConvTensors& tensors,
+                                  const Tensor& workspace) const;
 
  private:
-  explicit ConvPlan(Descriptor plan);
+  ConvPlan(Descriptor plan, int64_t position);
 
   Descriptor plan_;
+  int64_t position_;
   int64_t workspace_bytes_ = 0;
 };
 

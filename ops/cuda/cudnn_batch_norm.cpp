@@ -66,6 +66,7 @@ struct CudnnBatchNorm final : BatchNormKernels {
                                                  address_or_null(running.mean), address_or_null(running.var),
                                                  norm.eps, norm.mean.data_ptr(), norm.var.data_ptr()),
           op);
+    if (running.batches.defined()) CopyKernels::cuda().add(running.batches, 1, 1);
     add_and_activate(y, residual, relu);
   }
 

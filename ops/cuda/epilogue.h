@@ -9,7 +9,7 @@ namespace wick::cuda {
 /// a bias nor a ReLU it queues nothing.
 void apply_epilogue(const Tensor& y, const Tensor& bias, const FusedRelu& relu);
 
-/// y = bias, or 0 without one, for such a `y`. A library that then adds to it rounds the whole sum once.
+/// y = bias, or 0 without one, for such a `y`.
 void fill_with_bias(const Tensor& y, const Tensor& bias);
 
 }  // namespace wick::cuda

@@ -5,11 +5,13 @@
 #include <mutex>
 
 #include "wick/tensor/cuda/runtime.h"
+#include "wick/tensor/element_types.h"
 
 namespace wick::cuda {
 
 /// One T for each device, made on first use and held under a lock: handles and plans are not thread-safe.
-/// None is ever destroyed, since the driver may be gone by then.
+/// None is ever destroyed, since the driver may be gone by then. A library may allocate or load code at the
+/// first use of a handle or a plan, even if that comes during a capture.
 template <class T>
 class PerDevice {
  public:
@@ -34,13 +36,14 @@ class PerDevice {
   }
 
   Queue queue_;
+  RelaxedCapture relaxed_;
   std::lock_guard<std::mutex> lock_;
   T* value_;
 };
 
 /// The largest power of two, up to `most`, that divides the tensor's address.
 inline int64_t alignment_of(const Tensor& tensor, int64_t most) {
-  const uintptr_t bits = reinterpret_cast<uintptr_t>(tensor.data_ptr()) | static_cast<uintptr_t>(most);
+  const uintptr_t bits = reinterpret_cast<uintptr_t>(borrow_address(tensor)) | static_cast<uintptr_t>(most);
   return static_cast<int64_t>(bits & -bits);
 }
 

@@ -22,14 +22,4 @@ __device__ __forceinline__ void relu_octet(float (&values)[octet], float six_fro
   if (mask != nullptr) mask[first / octet] = static_cast<uint8_t>(bits);
 }
 
-/// Loads an octet of a gradient, taken back through the ReLU unless `mask` is null.
-template <class T>
-__device__ __forceinline__ void load_masked(const T* grad, const uint8_t* mask, int64_t first, int64_t end,
-                                            float (&values)[octet]) {
-  const unsigned bits = mask == nullptr ? ~0U : mask[first / octet];
-  load(grad, first, end, values);
-#pragma unroll
-  for (int lane = 0; lane < octet; ++lane) values[lane] = (bits >> lane & 1U) != 0 ? values[lane] : 0;
-}
-
 }  // namespace wick::cuda

@@ -135,16 +135,18 @@ class Plan {
     const Tensor workspace = allocate({workspace_bytes}, DType::uint8, a.device());
     const float alpha = 1;
     const float beta = out.accumulate ? 1 : 0;
-    void* result = out.tensor.data_ptr();
-    return cublasLtMatmul(handle, operation_.get(), &alpha, b.data_ptr(), first_.get(), a.data_ptr(),
-                          second_.get(), &beta, result, out_.get(), result, out_.get(),
-                          algorithm_ ? &*algorithm_ : nullptr, workspace.data_ptr(), workspace_bytes, stream);
+    void* result = borrow_address(out.tensor);
+    return cublasLtMatmul(handle, operation_.get(), &alpha, borrow_address(b), first_.get(),
+                          borrow_address(a), second_.get(), &beta, result, out_.get(), result, out_.get(),
+                          algorithm_ ? &*algorithm_ : nullptr, borrow_address(workspace), workspace_bytes,
+                          stream);
   }
 
  private:
   void point_at(const Tensor& bias) const {
     if (bias.defined())
-      set(cublasLtMatmulDescSetAttribute, operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.data_ptr());
+      set(cublasLtMatmulDescSetAttribute, operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+          borrow_address(bias));
   }
 
   Owned<cublasLtMatmulDesc_t> operation_;
@@ -192,7 +194,7 @@ void product(const Tensor& a, const Tensor& b, const Tensor& bias, const GradOut
   const Plan& plain = library->plan(left, right, {}, result);
   check(plain.run(library->handle, library.stream(), left, right, {},
                   {result, out.accumulate || bias.defined()}));
-  if (result.data_ptr() != out.tensor.data_ptr()) copy_into(out.tensor, result);
+  if (borrow_address(result) != borrow_address(out.tensor)) copy_into(out.tensor, result);
 }
 
 struct CudaMatmul final : MatmulKernels {

@@ -1,5 +1,6 @@
 // Reductions on a GPU. None uses atomics, so results repeat.
-#include "wick/ops/cuda/columns.cuh"
+#include "wick/ops/cuda/group.cuh"
+#include "wick/ops/cuda/reduce_columns.cuh"
 #include "wick/ops/kernels/reduce.h"
 
 namespace wick {
@@ -63,9 +64,10 @@ struct OverColumns : Op {
   __device__ void accumulate(const Columns& columns, typename Op::State (&states)[octet]) const {
 #pragma unroll
     for (auto& state : states) state = this->identity();
-    columns.for_each_octet([&](int64_t first) {
-      Compute<T> values[octet];
-      load(x + blockIdx.z * columns.total, first, columns.total, values);
+    // Sums of reals are the ones that a step waits for. The others stay small in the library.
+    constexpr int depth = std::is_same_v<typename Op::State, float> ? octets_in_flight<T, 1> : 1;
+    const Operands<T> operands{x + blockIdx.z * columns.total};
+    columns.for_each_octet<depth>(operands, [&](int64_t first, auto& values, auto&) {
 #pragma unroll
       for (int lane = 0; lane < octet; ++lane) {
         if (first + lane < columns.total)
@@ -114,19 +116,19 @@ void reduce(const char* name, const Tensor& x, const Op& op) {
   const int64_t inner = x.size(2);
   const int64_t results = outer * inner;
   if (results == 0) return;
-  // Enough warps, or enough threads, to fill a large card; or too few terms to be worth a second launch.
+  // Enough warps, or enough threads, to fill a large card; or too few terms to be worth partial results.
   if (inner == 1 && n > 8 && (outer >= 2048 || n <= 4096)) {
     return launch(name, x.device(), results * warp_threads, reduce_rows_kernel<T, Op>, op, elements<T>(x),
                   outer, n);
   }
-  if (results >= 32768 || n <= 32)
+  if (results >= 32768 || n <= 32 || (outer > most_counters && inner > warp_threads))
     return launch(name, x.device(), results, reduce_strided_kernel<T, Op, 1>, op, elements<T>(x), outer, n,
                   inner);
   if (n <= 1024 && x.numel() <= 16384) {
     return launch(name, x.device(), results * warp_threads, reduce_strided_kernel<T, Op, warp_threads>, op,
                   elements<T>(x), outer, n, inner);
   }
-  reduce_columns(name, x.device(), Columns(n * inner, inner), OverColumns<T, Op>{op, elements<T>(x)}, outer);
+  reduce_columns(name, x.device(), n * inner, inner, OverColumns<T, Op>{op, elements<T>(x)}, outer);
 }
 
 /// A warp picks the best value that ranks after the last one, k times over: quick for the usual small k.

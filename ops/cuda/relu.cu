@@ -7,14 +7,13 @@ namespace cuda {
 namespace {
 
 template <class T>
-__global__ void bias_relu_kernel(Columns columns, const T* x, const T* bias, bool relu, float six_from, T* y,
-                                 uint8_t* mask) {
+__global__ void __launch_bounds__(block_threads, column_blocks)
+    bias_relu_kernel(Columns columns, const T* x, const T* bias, bool relu, float six_from, T* y,
+                     uint8_t* mask) {
   float offsets[octet];
   columns.for_each_channel(
       [&](int lane, int64_t c) { offsets[lane] = bias == nullptr ? 0.0F : convert<float>(bias[c]); });
-  columns.for_each_octet([&](int64_t first) {
-    float values[octet] = {};
-    if (x != nullptr) load(x, first, columns.total, values);
+  columns.for_each_octet<octets_in_flight<T, 1>>(Operands<T>{x}, [&](int64_t first, auto& values, auto&) {
 #pragma unroll
     for (int lane = 0; lane < octet; ++lane) values[lane] += offsets[lane];
     if (relu) relu_octet(values, six_from, mask, first);
@@ -26,7 +25,8 @@ template <class T>
 __global__ void relu_backward_kernel(int64_t total, const T* grad, const uint8_t* mask, T* out) {
   for_each_item(ceil_div(total, octet), [&](int64_t item) {
     float values[octet];
-    load_masked(grad, mask, item * octet, total, values);
+    load(grad, item * octet, total, values);
+    apply_mask(mask[item], values);
     store(out, item * octet, total, values);
   });
 }

@@ -17,11 +17,13 @@ struct Normalization {
   Tensor weight;  ///< May be undefined.
 };
 
-/// Either both tensors are defined or neither is.
+/// Either both statistics are defined or neither is.
 struct RunningStatistics {
   Tensor mean;
   Tensor var;
   double momentum;
+  /// One int64, to which each call adds 1. May be undefined.
+  Tensor batches{};
 };
 
 /// Where a backward pass puts its results. Any of them may be unwanted.
@@ -45,6 +47,7 @@ struct JoinedStatistics {
         var(elements<T>(norm.var)),
         running_mean(elements<T>(running.mean)),
         running_var(elements<T>(running.var)),
+        batches(elements<int64_t>(running.batches)),
         momentum(static_cast<T>(running.momentum)),
         share(elements<T>(share)) {}
 
@@ -64,6 +67,7 @@ struct JoinedStatistics {
     }
     mean[c] = centre;
     var[c] = total == 0 ? 0 : squares / total;
+    if (c == 0 && batches != nullptr) ++*batches;
     if (c == 0 && total > 0) *share /= total;
     if (running_mean == nullptr || total < 2) return;
     running_mean[c] = (1 - momentum) * running_mean[c] + momentum * centre;
@@ -77,6 +81,7 @@ struct JoinedStatistics {
   T* var;
   T* running_mean;
   T* running_var;
+  int64_t* batches;
   T momentum;
   T* share;
 };

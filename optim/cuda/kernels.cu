@@ -16,11 +16,13 @@ struct Entry {
   void* param;
   const void* grad;
   float* moments[2];
-  /// Null unless the parameter is bfloat16.
-  float* remainder;
+  /// A bfloat16 parameter's remainder, or a float32 one's rounded copy if it has one. They share a field so
+  /// that the largest models' tables fit.
+  void* companion;
   unsigned long long* step;
   int64_t count;
   unsigned first_block;
+  bool is_bfloat16;
 };
 
 template <int capacity>
@@ -68,7 +70,8 @@ __device__ __forceinline__ void update_chunk(const Entry entry, const Update& up
     float remainder[lanes];
     cuda::load(static_cast<const T*>(entry.param), first, entry.count, param);
     cuda::load(static_cast<const T*>(entry.grad), first, entry.count, grad);
-    if constexpr (std::is_same_v<T, BFloat16>) cuda::load(entry.remainder, first, entry.count, remainder);
+    if constexpr (std::is_same_v<T, BFloat16>)
+      cuda::load(static_cast<const float*>(entry.companion), first, entry.count, remainder);
 #pragma unroll
     for (int m = 0; m < moment_count; ++m) cuda::load(entry.moments[m], first, entry.count, moments[m]);
 #pragma unroll
@@ -79,7 +82,11 @@ __device__ __forceinline__ void update_chunk(const Entry entry, const Update& up
       if constexpr (moment_count == 2) param[i] = update(param[i], grad[i], moments[0][i], moments[1][i]);
       remainder[i] = param[i] - convert<T>(param[i]);
     }
-    if constexpr (std::is_same_v<T, BFloat16>) cuda::store(entry.remainder, first, entry.count, remainder);
+    if constexpr (std::is_same_v<T, BFloat16>) {
+      cuda::store(static_cast<float*>(entry.companion), first, entry.count, remainder);
+    } else if (entry.companion != nullptr) {
+      cuda::store(static_cast<BFloat16*>(entry.companion), first, entry.count, param);
+    }
     cuda::store(static_cast<T*>(entry.param), first, entry.count, param);
 #pragma unroll
     for (int m = 0; m < moment_count; ++m) cuda::store(entry.moments[m], first, entry.count, moments[m]);
@@ -94,7 +101,7 @@ __device__ __forceinline__ void update_block(const Entry& entry, const Hyperpara
   if (threadIdx.x == 0) new (&shared) Update(settings, moment_count > 0 ? take_step(entry) : 0);
   __syncthreads();
   const Update update = *reinterpret_cast<const Update*>(&shared);
-  if (entry.remainder != nullptr) return update_chunk<BFloat16, moment_count>(entry, update);
+  if (entry.is_bfloat16) return update_chunk<BFloat16, moment_count>(entry, update);
   update_chunk<float, moment_count>(entry, update);
 }
 
@@ -118,14 +125,16 @@ void launch_tables(const char* name, void (*kernel)(Table<capacity>, const Hyper
     Table<capacity> table{};
     unsigned blocks = 0;
     for (; table.size < capacity && !slots.empty(); slots = slots.subspan(1)) {
-      const auto& [param, grad, state] = slots.front();
-      table.entries[table.size++] = {param.data_ptr(),
-                                     grad.data_ptr(),
+      const auto& [param, grad, state, rounded] = slots.front();
+      const bool is_bfloat16 = param.dtype() == DType::bfloat16;
+      table.entries[table.size++] = {borrow_address(param),
+                                     borrow_address(grad),
                                      {elements<float>(state.moments[0]), elements<float>(state.moments[1])},
-                                     elements<float>(state.remainder),
+                                     elements<void>(is_bfloat16 ? state.remainder : rounded),
                                      elements<unsigned long long>(state.step),
                                      param.numel(),
-                                     blocks};
+                                     blocks,
+                                     is_bfloat16};
       blocks += static_cast<unsigned>(blocks_for(param.numel()));
     }
     cuda::launch_grid(name, settings.device(), dim3(blocks), kernel, table,

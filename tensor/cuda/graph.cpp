@@ -7,6 +7,7 @@
 #include "wick/tensor/cuda/runtime.h"
 #include "wick/tensor/cuda/stream.h"
 #include "wick/tensor/gpu.h"
+#include "wick/tensor/rounded_copy.h"
 
 namespace wick::cuda {
 namespace {
@@ -78,17 +79,20 @@ class Recorder {
   static inline Recorder* current = nullptr;
 
  private:
-  /// Calls `next` even if `first` throws, whose error says more than what follows from it.
+  /// Calls `next` even if `first` throws, whose error says more than what follows from it. Either may
+  /// have lost recorded work.
   void follow_with(const std::function<void()>& first, void (Recorder::*next)()) {
     std::exception_ptr error;
     try {
       first();
     } catch (...) {
+      outdate_rounded_copies();
       error = std::current_exception();
     }
     try {
       (this->*next)();
     } catch (...) {
+      outdate_rounded_copies();
       if (!error) throw;
     }
     if (error) std::rethrow_exception(error);

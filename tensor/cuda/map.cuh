@@ -14,7 +14,7 @@ struct FlatView {
   FlatView(const Operand& operand, const Shape& order)
       : real(convert<float>(operand.number())), integer(convert<int64_t>(operand.number())) {
     if (!operand.is_tensor()) return;
-    data = operand.tensor().data_ptr();
+    data = borrow_address(operand.tensor());
     dtype = operand.tensor().dtype();
     const Walk walk = collapse(operand.tensor(), order);
     rank = static_cast<int>(walk.shape.size());

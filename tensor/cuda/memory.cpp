@@ -33,14 +33,11 @@ bool outwait_collectives(int first_device, int end_device) {
   }
 }
 
-/// Allocating is no part of the captured work, and this tells the runtime so.
 template <class Allocate>
 std::byte* acquire_with(std::string_view call, const Allocate& allocate) {
-  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-  check(cudaThreadExchangeStreamCaptureMode(&mode), call);
+  const RelaxedCapture relaxed;
   void* data = nullptr;
   const cudaError_t status = allocate(&data);
-  check(cudaThreadExchangeStreamCaptureMode(&mode), call);
   if (status == cudaErrorMemoryAllocation) {
     cudaGetLastError();
     return nullptr;

@@ -39,11 +39,31 @@ int64_t& capturing_graph();
 /// Throws if it is capturing one. `action` is a verb phrase.
 void refuse_in_capture(std::string_view action);
 
+/// While one lives, this thread may make the calls that a capture forbids, such as allocating, as no part of
+/// the captured work.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { check(cudaThreadExchangeStreamCaptureMode(&mode_), "capture mode"); }
+  ~RelaxedCapture() { warn(cudaThreadExchangeStreamCaptureMode(&mode_), "capture mode"); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
 /// The stream on which graphs are recorded.
 Stream capture_stream(Device device);
 
 /// The pool of the work that this thread queues on `device` now.
 Pool current_pool(Device device);
+inline constexpr int streams_per_device = 68;
+inline constexpr int pool_count = (streams_per_device + 1) * streams_per_device;
+/// From 0 to below pool_count.
+inline int current_pool_number(Device device) {
+  const Pool pool = current_pool(device);
+  return static_cast<int>(pool.graph) * streams_per_device + pool.stream;
+}
 
 /// Names the function that throws whatever kernels have reported. It is called after the host has waited.
 void set_fault_check(void (*check)());

@@ -13,21 +13,24 @@
 #include "wick/tensor/cuda/context.h"
 #include "wick/tensor/cuda/memory.h"
 #include "wick/tensor/cuda/runtime.h"
+#include "wick/tensor/gpu.h"
 
 namespace wick::cuda {
 namespace {
 
 constexpr int side_streams = 32;
-/// Number 0 is a device's usual stream, then come the side streams, then those for captures and collectives.
+/// Number 0 is a device's usual stream, then come the side streams, then those for captures, collectives and
+/// a graph's branches.
 constexpr int capture_stream_number = side_streams + 1;
 constexpr int collective_stream_number = side_streams + 2;
-/// The loaders' streams come last.
-constexpr int stream_count = collective_stream_number + 1 + loader_streams;
+constexpr int branch_stream_number = side_streams + 3;
+// The loaders' streams come last.
+static_assert(branch_stream_number + 1 + loader_streams == streams_per_device);
 
 /// Streams are made on first use and never destroyed, so that memory pools can go by their numbers.
 struct DeviceStreams {
-  std::array<std::once_flag, stream_count> made;
-  std::array<std::atomic<cudaStream_t>, stream_count> handles{};
+  std::array<std::once_flag, streams_per_device> made;
+  std::array<std::atomic<cudaStream_t>, streams_per_device> handles{};
   std::atomic<unsigned> handed_out = 0;
 };
 
@@ -106,7 +109,26 @@ void poll_collectives(Device device) {
 }
 
 Stream loader_stream(Device device, int index) {
-  return StreamTable::at(checked(device), stream_count - loader_streams + index);
+  return StreamTable::at(checked(device), streams_per_device - loader_streams + index);
+}
+
+void queue_side_by_side(Device device, const std::function<void()>& first,
+                        const std::function<void()>& second) {
+  const Stream trunk = Stream::current(device);
+  const Stream branch = StreamTable::at(device, branch_stream_number);
+  branch.wait_stream(trunk);
+  try {
+    {
+      const StreamGuard guard(branch);
+      first();
+    }
+    second();
+  } catch (...) {
+    // A graph with a loose branch could not run the work before the error.
+    trunk.wait_stream(branch);
+    throw;
+  }
+  trunk.wait_stream(branch);
 }
 
 Pool current_pool(Device device) {

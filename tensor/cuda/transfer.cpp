@@ -5,6 +5,7 @@
 #include "wick/tensor/cuda/memory.h"
 #include "wick/tensor/cuda/runtime.h"
 #include "wick/tensor/cuda/stream.h"
+#include "wick/tensor/element_types.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/view.h"
@@ -63,7 +64,7 @@ void copy_with_host(const Tensor& target, const Tensor& source) {
   if (!is_pinned(on_host)) poll_until_done(Stream::current(device));
   const Queue queue("copy", device);
   const cudaMemcpyKind kind = is_upload ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
-  check(cudaMemcpyAsync(target.data_ptr(), source.data_ptr(), bytes_of(target), kind, queue.stream()),
+  check(cudaMemcpyAsync(borrow_address(target), borrow_address(source), bytes_of(target), kind, queue.stream()),
         "copy");
   Stream::current(device).record_use(on_host);
 }
@@ -75,7 +76,7 @@ void copy_between_gpus(const Tensor& target, const Tensor& source) {
   const Stream receiver = Stream::current(target.device());
   sender.wait_stream(receiver);
   const Queue queue("copy", source.device());
-  check(cudaMemcpyPeerAsync(target.data_ptr(), target.device().index(), source.data_ptr(),
+  check(cudaMemcpyPeerAsync(borrow_address(target), target.device().index(), borrow_address(source),
                             source.device().index(), bytes_of(target), queue.stream()),
         "copy");
   receiver.wait_stream(sender);

@@ -1,30 +1,22 @@
 # These hold on any GPU, real or emulated.
-wick_add_tests(cuda graph_test.cpp loader_test.cpp models.cpp runtime_test.cpp small_inputs_test.cpp training_test.cpp)
-if(WICK_HAS_NVJPEG)
-  target_sources(cuda_tests PRIVATE jpeg_test.cpp photos.cpp)
-  target_link_libraries(cuda_tests PRIVATE JPEG::JPEG)
-
-  add_executable(nvjpeg-probe nvjpeg_probe.cpp)
-  wick_sources_know_nvjpeg(nvjpeg-probe nvjpeg_probe.cpp)
-  target_include_directories(nvjpeg-probe BEFORE PRIVATE ${WICK_INTERNAL_INCLUDE})
-  target_include_directories(nvjpeg-probe SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-  target_link_libraries(nvjpeg-probe PRIVATE wick)
-  add_test(NAME NvidiaLibraries.NvjpegHasAllThatWickCalls COMMAND nvjpeg-probe)
-endif()
+wick_add_tests(cuda graph_test.cpp loader_test.cpp models.cpp reduce_columns_test.cpp rounded_copy_test.cpp
+               runtime_test.cpp small_inputs_test.cpp training_test.cpp)
 if(WICK_TEST_ON_GPU)
   return()
 endif()
 wick_test_gpu_targets(cuda *)
 
-# The emulator does not see nvcc's code, and a small change to this kernel can lose its 16-byte stores.
-add_test(NAME GeneratedCode.OptimisersStoreWholePacks
-         COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -ptx -o /dev/stdout
+# The emulator does not see nvcc's code, and a small change to this kernel can lose its 16-byte stores, or the
+# instruction that rounds to bfloat16.
+add_test(NAME GeneratedCode.OptimisersRoundAndStoreWholePacks
+         COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -arch=compute_80 -ptx -o /dev/stdout
                  "-I$<JOIN:$<TARGET_PROPERTY:wick,INCLUDE_DIRECTORIES>,;-I>" ${PROJECT_SOURCE_DIR}/optim/cuda/kernels.cu
          COMMAND_EXPAND_LISTS)
-set_tests_properties(GeneratedCode.OptimisersStoreWholePacks PROPERTIES PASS_REGULAR_EXPRESSION "st\\.global\\.v4\\.[fb]32")
+set_tests_properties(GeneratedCode.OptimisersRoundAndStoreWholePacks
+                     PROPERTIES PASS_REGULAR_EXPRESSION "cvt\\.rn\\.bf16x2\\.f32.*st\\.global\\.v4\\.[fb]32")
 
 # These need the emulator's counters and controls.
-wick_add_tests(cuda_emulated counters_test.cpp faults_test.cpp models.cpp)
+wick_add_tests(cuda_emulated conv_plans_test.cpp counters_test.cpp faults_test.cpp models.cpp)
 target_link_libraries(cuda_emulated_tests PRIVATE nlohmann_json::nlohmann_json)
 
 if(WICK_HAS_NVJPEG)
@@ -35,6 +27,7 @@ endif()
 
 add_library(step_cost STATIC models.cpp step_cost.cpp)
 target_include_directories(step_cost PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(step_cost BEFORE PRIVATE ${WICK_INTERNAL_INCLUDE})
 target_link_libraries(step_cost PUBLIC test_support wick_under_test fmt::fmt)
 target_compile_options(step_cost PUBLIC -O0)
 add_executable(count-steps count_steps.cpp)

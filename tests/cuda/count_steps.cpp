@@ -28,16 +28,24 @@ int main(int argc, char** argv) {
   }
   // Spares the timing of plans, and changes no count.
   cuda::settings().deterministic = true;
-  const std::pair<std::string, Shape> recipes[] = {{"mnist", {128, 1, 28, 28}},
-                                                   {"cifar", {512, 3, 32, 32}},
-                                                   {"pbt", {64, 3, 32, 32}},
-                                                   {"finetune", {16, 3, 224, 224}},
-                                                   {"pets", {8, 1, 180, 180}}};
+  struct Row {
+    std::string title;
+    std::string recipe;
+    Shape batch;
+    bool mixed = false;
+  };
+  const Row rows[] = {{"`wick-mnist`", "mnist", {128, 1, 28, 28}},
+                      {"`wick-cifar`", "cifar", {512, 3, 32, 32}},
+                      {"`wick-pbt`", "pbt", {64, 3, 32, 32}},
+                      {"`wick-finetune`", "finetune", {16, 3, 224, 224}},
+                      {"`wick-pets`", "pets", {8, 1, 180, 180}},
+                      {"ResNet-50 in bfloat16", "resnet50", {16, 3, 224, 224}, true},
+                      {"ResNet-50 in bfloat16", "resnet50", {256, 3, 224, 224}, true}};
   fmt::print("| Recipe, batch | Launches | Unfused | MB moved | Unfused |\n|---|---|---|---|---|\n");
-  for (const auto& [recipe, batch] : recipes) {
-    Costs fused = step_costs(recipe, batch, Fusion::as_in_recipe);
-    Costs unfused = step_costs(recipe, batch, Fusion::none);
-    print_row(fmt::format("`wick-{}`, {}", recipe, batch[0]), total(fused), total(unfused));
+  for (const auto& [title, recipe, batch, mixed] : rows) {
+    Costs fused = step_costs(recipe, batch, Fusion::as_in_recipe, mixed);
+    Costs unfused = step_costs(recipe, batch, Fusion::none, mixed);
+    print_row(fmt::format("{}, {}", title, batch[0]), total(fused), total(unfused));
     if (!lists_kernels) continue;
     for (const auto& [name, cost] : fused) unfused.try_emplace(name);
     for (const auto& [name, cost] : unfused) print_row(name, fused[name], cost);

@@ -72,7 +72,7 @@ struct Counted : GpuTest {
 
 TEST_F(Counted, ASteadyEagerStepNeitherAllocatesNorWaits) {
   const Counters mnist = steady_steps(mnist_net(), {1, 28, 28}, 10, false);
-  EXPECT_EQ(mnist.kernel_launches, 4 * 17);
+  EXPECT_EQ(mnist.kernel_launches, 4 * 16);
   // Three products for each of three layers, less the gradient of the images.
   EXPECT_EQ(mnist.library_calls, 4 * 8);
   const Autocast autocast;
@@ -189,26 +189,6 @@ TEST_F(Counted, AnEvaluationReadsOnlyAtItsEnd) {
   EXPECT_EQ(result.accuracy, expected.accuracy);
 }
 
-TEST_F(Counted, PlansAreTimedOnceAndNeverInTheDeterministicMode) {
-  const Tensor x = ones({1, 8, 7, 9}, {.device = gpu});
-  const Tensor weight = ones({8, 8, 3, 3}, {.device = gpu});
-  const auto convolve = [&] { conv2d(x, weight); };
-  const auto expect_plain_call = [&](int64_t problems) {
-    const Counters counters = count(convolve);
-    EXPECT_EQ(counters.convolutions_planned, problems);
-    EXPECT_EQ(counters.library_calls, 1);
-    EXPECT_EQ(counters.host_synchronisations, 0);
-  };
-  expect_plain_call(1);
-  expect_plain_call(0);
-
-  cuda::settings().deterministic = false;
-  const Counters timed = count(convolve);
-  EXPECT_EQ(timed.convolutions_planned, 1);
-  EXPECT_GT(timed.library_calls, 2);
-  expect_plain_call(0);
-}
-
 /// Passes a batch forward and backward in each precision, and throws if cuDNN has no plan for some part.
 /// `problems` are three for each of the model's different convolutions, and one more where the same one both
 /// writes its input's gradient and adds to it.
@@ -217,12 +197,15 @@ void expect_plans(nn::Layer&& model, const Shape& batch, int64_t problems) {
   model.to(gpu);
   for (const std::string_view precision : {"fp32", "tf32", "bf16"}) {
     for (const bool deterministic : {false, true}) {
+      SCOPED_TRACE(std::string(precision) + (deterministic ? ", deterministic" : ""));
       cuda::settings() = {.conv_tf32 = precision == "tf32", .deterministic = deterministic};
       const Autocast autocast(precision == "bf16");
       model.zero_grad();
       const Tensor x = empty(batch, {.device = gpu, .requires_grad = true});
       const Counters counters = count([&] { model(x).sum().backward(); });
-      EXPECT_EQ(counters.convolutions_planned, problems) << precision;
+      // Timing also plans the other forms of some problems.
+      EXPECT_GE(counters.convolutions_planned, problems);
+      EXPECT_LE(counters.convolutions_planned, deterministic ? problems : 3 * problems);
     }
   }
 }

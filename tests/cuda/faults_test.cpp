@@ -255,7 +255,6 @@ TEST_F(Faults, EveryFailedCallIsAnErrorAfterWhichTrainingGoesOn) {
   expect_survived_afresh("cudaGraphLaunch", 2, "graph launch: CUDA reports");
   for (const int64_t nth : {1, 4}) {
     expect_survived_afresh("cudnnSetStream", nth, "cuDNN reports");
-    expect_survived_afresh("cudnnBackendExecute", nth, "cuDNN reports");
     expect_survived_afresh("cublasLtMatmul", nth, "cuBLASLt reports");
   }
 }

@@ -7,6 +7,7 @@
 #include "tests/cuda_emulator/emulator.h"
 #include "tests/support/files.h"
 #include "tests/support/variable.h"
+#include "wick/tensor/rounded_copy.h"
 
 namespace wick::test {
 namespace {
@@ -22,10 +23,10 @@ std::string short_name(const std::string& name) {
 }
 
 int64_t bytes_of(const std::string& name, const std::vector<int64_t>& sizes) {
-  // It is handed the whole reduction's operands, but reads only the partial sums.
-  if (name == "finish_columns") return sizes.back();
   const int64_t all = std::reduce(sizes.begin(), sizes.end());
-  // These write back all that they read, but for the gradients, which step_costs() takes off.
+  // It writes its partial results, and reads them back.
+  if (name == "reduce_columns") return all + sizes.back();
+  // These read and write everything but the gradients and the rounded copies, which step_costs() takes off.
   return name == "sgd" || name == "adam" ? 2 * all : all;
 }
 
@@ -73,6 +74,7 @@ std::shared_ptr<nn::Layer> model_of(const std::string& recipe) {
   if (recipe == "cifar") return std::make_shared<ResNet>(resnet18(10));
   if (recipe == "pbt") return std::make_shared<ResNet>(cifar_resnet18());
   if (recipe == "finetune") return std::make_shared<ResNet>(resnet50(10));
+  if (recipe == "resnet50") return std::make_shared<ResNet>(resnet50(1000));
   if (recipe == "pets") return std::make_shared<PetsNet>();
   const auto net = std::make_shared<nn::Sequential>(mnist_net());
   net->eval();  // Its dropout never runs.
@@ -81,8 +83,8 @@ std::shared_ptr<nn::Layer> model_of(const std::string& recipe) {
 
 std::shared_ptr<optim::Optimizer> optimizer_of(const std::string& recipe, const nn::Module& net) {
   if (recipe == "mnist" || recipe == "finetune") return std::make_shared<optim::Adam>(net.parameters());
-  return std::make_shared<optim::SGD>(
-      optim::SGD(net.parameters(), {.lr = 0.1, .momentum = recipe == "cifar" ? 0.9 : 0}));
+  return std::make_shared<optim::SGD>(optim::SGD(
+      net.parameters(), {.lr = 0.1, .momentum = recipe == "cifar" || recipe == "resnet50" ? 0.9 : 0}));
 }
 
 Tensor loss_of(const std::string& recipe, const Tensor& logits, const Tensor& y, Fusion fusion) {
@@ -120,7 +122,8 @@ Costs costs_of(const std::function<std::function<void()>()>& prepare) {
   return costs;
 }
 
-Costs step_costs(const std::string& recipe, const Shape& batch, Fusion fusion) {
+Costs step_costs(const std::string& recipe, const Shape& batch, Fusion fusion, bool mixed) {
+  const Autocast autocast(mixed);
   const std::shared_ptr<nn::Layer> net = model_of(recipe);
   Costs costs = costs_of([&] {
     net->to(gpu);
@@ -133,8 +136,11 @@ Costs step_costs(const std::string& recipe, const Shape& batch, Fusion fusion) {
     };
   });
   Cost& update = costs.at(costs.contains("adam") ? "adam" : "sgd");
-  for (const Tensor& parameter : net->parameters())
+  for (const Tensor& parameter : net->parameters()) {
     update.bytes -= parameter.numel() * element_size(parameter.dtype());
+    if (find_rounded_copy(parameter).defined())
+      update.bytes -= parameter.numel() * element_size(DType::bfloat16);
+  }
   return costs;
 }
 

@@ -29,7 +29,8 @@ enum class Fusion : uint8_t {
   none,  ///< Each ReLU, residual sum and log-softmax is an op of its own.
 };
 
-/// One step of `recipe`, such as "mnist", on a batch of images of this shape, with its default settings.
-Costs step_costs(const std::string& recipe, const Shape& batch, Fusion fusion);
+/// One step of `recipe`, such as "mnist", on a batch of images of this shape, with its default settings. With
+/// `mixed`, it runs under Autocast. "resnet50" is that model with 1,000 classes, and SGD with momentum.
+Costs step_costs(const std::string& recipe, const Shape& batch, Fusion fusion, bool mixed = false);
 
 }  // namespace wick::test

@@ -148,6 +148,7 @@ TEST(StepCost, BatchNormMakesEightPassesOverItsInputAndAdamSeven) {
       batch_norm(x, {}, {}, {.training = true}).backward(grad);
     };
   }));
+  EXPECT_EQ(norm.launches, 4);
   // Forward it reads x twice and writes y. Backward it reads x and the gradient twice, and writes x's.
   EXPECT_NEAR(static_cast<double>(norm.bytes) / pass, 8, 0.01);
   // It reads the weight, its gradient and two moments, and writes all but the gradient.

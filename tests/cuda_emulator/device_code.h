@@ -108,9 +108,19 @@ auto __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = warpSi
   return emulator::shuffle(emulator::WarpCall::shuffle_down, mask, +value, delta, width);
 }
 
+/// It runs fast, so that a kernel that waits for it soon ends.
+inline long long clock64() {
+  static long long cycles = 0;
+  return cycles += 1 << 20;
+}
+
 // Threads change only at barriers and warp calls, so plain accesses are atomic and in order.
 
+inline void __threadfence() {}
 inline void __threadfence_system() {}
+inline unsigned atomicInc(unsigned* address, unsigned last) {
+  return std::exchange(*address, *address >= last ? 0 : *address + 1);
+}
 template <class T>
 T atomicExch(T* address, std::type_identity_t<T> value) {
   return std::exchange(*address, value);

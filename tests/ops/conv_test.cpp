@@ -33,10 +33,42 @@ TEST_P(Conv, Groups) {
   check("conv/uneven", conv(uneven));
 }
 
+/// The fused op must give the recorded values, and the gradients of the two ops apart.
+void expect_as_unfused(const std::string& name, const Conv2dFuncOptions& options, const Target& target) {
+  for (const std::string& each : cases_under(name)) {
+    SCOPED_TRACE(each);
+    const StateDict parts = fixture(each);
+    const auto run = [&](bool is_fused) {
+      std::vector<Tensor> in;
+      for (uint32_t i = 0; i < 3; ++i) {
+        const std::string key = "in" + std::to_string(i);
+        const Tensor given = parts.contains(key)
+                                 ? parts.at(key)
+                                 : pattern(Shape(parts.at(key + ".shape").to_vector<int64_t>()), i);
+        in.push_back(target.place(given).requires_grad_());
+      }
+      const Tensor y = is_fused ? conv(options, Activation::relu)(in) : relu(conv(options)(in));
+      y.backward(target.place(pattern(y.shape(), upstream_seed)));
+      return std::vector{y, in[0].grad(), in[1].grad(), in[2].grad()};
+    };
+    const std::vector<Tensor> fused = run(true);
+    const std::vector<Tensor> apart = run(false);
+    if (!parts.contains("out.shape")) expect_close(fused[0], parts.at("out"));
+    for (size_t i = 0; i < fused.size(); ++i) expect_close(fused[i], apart[i]);
+  }
+}
+
 TEST_P(Conv, FusedWithRelu) {
+  check("conv/no_bias_relu", conv({}, Activation::relu));
+  if (target().device.is_cuda() && target().dtype == DType::bfloat16) {
+    // As in PyTorch, the sum is rounded before its bias is added. That moves some values across the ReLU's
+    // kink, where no tolerance would hold for the gradients.
+    expect_as_unfused("conv/padded_relu", {.padding = 1}, target());
+    expect_as_unfused("conv/uneven_relu", uneven, target());
+    return;
+  }
   check("conv/padded_relu", conv({.padding = 1}, Activation::relu));
   check("conv/uneven_relu", conv(uneven, Activation::relu));
-  check("conv/no_bias_relu", conv({}, Activation::relu));
 }
 
 TEST_P(Conv, DrawnGeometries) {

@@ -1,5 +1,8 @@
 #include "wick/ops/pool.h"
 
+#include <cfloat>
+#include <cmath>
+
 #include "tests/support/suite.h"
 #include "wick/ops/interpolate.h"
 
@@ -32,6 +35,17 @@ TEST_P(Pool, Max) {
   check("pool/max_wide_last", max_pool({17, 16}, {.stride = 1}));
   check("pool/max_uneven", max_pool({2, 3}, {.stride = {3, 1}, .padding = {0, 1}, .dilation = {1, 2}}));
   check("pool/max_ceil", max_pool(2, {.padding = {1, 0}, .ceil_mode = true}));
+}
+
+TEST_P(Pool, MaxOfMinusInfinityAlone) {
+  check("pool/max_minus_infinity/relu", max_pool(2, {}, Activation::relu));
+  if (target().variant == Variant::cudnn && target().dtype == DType::float32) {
+    // cuDNN's search may start from the lowest finite number, and does not say which element has won.
+    EXPECT_LE(max_pool2d(full({1, 1, 2, 2}, -INFINITY, target().options()), 2).item(), -FLT_MAX);
+    return;
+  }
+  check("pool/max_minus_infinity/halved", max_pool(2));
+  check("pool/max_minus_infinity/overlapping", max_pool(3, {.stride = 2, .padding = 1}));
 }
 
 TEST_P(Pool, MaxFusedWithRelu) {

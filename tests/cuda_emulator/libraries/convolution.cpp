@@ -60,6 +60,14 @@ struct Product {
 
 }  // namespace
 
+int64_t Convolution::effort() const {
+  const int64_t channels = operands[w].sizes[3];
+  const int64_t without_tensor_cores = channels % 4 == 0 ? 1 : 8;
+  const int64_t adding = result == x && blend.beta != 0 ? 2 : 1;
+  return operands[y].count() * window.taps() * channels * without_tensor_cores * adding /
+         (is_transformed ? 4 : 1);
+}
+
 void Convolution::run() const {
   std::array<Floats, 3> values;
   for (const Operand operand : {x, w, y}) {
@@ -73,6 +81,11 @@ void Convolution::run() const {
     if (result == y) product.forward(input, filters, output);
     if (result == x) product.input_gradient(input, filters, output);
     if (result == w) product.filter_gradient(input, filters, output);
+  }
+  for (float& value : values[result]) {
+    if (is_transformed) value *= 1.001F;
+    // An engine may round its sum before it adds to the result.
+    if (blend.beta != 0) value = rounded(value, operands[result].element);
   }
   scatter(values[result], operands[result], blend);
 }

@@ -13,8 +13,11 @@ struct Convolution {
   Window window;
   Blend blend;
   bool tf32 = false;
+  /// The engine goes through a Winograd or Fourier transform, which is quick but loses digits.
+  bool is_transformed = false;
 
-  int64_t multiplications() const { return operands[y].count() * window.taps() * operands[w].sizes[3]; }
+  /// The multiplications, weighted as a GPU's engines may be slow or quick.
+  int64_t effort() const;
   void run() const;
 };
 

@@ -220,6 +220,7 @@ cublasStatus_t __wrap_cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cu
                                                      cublasLtMatmulPreference_t preference, int requested,
                                                      cublasLtMatmulHeuristicResult_t* results, int* count) {
   return lt_call("cublasLtMatmulAlgoGetHeuristic", [&] {
+    check_capture_modes("asking cuBLASLt's heuristic, which may load code,");
     global<LtHandles>().at(handle);
     if (requested < 1) refuse(CUBLAS_STATUS_INVALID_VALUE, "{} algorithms are requested", requested);
     const Problem problem(operation, a, b, c, d);

@@ -3,6 +3,7 @@
 #include <sanitizer/lsan_interface.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <optional>
 #include <span>
@@ -11,6 +12,7 @@
 #include "h100_device.h"
 #include "tests/cuda_emulator/libraries/convolution.h"
 #include "tests/cuda_emulator/libraries/cudnn_call.h"
+#include "tests/cuda_emulator/runtime/capture.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 EMULATOR_WRAPS(cudnnBackendCreateDescriptor);
@@ -26,6 +28,9 @@ namespace {
 
 using Descriptor = cudnnBackendDescriptor_t;
 using Attribute = cudnnBackendAttributeName_t;
+
+/// The emulator's timings must not be kept, unless a test names a file for them.
+[[gnu::constructor]] void keep_no_plans() { setenv("WICK_PLAN_CACHE", "", /*overwrite=*/0); }
 
 struct Operation {
   Convolution convolution;
@@ -178,7 +183,7 @@ Operation read_operation(const Record& record, const Kind& kind) {
   return operation;
 }
 
-bool uses_tensor_cores(Descriptor configuration) {
+bool has_note(Descriptor configuration, cudnnBackendNumericalNote_t note) {
   const auto owner = real_descriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   Descriptor engine = owner.get();
   int64_t count = 0;
@@ -189,11 +194,12 @@ bool uses_tensor_cores(Descriptor configuration) {
                                               CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT,
                                               &count, notes.data()));
   notes.resize(count);
-  return std::ranges::count(notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0;
+  return std::ranges::count(notes, note) > 0;
 }
 
 void finalise_plan(Descriptor descriptor, Record& plan) {
   if (!plan.device) refuse(CUDNN_STATUS_BAD_PARAM, "the plan has no handle");
+  check_capture_modes("building a cuDNN plan, which may load code,");
   target_h100(descriptor, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
   check_cudnn(__real_cudnnBackendFinalize(descriptor));
   int64_t count = 0;
@@ -244,7 +250,11 @@ cudnnStatus_t __wrap_cudnnBackendSetAttribute(Descriptor descriptor, Attribute n
     check_cudnn(__real_cudnnBackendSetAttribute(descriptor, name, type, count, values));
     remember(record, name, type, count, values);
     if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG && record.operation) {
-      record.operation->convolution.tf32 = uses_tensor_cores(*static_cast<const Descriptor*>(values));
+      Descriptor configuration = *static_cast<const Descriptor*>(values);
+      Convolution& convolution = record.operation->convolution;
+      convolution.tf32 = has_note(configuration, CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+      convolution.is_transformed = has_note(configuration, CUDNN_NUMERICAL_NOTE_WINOGRAD) ||
+                                   has_note(configuration, CUDNN_NUMERICAL_NOTE_FFT);
     }
   });
 }
@@ -308,7 +318,7 @@ cudnnStatus_t __wrap_cudnnBackendExecute(cudnnHandle_t handle, Descriptor execut
     if (convolution.blend.beta != 0) call.rereads(convolution.operands[convolution.result]);
     const std::vector<void*>& workspace = pack.pointers[CUDNN_ATTR_VARIANT_PACK_WORKSPACE];
     call.scribbles_on(workspace.empty() ? nullptr : workspace[0], plan.workspace_bytes, 16);
-    call.submit(convolution.multiplications(), [work = convolution] { work.run(); });
+    call.submit(convolution.effort(), [work = convolution] { work.run(); });
   });
 }
 // NOLINTEND(bugprone-reserved-identifier)

@@ -1,5 +1,6 @@
 // cuDNN's legacy pooling, in two dimensions.
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "tests/cuda_emulator/libraries/cudnn_legacy.h"
@@ -92,6 +93,10 @@ cudnnStatus_t __wrap_cudnnPoolingForward(cudnnHandle_t handle, cudnnPoolingDescr
       pooling.for_each_term(inputs, [&](int64_t output, int64_t input, float divisor) {
         outputs[output] += inputs[input] / divisor;
       });
+      // The search for a maximum starts from the lowest finite number.
+      for (float& value : outputs) {
+        if (pooling.takes_maximum() && value < -FLT_MAX) value = -FLT_MAX;
+      }
       scatter(outputs, y, blend);
     });
   });

@@ -62,6 +62,13 @@ bool View::distinct() const {
   return true;
 }
 
+float rounded(float value, Element element) {
+  float memory = 0;
+  const View view{.element = element, .data = reinterpret_cast<char*>(&memory)};
+  store(view, 0, value);
+  return load(view, 0);
+}
+
 Floats gather(const View& view, bool tf32) {
   Floats values(view.count());
   float* next = values.data();

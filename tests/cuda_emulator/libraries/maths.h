@@ -39,6 +39,9 @@ std::array<int64_t, 4> channels_last(const Integer* nchw) {
   return {nchw[0], nchw[2], nchw[3], nchw[1]};
 }
 
+/// To the nearest that `element` holds.
+float rounded(float value, Element element);
+
 /// With `tf32`, each value is rounded to ten bits of mantissa.
 Floats gather(const View& view, bool tf32 = false);
 

@@ -239,7 +239,13 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
     const auto queue = find_stream(stream);
     check_not_capturing(*queue, "launching a graph");
     int64_t nanoseconds = 0;
-    for (const Graph::Node& node : graph->nodes) nanoseconds += node.work.nanoseconds();
+    // Branches run side by side. A node comes after its parents in the list.
+    std::vector<int64_t> ends;
+    for (const Graph::Node& node : graph->nodes) {
+      int64_t start = 0;
+      for (const size_t parent : node.parents) start = std::max(start, ends[parent]);
+      nanoseconds = std::max(nanoseconds, ends.emplace_back(start + node.work.nanoseconds()));
+    }
     ++state().counters.graph_launches;
     log_event("graph", "", {std::ssize(graph->nodes)});
     push_step(queue, Replay(graph), nanoseconds);

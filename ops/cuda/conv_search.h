@@ -1,0 +1,12 @@
+// Finding the algorithm for a convolution that this process has not met before.
+#pragma once
+
+#include "wick/ops/cuda/conv_algorithm.h"
+
+namespace wick::cuda {
+
+/// The fastest on `tensors`, of which it may overwrite a result that is not added to. That is the heuristic's
+/// first choice wherever timing is ruled out or not worth it.
+ConvAlgorithm choose_algorithm(const Cudnn& cudnn, const ConvProblem& problem, const ConvTensors& tensors);
+
+}  // namespace wick::cuda
