@@ -6,8 +6,8 @@
 // ranks' hosts, and older versions allocate and free device memory for it.
 #include "wick/dist/cuda/watchdog.h"
 #include "wick/tensor/check.h"
-#include "wick/tensor/element_types.h"
 #include "wick/tensor/cuda/collective_hooks.h"
+#include "wick/tensor/element_types.h"
 #include "wick/tensor/gpu.h"
 
 namespace wick::dist {
@@ -101,8 +101,8 @@ class NcclEngine final : public Engine {
   void reduce_scatter(const Tensor& output, const Tensor& input, ReduceOp op) override {
     if (!has_elements(output)) return;
     communicator_->enqueue("ncclReduceScatter", [&](ncclComm_t handle) {
-      return ncclReduceScatter(borrow_address(input), borrow_address(output), output.numel(), nccl_type(input),
-                               nccl_op(op), handle, stream_);
+      return ncclReduceScatter(borrow_address(input), borrow_address(output), output.numel(),
+                               nccl_type(input), nccl_op(op), handle, stream_);
     });
   }
 
@@ -117,8 +117,8 @@ class NcclEngine final : public Engine {
   void all_gather(const Tensor& output, const Tensor& input) override {
     if (!has_elements(input)) return;
     communicator_->enqueue("ncclAllGather", [&](ncclComm_t handle) {
-      return ncclAllGather(borrow_address(input), borrow_address(output), input.numel(), nccl_type(input), handle,
-                           stream_);
+      return ncclAllGather(borrow_address(input), borrow_address(output), input.numel(), nccl_type(input),
+                           handle, stream_);
     });
   }
 
@@ -130,8 +130,8 @@ class NcclEngine final : public Engine {
       if (has_elements(sent))
         ncclSend(borrow_address(sent), sent.numel(), nccl_type(sent), static_cast<int>(to), handle, stream_);
       if (has_elements(received)) {
-        ncclRecv(borrow_address(received), received.numel(), nccl_type(received), static_cast<int>(from), handle,
-                 stream_);
+        ncclRecv(borrow_address(received), received.numel(), nccl_type(received), static_cast<int>(from),
+                 handle, stream_);
       }
       return ncclGroupEnd();
     });

@@ -64,8 +64,9 @@ void copy_with_host(const Tensor& target, const Tensor& source) {
   if (!is_pinned(on_host)) poll_until_done(Stream::current(device));
   const Queue queue("copy", device);
   const cudaMemcpyKind kind = is_upload ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
-  check(cudaMemcpyAsync(borrow_address(target), borrow_address(source), bytes_of(target), kind, queue.stream()),
-        "copy");
+  check(
+      cudaMemcpyAsync(borrow_address(target), borrow_address(source), bytes_of(target), kind, queue.stream()),
+      "copy");
   Stream::current(device).record_use(on_host);
 }
 

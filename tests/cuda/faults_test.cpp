@@ -187,6 +187,23 @@ TEST_F(Faults, AProductThatItsAlgorithmTurnsDownIsComputedPlainly) {
   }
 }
 
+TEST_F(Faults, AWeightsRoundedCopyIsNotTrustedAfterAGraphThatNeverRan) {
+  const Autocast autocast;
+  const Tensor x = ones({1, 1}, {.device = gpu});
+  const Tensor weight = full({1, 1}, 3.0, {.device = gpu, .requires_grad = true});
+  optim::SGD sgd({weight}, {.lr = 1});
+  auto step = capture([&](const Tensor& input) {
+    sgd.zero_grad();
+    matmul(input, weight).sum().backward();
+    sgd.step();
+  });
+  step(x);
+  weight.detach().fill_(7);
+  emulator::fail_call("cudaGraphLaunch");
+  expect_error([&] { step(x); }, "graph launch");
+  EXPECT_EQ(matmul(x, weight).item(), 7);
+}
+
 /// Captured steps at a batch size that no test has planned for, and a timed copy to a second GPU.
 struct Workload {
   Workload() {

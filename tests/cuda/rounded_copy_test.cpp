@@ -1,10 +1,6 @@
 // The bfloat16 copies that an optimiser writes for Autocast.
 #include "wick/tensor/rounded_copy.h"
 
-#include <cuda_runtime_api.h>
-
-#include <stdexcept>
-
 #include "tests/cuda/gpu_test.h"
 
 namespace wick::test {
@@ -69,22 +65,6 @@ TEST_F(RoundedCopies, StayAsTheyWereForABackwardPassThatComesAfterAnUpdate) {
   sgd.step();
   before.sum().backward();
   expect_close(identity.grad().select(0, 0).to(DType::bfloat16), before.detach().sum(1));
-}
-
-TEST_F(RoundedCopies, AreNotTrustedAfterAGraphThatNeverRan) {
-  bool fails = false;
-  auto captured = capture([&](const Tensor& /*input*/) {
-    step();
-    if (!fails) return;
-    // A capture forbids this, and is then spoilt.
-    cudaStreamSynchronize(static_cast<cudaStream_t>(cuda::Stream::current(gpu).handle()));
-    throw std::runtime_error("the step fails");
-  });
-  captured(identity);
-  weight.detach().mul_(3);
-  fails = true;
-  EXPECT_THROW(captured(identity), std::runtime_error);
-  expect_up_to_date();
 }
 
 }  // namespace
