@@ -1,6 +1,7 @@
 """Made-up data sets in the formats of the real ones, for a machine that has none. A model can learn them."""
 
 import struct
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -64,5 +65,21 @@ def pets(folder: Path) -> None:
                 Image.fromarray(pixels).save(folder / split / name / f"{number}.jpg", exif=exif)
 
 
+def large_photos(folder: Path, count: int) -> None:
+    """One class of JPEG files of ImageNet's usual size. All but 16 are links."""
+    random = np.random.default_rng(0)
+    (folder / "photos").mkdir(parents=True)
+    for number in range(count):
+        path = folder / "photos" / f"{number}.jpg"
+        if number >= 16:
+            path.hardlink_to(path.with_name(f"{number % 16}.jpg"))
+            continue
+        pixels = under_noise(random, blocks(random, (3, 5, 7), 25)).transpose(1, 2, 0)
+        Image.fromarray(pixels).resize((500, 375)).save(path, quality=90)
+
+
 # By the name of the set's folder.
 SETS = {"mnist": mnist, "cifar10": cifar10, "pets": pets}
+
+if __name__ == "__main__":
+    large_photos(Path(sys.argv[1]), int(sys.argv[2]))

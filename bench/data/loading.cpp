@@ -1,4 +1,4 @@
-// Wick's side of loading.py. It prints one measurement as JSON.
+// Wick's side of loading.py, and the GPU bundle's timing of the decoders. It prints each measurement as JSON.
 #include <sys/resource.h>
 #include <wick/wick.h>
 
@@ -34,6 +34,26 @@ void measure_loading(const data::ImageDataset& images, int64_t batch_size) {
   std::cout << R"({"rate": )" << static_cast<double>(count) / (now() - start) << "}\n";
 }
 
+/// Two epochs with each decoder. In its first, the GPU's also has libjpeg check each file.
+void measure_decoding(const std::filesystem::path& root) {
+  using namespace data;
+  const Device device = is_available(Device::cuda()) ? Device::cuda() : Device::cpu();
+  const ImageFolder photos(
+      root, {.transform = Compose({RandomResizedCrop(224), RandomHorizontalFlip(), ToTensor()})});
+  for (const bool on_gpu : {false, true}) {
+    Loader loader(photos, {.batch_size = 64, .shuffle = true, .device = device, .decode_on_gpu = on_gpu});
+    for (const int epoch : {1, 2}) {
+      const double start = now();
+      int64_t count = 0;
+      for (auto [x, y] : loader) count += x.size(0);
+      synchronize(device);
+      std::cout << R"({"decode_on_gpu": )" << std::boolalpha << on_gpu << R"(, "epoch": )" << epoch
+                << R"(, "rate": )" << static_cast<double>(count) / (now() - start) << "}\n"
+                << std::flush;
+    }
+  }
+}
+
 /// Up to the first batch, so that the loader's own lists count too.
 void measure_indexing(const std::filesystem::path& root, bool check_files) {
   const double start = now();
@@ -50,6 +70,8 @@ void measure(const std::string& what, const std::filesystem::path& path) {
     measure_loading(Cifar10(path, Split::train, {.transform = augment}), 512);
   } else if (what == "photos") {
     measure_loading(ImageFolder(path, {.transform = Compose({Grayscale(), ToTensor()})}), 32);
+  } else if (what == "decoding") {
+    measure_decoding(path);
   } else {
     measure_indexing(path, what == "index");
   }
@@ -59,7 +81,7 @@ void measure(const std::string& what, const std::filesystem::path& path) {
 
 int main(int argc, char** argv) {
   try {
-    if (argc != 3) throw Error("usage: wick-bench-loading cifar|photos|index|index-unchecked PATH");
+    if (argc != 3) throw Error("usage: wick-bench-loading cifar|photos|decoding|index|index-unchecked PATH");
     measure(argv[1], argv[2]);
     return 0;
   } catch (const std::exception& error) {

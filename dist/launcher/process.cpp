@@ -44,11 +44,13 @@ void become(char* const* argv, char* const* envp, int tether, int output) {
 }
 
 /// posix_spawn() would leave it to the parent to name the tether's owner, and the parent might die first.
+/// A failure's errno goes to `report`, since under qemu or valgrind the child shares no memory.
 [[gnu::noinline]] pid_t start_child(char* const* argv, char* const* envp, int tether, int output,
-                                    volatile int& error) {
+                                    int report) {
   const pid_t id = vfork();
   if (id == 0) become(argv, envp, tether, output);
-  if (id <= 0) error = errno;
+  if (id <= 0) [[maybe_unused]]
+    const ssize_t written = write(report, &errno, sizeof errno);
   if (id == 0) _exit(127);
   return id;
 }
@@ -63,13 +65,17 @@ pid_t start(const Command& command, const io::Descriptor& tether) {
   if (is_redirected && !output.is_open())
     fail("launch", "cannot write {}: {}", command.output.string(), io::system_reason());
 
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) fail("launch", "cannot make a pipe: {}", io::system_reason());
+  const io::Descriptor report(ends[0]);
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  volatile int error = 0;
-  const pid_t id = start_child(argv.data(), envp.data(), tether.get(), output.get(), error);
-  if (error != 0 && id > 0) waitpid(id, nullptr, 0);
+  const pid_t id = start_child(argv.data(), envp.data(), tether.get(), output.get(), ends[1]);
+  close(ends[1]);
+  int error = 0;
+  if (read(report.get(), &error, sizeof error) > 0 && id > 0) waitpid(id, nullptr, 0);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (error != 0) fail("launch", "cannot run \"{}\": {}", argv[0], std::generic_category().message(error));
   return id;

@@ -8,8 +8,6 @@
 namespace wick::cuda {
 namespace {
 
-/// For each form of a problem. PyTorch times ten.
-constexpr size_t plans_to_time = 12;
 constexpr int timed_runs = 3;
 
 /// A GPU does fewer multiplications than these in less time than it takes to start a kernel.

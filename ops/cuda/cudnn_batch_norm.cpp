@@ -23,8 +23,6 @@ struct Layouts {
   TensorLayout channels;
 };
 
-void* address_or_null(const Tensor& tensor) { return tensor.defined() ? tensor.data_ptr() : nullptr; }
-
 void add_and_activate(const Tensor& y, const Tensor& residual, const FusedRelu& relu) {
   if (residual.defined()) CopyKernels::cuda().add(y, residual, 1);
   apply_epilogue(y, {}, relu);
@@ -45,11 +43,11 @@ void differentiate(const Tensor& grad, const Tensor& x, const Normalization& nor
 
   const Cudnn library("cudnn_batch_norm_backward", x.device());
   const auto [images, channels] = Layouts(x);
-  check(cudnnBatchNormalizationBackward(library.handle(), mode, &one, &zero, &one, adds ? &one : &zero,
-                                        images.get(), x.data_ptr(), images.get(), grad.data_ptr(),
-                                        images.get(), x_grad.data_ptr(), channels.get(),
-                                        norm.weight.data_ptr(), weight_grad.data_ptr(), bias_grad.data_ptr(),
-                                        norm.eps, norm.mean.data_ptr(), norm.var.data_ptr()),
+  check(cudnnBatchNormalizationBackward(
+            library.handle(), mode, &one, &zero, &one, adds ? &one : &zero, images.get(), borrow_address(x),
+            images.get(), borrow_address(grad), images.get(), borrow_address(x_grad), channels.get(),
+            borrow_address(norm.weight), borrow_address(weight_grad), borrow_address(bias_grad), norm.eps,
+            borrow_address(norm.mean), borrow_address(norm.var)),
         op);
 }
 
@@ -60,11 +58,11 @@ struct CudnnBatchNorm final : BatchNormKernels {
                         const Tensor& y) const override {
     const Cudnn library("cudnn_batch_norm", x.device());
     const auto [images, channels] = Layouts(x);
-    check(cudnnBatchNormalizationForwardTraining(library.handle(), mode, &one, &zero, images.get(),
-                                                 x.data_ptr(), images.get(), y.data_ptr(), channels.get(),
-                                                 norm.weight.data_ptr(), bias.data_ptr(), running.momentum,
-                                                 address_or_null(running.mean), address_or_null(running.var),
-                                                 norm.eps, norm.mean.data_ptr(), norm.var.data_ptr()),
+    check(cudnnBatchNormalizationForwardTraining(
+              library.handle(), mode, &one, &zero, images.get(), borrow_address(x), images.get(),
+              borrow_address(y), channels.get(), borrow_address(norm.weight), borrow_address(bias),
+              running.momentum, elements<void>(running.mean), elements<void>(running.var), norm.eps,
+              borrow_address(norm.mean), borrow_address(norm.var)),
           op);
     if (running.batches.defined()) CopyKernels::cuda().add(running.batches, 1, 1);
     add_and_activate(y, residual, relu);
@@ -74,10 +72,10 @@ struct CudnnBatchNorm final : BatchNormKernels {
                  const FusedRelu& relu, const Tensor& y) const override {
     const Cudnn library("cudnn_batch_norm", x.device());
     const auto [images, channels] = Layouts(x);
-    check(cudnnBatchNormalizationForwardInference(library.handle(), mode, &one, &zero, images.get(),
-                                                  x.data_ptr(), images.get(), y.data_ptr(), channels.get(),
-                                                  norm.weight.data_ptr(), bias.data_ptr(),
-                                                  norm.mean.data_ptr(), norm.var.data_ptr(), norm.eps),
+    check(cudnnBatchNormalizationForwardInference(
+              library.handle(), mode, &one, &zero, images.get(), borrow_address(x), images.get(),
+              borrow_address(y), channels.get(), borrow_address(norm.weight), borrow_address(bias),
+              borrow_address(norm.mean), borrow_address(norm.var), norm.eps),
           op);
     add_and_activate(y, residual, relu);
   }

@@ -37,8 +37,8 @@ class Pooling {
 
   void forward(const Tensor& x, const Tensor& y) const {
     const Cudnn library("cudnn_pooling", x.device());
-    check(cudnnPoolingForward(library.handle(), descriptor_.get(), &one, layout_of(x).get(), x.data_ptr(),
-                              &zero, layout_of(y).get(), y.data_ptr()),
+    check(cudnnPoolingForward(library.handle(), descriptor_.get(), &one, layout_of(x).get(),
+                              borrow_address(x), &zero, layout_of(y).get(), borrow_address(y)),
           op_);
   }
 
@@ -46,9 +46,9 @@ class Pooling {
     const Cudnn library("cudnn_pooling_backward", x.device());
     const TensorLayout input = layout_of(x);
     const TensorLayout result = layout_of(y);
-    check(cudnnPoolingBackward(library.handle(), descriptor_.get(), &one, result.get(), y.data_ptr(),
-                               result.get(), grad.data_ptr(), input.get(), x.data_ptr(), &zero, input.get(),
-                               out.data_ptr()),
+    check(cudnnPoolingBackward(library.handle(), descriptor_.get(), &one, result.get(), borrow_address(y),
+                               result.get(), borrow_address(grad), input.get(), borrow_address(x), &zero,
+                               input.get(), borrow_address(out)),
           op_);
   }
 

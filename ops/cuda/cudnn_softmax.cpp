@@ -17,7 +17,7 @@ struct CudnnSoftmax final : SoftmaxKernels {
     const Cudnn library("cudnn_softmax", x.device());
     const TensorLayout rows = rows_of(x, length);
     check(cudnnSoftmaxForward(library.handle(), algorithm(log), CUDNN_SOFTMAX_MODE_INSTANCE, &one, rows.get(),
-                              x.data_ptr(), &zero, rows.get(), y.data_ptr()),
+                              borrow_address(x), &zero, rows.get(), borrow_address(y)),
           "softmax");
   }
 
@@ -25,10 +25,10 @@ struct CudnnSoftmax final : SoftmaxKernels {
                 const Tensor& out) const override {
     const Cudnn library("cudnn_softmax_backward", y.device());
     const TensorLayout rows = rows_of(y, length);
-    check(
-        cudnnSoftmaxBackward(library.handle(), algorithm(log), CUDNN_SOFTMAX_MODE_INSTANCE, &one, rows.get(),
-                             y.data_ptr(), rows.get(), grad.data_ptr(), &zero, rows.get(), out.data_ptr()),
-        "softmax");
+    check(cudnnSoftmaxBackward(library.handle(), algorithm(log), CUDNN_SOFTMAX_MODE_INSTANCE, &one,
+                               rows.get(), borrow_address(y), rows.get(), borrow_address(grad), &zero,
+                               rows.get(), borrow_address(out)),
+          "softmax");
   }
 };
 

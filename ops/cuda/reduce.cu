@@ -1,4 +1,4 @@
-// Reductions on a GPU. None uses atomics, so results repeat.
+// Reductions on a GPU. Each merges in a fixed order, so results repeat.
 #include "wick/ops/cuda/group.cuh"
 #include "wick/ops/cuda/reduce_columns.cuh"
 #include "wick/ops/kernels/reduce.h"

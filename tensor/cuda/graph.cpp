@@ -1,5 +1,6 @@
 // Running work as a CUDA graph. It is recorded for each launch, so no launch has an argument of an earlier
 // one.
+#include <array>
 #include <utility>
 
 #include "wick/tensor/cuda/context.h"
@@ -21,31 +22,56 @@ struct Destroy {
   }
 };
 
+using Clusters = std::vector<std::array<unsigned, 3>>;
+
+/// The shape of each node's thread block clusters, which the libraries' kernels use from sm_90 on.
+Clusters clusters_of(cudaGraph_t recording, size_t node_count) {
+  std::vector<cudaGraphNode_t> nodes(node_count);
+  check(cudaGraphGetNodes(recording, nodes.data(), &node_count), "capture");
+  Clusters clusters;
+  for (cudaGraphNode_t node : nodes) {
+    cudaGraphNodeType type{};
+    check(cudaGraphNodeGetType(node, &type), "capture");
+    cudaLaunchAttributeValue value{};
+    // A card without clusters need not answer.
+    if (type == cudaGraphNodeTypeKernel &&
+        cudaGraphKernelNodeGetAttribute(node, cudaLaunchAttributeClusterDimension, &value) != cudaSuccess)
+      cudaGetLastError();
+    clusters.push_back({value.clusterDim.x, value.clusterDim.y, value.clusterDim.z});
+  }
+  return clusters;
+}
+
 /// The graphs of a step, kept from call to call. There is one, unless between_graphs() divides the step.
 class Graphs {
  public:
   /// Updating costs far less than instantiating, but serves only a graph of the same form. It leaves earlier
-  /// launches as they were.
-  cudaGraphExec_t load(size_t number, cudaGraph_t recording) {
-    if (number >= executables_.size()) executables_.resize(number + 1);
-    auto& kept = executables_[number];
-    if (kept) {
+  /// launches as they were. It may accept other clusters, and yet keep the old ones.
+  cudaGraphExec_t load(size_t number, cudaGraph_t recording, Clusters clusters) {
+    if (number >= kept_.size()) kept_.resize(number + 1);
+    Kept& kept = kept_[number];
+    if (kept.executable && kept.clusters == clusters) {
       cudaGraphExecUpdateResultInfo reason{};
-      const cudaError_t status = cudaGraphExecUpdate(kept.get(), recording, &reason);
+      const cudaError_t status = cudaGraphExecUpdate(kept.executable.get(), recording, &reason);
       if (status != cudaErrorGraphExecUpdateFailure) {
         check(status, "capture");
-        return kept.get();
+        return kept.executable.get();
       }
       cudaGetLastError();
     }
     cudaGraphExec_t executable = nullptr;
     check(cudaGraphInstantiate(&executable, recording, 0), "capture");
-    kept.reset(executable);
+    kept.executable.reset(executable);
+    kept.clusters = std::move(clusters);
     return executable;
   }
 
  private:
-  std::vector<std::unique_ptr<CUgraphExec_st, Destroy>> executables_;
+  struct Kept {
+    std::unique_ptr<CUgraphExec_st, Destroy> executable;
+    Clusters clusters;
+  };
+  std::vector<Kept> kept_;
 };
 
 /// One call of a step. Its thread holds capture_mutex().
@@ -116,7 +142,9 @@ class Recorder {
     if (nodes == 0) return;
     const StreamGuard guard(launcher_);
     const Queue queue("graph launch", launcher_.device());
-    check(cudaGraphLaunch(graphs_.load(launches_++, recording_.get()), queue.stream()), "graph launch");
+    cudaGraphExec_t executable =
+        graphs_.load(launches_++, recording_.get(), clusters_of(recording_.get(), nodes));
+    check(cudaGraphLaunch(executable, queue.stream()), "graph launch");
     // What a side stream gets from now on must still follow the work that was recorded on it.
     for (const Stream& fork : forks_) fork.wait_stream(launcher_);
   }

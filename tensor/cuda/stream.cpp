@@ -58,18 +58,6 @@ cudaEvent_t raw(const std::shared_ptr<void>& event) { return static_cast<cudaEve
 std::atomic<bool> has_collectives = false;
 std::atomic<bool> is_work_abandoned = false;
 
-void poll(const Event& event) {
-  using namespace std::chrono_literals;
-  const auto end_of_spinning = std::chrono::steady_clock::now() + 1ms;
-  while (!event.query()) {
-    if (std::chrono::steady_clock::now() < end_of_spinning) {
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(100us);
-    }
-  }
-}
-
 }  // namespace
 
 /// The way to a stream's number.
@@ -97,6 +85,18 @@ std::vector<Stream> forked_streams(Device device) {
     if (status != cudaStreamCaptureStatusNone) forks.push_back(StreamTable::at(device, number));
   }
   return forks;
+}
+
+void poll(const Event& event) {
+  using namespace std::chrono_literals;
+  const auto end_of_spinning = std::chrono::steady_clock::now() + 1ms;
+  while (!event.query()) {
+    if (std::chrono::steady_clock::now() < end_of_spinning) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(100us);
+    }
+  }
 }
 
 void poll_until_done(const Stream& stream) {
@@ -148,7 +148,9 @@ void* Stream::handle() const {
     select(device_);
     // Not the legacy default stream, which cannot be captured and waits for all others.
     cudaStream_t stream = nullptr;
-    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
+    // A worker waits for each photo, which must not queue behind the steps' kernels.
+    const int priority = number_ >= streams_per_device - loader_streams ? -1 : 0;
+    check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority), "cudaStreamCreate");
     streams.handles[number_] = stream;
   });
   return streams.handles[number_].load();

@@ -10,6 +10,9 @@ namespace wick::cuda {
 /// The streams that have joined the capture on `device`, without the one that began it.
 std::vector<Stream> forked_streams(Device device);
 
+/// Waits, and leaves the core to other threads meanwhile. It throws once the job has failed.
+void poll(const Event& event);
+
 // A call that blocks behind a collective cannot be ended when a peer fails, and may hold up the calls of
 // other threads. So these come before each such call. They poll, and throw once the job has failed. In a
 // process without collectives they return at once.

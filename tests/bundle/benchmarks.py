@@ -123,3 +123,25 @@ def time_captures(session: Session) -> Finding:
     return Finding(
         Verdict.FAILED if failures else Verdict.PASSED, summary, "\n\n".join([table(header, rows), *failures])
     )
+
+
+def time_decoders(session: Session) -> Finding:
+    program = session.program("wick-bench-loading")
+    if not program.exists():
+        return absent(program.name)
+    folder = session.scratch / "decoding"
+    count = "8192" if session.on_gpu else "8"
+    outcomes = session.run(
+        Job("generated.py", [sys.executable, session.bundle / "bench/generated.py", folder, count]),
+        Job(program.name, [program, "decoding", folder]),
+        workers=1,
+    )
+    lines = [json.loads(line) for line in re.findall(r'^\{"decode_on_gpu".*', outcomes[-1].output, re.MULTILINE)]
+    rows = [["nvJPEG" if line["decode_on_gpu"] else "the CPU", line["epoch"], round(line["rate"])] for line in lines]
+    rates = "; ".join(f"{decoder} {rate} in epoch {epoch}" for decoder, epoch, rate in rows)
+    failures = [f"{each.job.name} {each.problem}\n\n{fenced(each.output)}" for each in outcomes if each.problem]
+    return Finding(
+        Verdict.FAILED if failures or not rows else Verdict.PASSED,
+        f"Photos of 500 x 375 a second: {rates}",
+        "\n\n".join([table(["Decoder asked for", "Epoch", "Photos a second"], rows), *failures]),
+    )

@@ -90,7 +90,8 @@ def main() -> int:
             "PYTHONUNBUFFERED": "1",
             "TMPDIR": scratch,
             "WICK_TESTS_DIR": str(bundle / "tests"),
-            # Timed convolution plans are kept there, so the stages share them and no earlier run's are used.
+            # The stages share their timed convolution plans, and use no earlier run's.
+            "WICK_PLAN_CACHE": f"{scratch}/conv-plans.tsv",
             "XDG_CACHE_HOME": scratch,
         }
         session = Session(bundle, options.out.resolve(), Path(scratch), environment, not options.cpu, options.data)

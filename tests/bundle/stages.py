@@ -53,6 +53,7 @@ STAGES = [
     *model_stages("compile-", 2, "survey", compiles=True),
     Stage("bandwidth", 60, partial(benchmarks.benchmark, products=False)),
     Stage("capture", 60, benchmarks.time_captures),
+    Stage("decoding", 25, benchmarks.time_decoders),
     Stage("convolutions", 180, partial(benchmarks.benchmark, products=True)),
 ]
 
@@ -64,7 +65,7 @@ GROUPS = {
     "ranks": ["collectives", "data-parallel"],
     "sanitizers": ["memcheck", "racecheck"],
     "speed": list(MODELS),
-    "profile": [*(f"profile-{model}" for model in MODELS), "bandwidth", "capture"],
+    "profile": [*(f"profile-{model}" for model in MODELS), "bandwidth", "capture", "decoding"],
     "compile": ["compile-mnist", "compile-cifar", "compile-resnet50"],
 }
 # What --cpu takes by default. Those left out differ from one of these only in their model.

@@ -68,6 +68,7 @@ DATA_PARALLEL = Plan(
 MEMCHECK = Plan(
     [
         Suite("ops_tests", "*/cuda_float32:*/cuda_bfloat16", shards=10),
+        Suite("cuda_tests", "ConvForms.*:ColumnSums.*:RoundedCopies.*:GpuJpeg.*", shards=4),
         *(Suite(program, "*/cuda_float32", 2) for program in ("optim_tests", "tensor_tests", "transforms_tests")),
     ],
     ANY_ON_CPU,
@@ -196,7 +197,20 @@ def run_suites(session: Session, suites: Sequence[Suite], plan: Plan, wrapper: S
     return tallies
 
 
+def unmatched_patterns(session: Session, plan: Plan) -> list[str]:
+    """Those for cuda_tests, whose tests a rehearsal can list but not run."""
+    jobs = [
+        Job(pattern, [session.program(suite.program), f"--gtest_filter={pattern}", "--gtest_list_tests"])
+        for suite in plan.on_gpu
+        if suite.program == "cuda_tests" and session.program(suite.program).exists()
+        for pattern in suite.filter.partition("-")[0].split(":")
+    ]
+    return [listing.job.name for listing in session.run(*jobs) if not read_names(listing.output)]
+
+
 def run_plan(session: Session, plan: Plan, wrapper: Sequence[str] = ()) -> Finding:
+    if not session.on_gpu and (unmatched := unmatched_patterns(session, plan)):
+        return Finding(Verdict.FAILED, f"cuda_tests has no test that matches {', '.join(unmatched)}")
     wanted = plan.on_gpu if session.on_gpu else plan.on_cpu
     suites = [suite for suite in wanted if session.program(suite.program).exists()]
     lack = absent(", ".join(suite.program for suite in wanted if suite not in suites))

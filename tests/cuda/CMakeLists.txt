@@ -1,6 +1,18 @@
 # These hold on any GPU, real or emulated.
-wick_add_tests(cuda graph_test.cpp loader_test.cpp models.cpp reduce_columns_test.cpp rounded_copy_test.cpp
-               runtime_test.cpp small_inputs_test.cpp training_test.cpp)
+wick_add_tests(cuda conv_forms_test.cpp graph_test.cpp loader_test.cpp models.cpp reduce_columns_test.cpp
+               rounded_copy_test.cpp runtime_test.cpp small_inputs_test.cpp training_test.cpp)
+target_include_directories(cuda_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${WICK_CUDNN_INCLUDE})
+if(WICK_HAS_NVJPEG)
+  target_sources(cuda_tests PRIVATE jpeg_test.cpp photos.cpp)
+  target_link_libraries(cuda_tests PRIVATE JPEG::JPEG)
+
+  add_executable(nvjpeg-probe nvjpeg_probe.cpp)
+  wick_sources_know_nvjpeg(nvjpeg-probe nvjpeg_probe.cpp)
+  target_include_directories(nvjpeg-probe BEFORE PRIVATE ${WICK_INTERNAL_INCLUDE})
+  target_include_directories(nvjpeg-probe SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_libraries(nvjpeg-probe PRIVATE wick)
+  add_test(NAME NvidiaLibraries.NvjpegHasAllThatWickCalls COMMAND nvjpeg-probe)
+endif()
 if(WICK_TEST_ON_GPU)
   return()
 endif()

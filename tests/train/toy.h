@@ -34,8 +34,10 @@ struct Toy {
 
   static nn::Sequential make_net(const training::Flags& flags) {
     manual_seed(flags.seed + flags.world.rank());
+    // Compilers differ in the order of arguments, and the stored run drew these weights first.
+    nn::Linear head(64, 3);
     nn::Sequential net(nn::Conv2d(1, 4, 3), nn::BatchNorm2d(4), nn::ReLU(), nn::Flatten(), nn::Dropout(0.25),
-                       nn::Linear(64, 3));
+                       std::move(head));
     flags.place(net);
     return net;
   }

@@ -1,5 +1,6 @@
 #include "wick/data/images/cuda/jpeg_decoder.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <condition_variable>
@@ -25,15 +26,28 @@ std::atomic<int64_t> decoded = 0;
 /// An exception cannot pass through nvJPEG, so an allocation's waits here.
 thread_local std::exception_ptr allocation_error;
 
-/// Whether the call worked. No status tells a file that nvJPEG cannot decode from other trouble, but a broken
-/// GPU fails the next wait too.
-bool accepted(nvjpegStatus_t status) {
+void rethrow_allocation_error() {
   if (allocation_error) std::rethrow_exception(std::exchange(allocation_error, nullptr));
+}
+
+/// Whether a call for one file worked. A file can also cause a status that does not blame it, so the CPU
+/// takes over after any. A broken GPU fails the next wait too.
+bool accepted(nvjpegStatus_t status) {
+  rethrow_allocation_error();
+  static std::atomic<bool> has_warned = false;
+  constexpr std::array ordinary{NVJPEG_STATUS_SUCCESS, NVJPEG_STATUS_BAD_JPEG,
+                                NVJPEG_STATUS_JPEG_NOT_SUPPORTED, NVJPEG_STATUS_INCOMPLETE_BITSTREAM};
+  if (std::ranges::count(ordinary, status) == 0 && !has_warned.exchange(true)) {
+    std::fprintf(stderr,
+                 "wick: nvJPEG reports the status %d. The CPU decodes each file for which it fails.\n",
+                 static_cast<int>(status));
+  }
   return status == NVJPEG_STATUS_SUCCESS;
 }
 
 void check(nvjpegStatus_t status, std::string_view call) {
-  if (!accepted(status)) fail(op, "{} reports the status {}", call, static_cast<int>(status));
+  rethrow_allocation_error();
+  if (status != NVJPEG_STATUS_SUCCESS) fail(op, "{} reports the status {}", call, static_cast<int>(status));
 }
 
 template <auto destroy>
@@ -97,16 +111,8 @@ class Memory {
   std::map<void*, Tensor> blocks_;
 };
 
-cudaStream_t current_stream(Device device) {
-  return static_cast<cudaStream_t>(cuda::Stream::current(device).handle());
-}
-
-/// Stream::synchronize() would also take the errors of the training step's kernels, which are not a worker's.
-void wait_for_current_stream(Device device) {
-  // Streams share the hardware's queues, so even this one may stand behind a collective.
-  cuda::poll_until_done(cuda::Stream::current(device));
-  cuda::check(cudaStreamSynchronize(current_stream(device)), op);
-}
+/// Stream::synchronize() would spin, and also take the errors of the training step's kernels.
+void wait_for_current_stream(Device device) { cuda::poll(cuda::Event(cuda::Stream::current(device))); }
 
 /// What one stream decodes with. The host fills one page while the GPU works on the other.
 class Lane {

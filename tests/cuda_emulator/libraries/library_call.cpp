@@ -1,6 +1,7 @@
 #include "tests/cuda_emulator/libraries/library_call.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "tests/cuda_emulator/log.h"
@@ -69,6 +70,8 @@ void LibraryCall::add(const char* name, char* data, int64_t bytes, int64_t align
 
 void LibraryCall::submit(int64_t effort, std::function<void()> run) {
   work_.effort = effort;
+  // A library picks its kernel by the size of the problem.
+  work_.cluster = 1 + std::bit_width(static_cast<uint64_t>(effort)) % 2;
   work_.run = [workspace = workspace_, run = std::move(run)] {
     scribble(workspace);
     run();

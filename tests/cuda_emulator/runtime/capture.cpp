@@ -205,8 +205,26 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* 
 
 cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* numNodes) {
   return runtime_call(__func__, [&] {
-    if (nodes != nullptr) refuse(cudaErrorNotSupported, "only the count of nodes is emulated");
-    *numNodes = graphs().recorded.at(graph)->nodes.size();
+    const std::vector<Graph::Node>& all = graphs().recorded.at(graph)->nodes;
+    *numNodes = nodes == nullptr ? all.size() : std::min(*numNodes, all.size());
+    for (size_t i = 0; nodes != nullptr && i < *numNodes; ++i)
+      nodes[i] = reinterpret_cast<cudaGraphNode_t>(const_cast<Work*>(&all[i].work));
+  });
+}
+
+cudaError_t cudaGraphNodeGetType(cudaGraphNode_t node, cudaGraphNodeType* pType) {
+  return runtime_call(__func__, [&] { *pType = reinterpret_cast<const Work*>(node)->type; });
+}
+
+cudaError_t cudaGraphKernelNodeGetAttribute(cudaGraphNode_t hNode, cudaKernelNodeAttrID attr,
+                                            cudaKernelNodeAttrValue* value_out) {
+  return runtime_call(__func__, [&] {
+    const Work& work = *reinterpret_cast<const Work*>(hNode);
+    if (work.type != cudaGraphNodeTypeKernel) refuse(cudaErrorInvalidValue, "the node is no kernel");
+    if (attr != cudaLaunchAttributeClusterDimension)
+      refuse(cudaErrorNotSupported, "only clusters are emulated");
+    const unsigned other_sides = std::min(work.cluster, 1U);
+    value_out->clusterDim = {work.cluster, other_sides, other_sides};
   });
 }
 
@@ -229,6 +247,9 @@ cudaError_t cudaGraphExecUpdate(cudaGraphExec_t hGraphExec, cudaGraph_t hGraph,
     resultInfo->result = judge_update(*executable->graph, *graph);
     if (resultInfo->result != cudaGraphExecUpdateSuccess)
       refuse(cudaErrorGraphExecUpdateFailure, "the graph has another form");
+    const auto cluster_of = [](const Graph::Node& node) { return node.work.cluster; };
+    if (!std::ranges::equal(executable->graph->nodes, graph->nodes, {}, cluster_of, cluster_of))
+      raise_fault(cudaErrorLaunchFailure, "an updated kernel would run in the clusters of the one before");
     executable->graph = graph;
   });
 }

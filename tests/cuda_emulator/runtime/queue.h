@@ -25,6 +25,8 @@ struct Work {
   std::function<bool()> is_ready = {};
   /// What it is in a graph. A library call counts as a kernel.
   cudaGraphNodeType type = cudaGraphNodeTypeKernel;
+  /// The blocks in each of its clusters, or 0 without any.
+  unsigned cluster = 0;
 
   int64_t nanoseconds() const { return 2000 + effort / 100; }
 };
