@@ -72,6 +72,7 @@ __global__ void __launch_bounds__(block_threads, column_blocks)
   const int span = channels < width ? static_cast<int>(channels) : width;
   const int lines = static_cast<int>(rows < block_threads / span ? rows : block_threads / span);
   const int line = thread / span;
+  // A second round comes only with a single line, where no thread reads another's state.
   for (int64_t start = by_x ? own_start : 0; start < end; start += span) {
     const int64_t channel = start + thread % span;
     State state = reducer.identity();
@@ -83,7 +84,6 @@ __global__ void __launch_bounds__(block_threads, column_blocks)
     shared[thread] = state;
     merge_lines(reducer, shared, lines, span);
     if (line == 0 && channel < end) reducer.finish(blockIdx.z * channels + channel, shared[thread]);
-    if (start + span < end) __syncthreads();
   }
 }
 

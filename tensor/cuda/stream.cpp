@@ -124,7 +124,7 @@ void queue_side_by_side(Device device, const std::function<void()>& first,
     }
     second();
   } catch (...) {
-    // A graph with a loose branch could not run the work before the error.
+    // The step may catch the error, and go on to use or free what the branch works on.
     trunk.wait_stream(branch);
     throw;
   }

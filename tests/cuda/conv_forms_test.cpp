@@ -3,6 +3,7 @@
 
 #include "tests/cuda/gpu_test.h"
 #include "wick/ops/cuda/conv_search.h"
+#include "wick/tensor/gpu.h"
 
 namespace wick::test {
 namespace {
@@ -65,18 +66,48 @@ TEST_F(ConvForms, AllGiveTheCpusResults) {
 // Large enough to be timed, and run on two branches of a graph.
 TEST_F(ConvForms, TheFastestGiveTheCpusGradientsInAGraph) {
   cuda::settings() = {.conv_tf32 = false};
-  const Tensor x = images({2, 3, 36, 36});
-  const Tensor weight = images({64, 3, 3, 3});
-  const auto step = [](const Tensor& given_x, const Tensor& given_weight) {
-    const Tensor input = given_x.detach().requires_grad_();
-    const Tensor filters = given_weight.detach().requires_grad_();
+  const Tensor x = images({2, 3, 36, 36}).requires_grad_();
+  const Tensor weight = images({64, 3, 3, 3}).requires_grad_();
+  const Tensor x_there = x.detach().to(gpu).requires_grad_();
+  const Tensor weight_there = weight.detach().to(gpu).requires_grad_();
+  int graphs = 0;
+  const auto step = [&](const Tensor& input, const Tensor& filters, const Tensor& scale) {
+    graphs += cuda::is_recording_graph() ? 1 : 0;
+    for (const Tensor& leaf : {input, filters}) leaf.set_grad({});
     const Tensor y = conv2d(input, filters, {}, {.padding = 1});
-    y.backward(y.detach());
+    y.backward(y.detach() * scale);
     return cat({flatten(input.grad()), flatten(filters.grad()) / 64}, 0);
   };
   auto captured = capture(step);
-  for (int call = 1; call <= 3; ++call)
-    expect_close(captured((x * call).to(gpu), weight.to(gpu)), step(x * call, weight));
+  for (int call = 1; call <= 3; ++call) {
+    const Tensor scale = full({}, 1.0 * call);
+    expect_close(captured(x_there, weight_there, scale.to(gpu)), step(x, weight, scale));
+  }
+  EXPECT_EQ(graphs, 2);
+}
+
+TEST_F(ConvForms, ABranchIsJoinedEvenIfTheOtherFails) {
+  bool fails = false;
+  auto step = capture([&](const Tensor& x) {
+    const Tensor y = x.clone();
+    const auto first = [&] { y.add_(1).mul_(2).add_(1); };
+    const auto second = [&] {
+      if (fails) throw Error("second: it fails");
+    };
+    if (!cuda::is_recording_graph()) return y;
+    if (fails) {
+      expect_error([&] { cuda::queue_side_by_side(gpu, first, second); }, "it fails");
+    } else {
+      cuda::queue_side_by_side(gpu, first, second);
+    }
+    return y * 10;
+  });
+  const Tensor x = ones({}, {.device = gpu});
+  step(x);
+  for (int call = 0; call < 8; ++call) {
+    fails = call % 2 == 1;
+    EXPECT_EQ(step(x).item(), 50) << call;
+  }
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ using ColumnSums = GpuTest;
 // Whole numbers sum exactly. Each round has other values, so a result that is merged too early shows.
 TEST_F(ColumnSums, AreExactForEveryWayInWhichBlocksShareChannels) {
   const Shape shapes[] = {{1, 40'000, 1}, {1, 9000, 3},  {2, 700, 24}, {1, 1500, 64}, {1, 400, 192},
-                          {1, 90, 264},   {2, 200, 100}, {3, 120, 77}, {260, 33, 33}};
+                          {1, 90, 264},   {2, 200, 100}, {3, 120, 77}, {1, 70, 301},  {260, 33, 33}};
   for (const Shape& shape : shapes) {
     for (int round = 0; round < 2; ++round) {
       const Tensor x = randint(-8, 9, shape).to(DType::float32);

@@ -19,8 +19,8 @@ STANDS_ON: dict[str, list[str]] = {
 }
 # These see Wick as its users do.
 USERS = {"recipes", "cli", "examples"}
-# The training programs' parser and two helpers for files, whose headers include nothing else of Wick.
-SHARED_WITH_THE_TOOL = ("args/", "tensor/io/metadata.h", "tensor/io/utf8.h")
+# The training programs' parser and three helpers for files, whose headers include nothing else of Wick.
+SHARED_WITH_THE_TOOL = ("args/", "tensor/io/file_format.h", "tensor/io/metadata.h", "tensor/io/utf8.h")
 UNRESTRICTED = {"tests", "bench"}
 
 SUFFIXES = {".h", ".cpp", ".cuh", ".cu"}

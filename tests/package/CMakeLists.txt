@@ -20,5 +20,5 @@ wick_test_refusal(Fmt7 "fmt 8 or later, but found 7.1.3" "" -Dfmt_DIR=${old_fmt}
 
 set(old_gloo ${CMAKE_CURRENT_BINARY_DIR}/old-gloo)
 file(WRITE ${old_gloo}/gloo/transport/tcp/pair.h "  bool write(Op& op);\n")
-wick_test_refusal(OldGloo "" "" -DWICK_GLOO_INCLUDE=${old_gloo})
+wick_test_refusal(OldGloo "" "" -DWICK_GLOO_INCLUDE=${old_gloo} -DPKG_CONFIG_EXECUTABLE=${PKG_CONFIG_EXECUTABLE})
 set_tests_properties(Configuring.RefusesOldGloo PROPERTIES PASS_REGULAR_EXPRESSION "Gloo off .it is older than October 2020")

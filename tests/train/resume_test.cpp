@@ -19,7 +19,11 @@ using testing::Not;
 
 struct Resume : testing::Test {
   Resume() { testing::internal::CaptureStdout(); }
-  ~Resume() override { testing::internal::GetCapturedStdout(); }
+  ~Resume() override {
+    // The failures' own messages are in it.
+    const std::string text = testing::internal::GetCapturedStdout();
+    if (HasFailure()) std::fputs(text.c_str(), stdout);
+  }
 
   std::string printed() {
     std::string text = testing::internal::GetCapturedStdout();

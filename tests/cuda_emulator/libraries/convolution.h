@@ -13,7 +13,7 @@ struct Convolution {
   Window window;
   Blend blend;
   bool tf32 = false;
-  /// The engine goes through a Winograd or Fourier transform, which is quick but loses digits.
+  /// The engine goes through a Winograd transform, which is quick but loses digits.
   bool is_transformed = false;
 
   /// The multiplications, weighted as a GPU's engines may be slow or quick.

@@ -183,7 +183,7 @@ Operation read_operation(const Record& record, const Kind& kind) {
   return operation;
 }
 
-bool has_note(Descriptor configuration, cudnnBackendNumericalNote_t note) {
+bool uses_tensor_cores(Descriptor configuration) {
   const auto owner = real_descriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   Descriptor engine = owner.get();
   int64_t count = 0;
@@ -194,7 +194,7 @@ bool has_note(Descriptor configuration, cudnnBackendNumericalNote_t note) {
                                               CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT,
                                               &count, notes.data()));
   notes.resize(count);
-  return std::ranges::count(notes, note) > 0;
+  return std::ranges::count(notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0;
 }
 
 void finalise_plan(Descriptor descriptor, Record& plan) {
@@ -250,11 +250,7 @@ cudnnStatus_t __wrap_cudnnBackendSetAttribute(Descriptor descriptor, Attribute n
     check_cudnn(__real_cudnnBackendSetAttribute(descriptor, name, type, count, values));
     remember(record, name, type, count, values);
     if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG && record.operation) {
-      Descriptor configuration = *static_cast<const Descriptor*>(values);
-      Convolution& convolution = record.operation->convolution;
-      convolution.tf32 = has_note(configuration, CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
-      convolution.is_transformed = has_note(configuration, CUDNN_NUMERICAL_NOTE_WINOGRAD) ||
-                                   has_note(configuration, CUDNN_NUMERICAL_NOTE_FFT);
+      record.operation->convolution.tf32 = uses_tensor_cores(*static_cast<const Descriptor*>(values));
     }
   });
 }
@@ -265,10 +261,18 @@ cudnnStatus_t __wrap_cudnnBackendGetAttribute(Descriptor descriptor, Attribute n
   return planning_call("cudnnBackendGetAttribute", [&] {
     const Record& record = *record_of(descriptor);
     check_cudnn(__real_cudnnBackendGetAttribute(descriptor, name, type, requested, count, values));
+    if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE && record.operation &&
+        record.operation->convolution.is_transformed && count != nullptr && *count < requested)
+      static_cast<cudnnBackendNumericalNote_t*>(values)[(*count)++] = CUDNN_NUMERICAL_NOTE_WINOGRAD;
     if (type != CUDNN_TYPE_BACKEND_DESCRIPTOR || values == nullptr) return;
     const int64_t filled = count != nullptr ? std::min(*count, requested) : requested;
-    for (Descriptor part : elements<Descriptor>(values, filled))
-      record_of(part)->operation = record.operation;
+    for (int64_t i = 0; i < filled; ++i) {
+      std::optional<Operation>& operation = record_of(static_cast<Descriptor*>(values)[i])->operation;
+      operation = record.operation;
+      // Without a device the heuristic names no Winograd engine, so every fifth for a 3 x 3 filter plays one.
+      if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS && operation)
+        operation->convolution.is_transformed = i % 5 == 4 && operation->convolution.window.taps() == 9;
+    }
   });
 }
 
