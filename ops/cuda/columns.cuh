@@ -100,6 +100,8 @@ struct Columns {
 #pragma unroll
         for (int i = 0; i < depth; ++i) masks[i] = in.mask[static_cast<uint64_t>(ahead(i)) / octet];
       }
+      // Otherwise nvcc moves each load down to its use.
+      asm volatile("" ::: "memory");
 #pragma unroll
       for (int i = 0; i < depth; ++i) {
         if (start >= whole_end) break;
