@@ -89,7 +89,7 @@ TEST_F(ConvForms, TheFastestGiveTheCpusGradientsInAGraph) {
 TEST_F(ConvForms, ABranchIsJoinedEvenIfTheOtherFails) {
   bool fails = false;
   auto step = capture([&](const Tensor& x) {
-    const Tensor y = x.clone();
+    Tensor y = x.clone();
     const auto first = [&] { y.add_(1).mul_(2).add_(1); };
     const auto second = [&] {
       if (fails) throw Error("second: it fails");
