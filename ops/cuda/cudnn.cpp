@@ -31,6 +31,8 @@ Cudnn::Cudnn(const char* name, Device device) : handles_(name, device) {
   check(cudnnSetStream(handle_, handles_.stream()), name);
 }
 
+Cudnn::~Cudnn() = default;
+
 Descriptor::Descriptor(cudnnBackendDescriptorType_t type) {
   check(cudnnBackendCreateDescriptor(type, &state_->raw), "cuDNN");
 }

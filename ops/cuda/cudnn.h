@@ -22,6 +22,11 @@ cudnnDataType_t cudnn_type(DType dtype);
 class Cudnn {
  public:
   Cudnn(const char* name, Device device);
+  /// Not inline, since a program that links the shared library has no CUDA runtime to call.
+  ~Cudnn();
+  Cudnn(const Cudnn&) = delete;
+  Cudnn& operator=(const Cudnn&) = delete;
+
   cudnnHandle_t handle() const { return handle_; }
 
  private:
