@@ -14,7 +14,7 @@ from pages import anchors, links
 def all_pages(root: Path) -> Iterator[Path]:
     yield from sorted(root.glob("*.md"))
     for top in sorted(root.iterdir()):
-        if top.is_dir() and not top.name.startswith(".") and not (top / "CMakeCache.txt").exists():
+        if top.is_dir() and not top.name.startswith((".", "build-")) and not (top / "CMakeCache.txt").exists():
             yield from sorted(top.rglob("*.md"))
 
 

@@ -56,7 +56,7 @@ def fault(source: str, bracket: str, target: str, public: set[str]) -> str | Non
 
 def sources(root: Path) -> Iterator[Path]:
     for top in sorted(root.iterdir()):
-        if top.name.startswith(".") or top.name in UNRESTRICTED or (top / "CMakeCache.txt").exists():
+        if top.name.startswith((".", "build-")) or top.name in UNRESTRICTED or (top / "CMakeCache.txt").exists():
             continue
         yield from (path for path in [top, *sorted(top.rglob("*"))] if path.suffix in SUFFIXES)
 
