@@ -27,6 +27,7 @@
 #include "wick/nn/models/resnet.h"
 #include "wick/nn/module_list.h"
 #include "wick/nn/pool.h"
+#include "wick/nn/record.h"
 #include "wick/nn/sequential.h"
 #include "wick/nn/upsample.h"
 #include "wick/ops/autocast.h"

@@ -4,12 +4,12 @@
 #include <queue>
 #include <utility>
 
+#include "wick/base/trace.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/grad_mode.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/modes.h"
-#include "wick/tensor/trace.h"
 #include "wick/tensor/view.h"
 
 namespace wick::autograd {
@@ -19,18 +19,18 @@ bool is_in_order(const Tensor& tensor, const Shape& order) {
   return has_strides(tensor, dense_strides(tensor.shape(), order));
 }
 
-bool is_reusable(const Tensor& grad, const Home& home) {
-  return home.holds(grad) || (is_exclusive(grad) && is_dense(grad));
+bool is_reusable(const Tensor& grad, const BucketView& bucket_view) {
+  return bucket_view.holds(grad) || (is_exclusive(grad) && is_dense(grad));
 }
 
 /// sum += part, in the memory of either one if nothing else can see it.
-void add_gradient(Tensor& sum, Tensor part, const Home& home) {
+void add_gradient(Tensor& sum, Tensor part, const BucketView& bucket_view) {
   if (!sum.defined()) {
     sum = std::move(part);
     return;
   }
-  if (home.holds(part) || !is_reusable(sum, home)) std::swap(sum, part);
-  if (!is_reusable(sum, home)) sum = copy_of(sum);
+  if (bucket_view.holds(part) || !is_reusable(sum, bucket_view)) std::swap(sum, part);
+  if (!is_reusable(sum, bucket_view)) sum = copy_of(sum);
   sum.add_(part);
 }
 
@@ -38,25 +38,27 @@ void add_gradient(Tensor& sum, Tensor part, const Home& home) {
 void keep_gradient(Output& output, const Tensor& grad, bool may_take) {
   if (output.grad.defined()) {
     output.grad.add_(grad);
-  } else if (may_take && is_reusable(grad, output.home) && is_in_order(grad, output.order)) {
+  } else if (may_take && is_reusable(grad, output.bucket_view) && is_in_order(grad, output.order)) {
     output.grad = grad;
   } else {
-    output.grad = output.home.exists() ? output.home.claim()
-                                       : allocate(output.shape, output.order, output.dtype, output.device);
+    output.grad = output.bucket_view.exists()
+                      ? output.bucket_view.claim()
+                      : allocate(output.shape, output.order, output.dtype, output.device);
     copy_into(output.grad, grad);
   }
 }
 
 /// By age.
-using Owners = std::map<uint64_t, std::shared_ptr<HomeOwner>>;
+using Reducers = std::map<uint64_t, std::shared_ptr<Reducer>>;
 
-Owners owners_of(const std::vector<Node*>& nodes) {
-  Owners owners;
+Reducers reducers_of(const std::vector<Node*>& nodes) {
+  Reducers reducers;
   for (const Node* node : nodes) {
     if (!node->is_leaf() || !node->outputs.front().keeps_grad) continue;
-    if (const auto owner = node->outputs.front().home.owner.lock()) owners.try_emplace(owner->serial, owner);
+    if (const auto reducer = node->outputs.front().bucket_view.reducer.lock())
+      reducers.try_emplace(reducer->serial, reducer);
   }
-  return owners;
+  return reducers;
 }
 
 void run_hooks(const Output& output, Tensor& grad) {
@@ -181,20 +183,20 @@ std::vector<Node*> Engine::schedule(Node* root) {
 
 void Engine::execute(const std::vector<Node*>& order) {
   const trace::Span span("backward");
-  const Owners owners = captures_.empty() ? owners_of(order) : Owners();
-  std::vector<std::unique_ptr<PassFollower>> followers;
-  for (const auto& [serial, owner] : owners) {
-    if (auto follower = owner->begin(order, followers.empty())) followers.push_back(std::move(follower));
+  const Reducers reducers = captures_.empty() ? reducers_of(order) : Reducers();
+  std::vector<std::unique_ptr<BackwardObserver>> observers;
+  for (const auto& [serial, reducer] : reducers) {
+    if (auto observer = reducer->begin(order, observers.empty())) observers.push_back(std::move(observer));
   }
   for (int64_t done = 0; Node * node : order) {
-    for (const auto& follower : followers) follower->advance(done);
+    for (const auto& observer : observers) observer->advance(done);
     Task& task = tasks_.at(node);
     finish_gradients(*node, task);
     if (task.runs) call_backward(*node, task);
     task.grads.clear();
     ++done;
   }
-  for (const auto& follower : followers) follower->end();
+  for (const auto& observer : observers) observer->end();
 }
 
 /// The gradients of this node's outputs are now whole: hooks see them, and then they are kept or captured.
@@ -208,13 +210,13 @@ void Engine::finish_gradients(Node& node, Task& task) {
     }
     if (!captures_.empty() || !output.keeps_grad || !(grad.defined() || task.leaf_was_added_to)) continue;
     if (grad.defined()) keep_gradient(output, grad, node.is_leaf());
-    output.home.was_added_to = true;
+    output.bucket_view.was_added_to = true;
     for (const auto hooks = output.post_accumulate_hooks; const auto& [id, hook] : hooks) hook();
   }
 }
 
 void Engine::call_backward(Node& node, Task& task) {
-  const trace::Span span(node.name);
+  const trace::Span span(node.name, node.layer);
   detail::Call call{*this, node, std::move(task.grads), std::vector<Tensor>(node.inputs.size())};
   if (std::ranges::any_of(call.grads, &Tensor::defined)) {
     Backward backward = call.handle();
@@ -230,7 +232,7 @@ void Engine::call_backward(Node& node, Task& task) {
     if (!call.results[i].defined()) continue;
     const Edge& input = node.inputs[i];
     add_gradient(tasks_.at(input.node.get()).grads[input.output], std::move(call.results[i]),
-                 input.node->outputs[input.output].home);
+                 input.node->outputs[input.output].bucket_view);
   }
 }
 
@@ -249,14 +251,14 @@ Tensor Engine::buffer_to_add_to(const Edge& edge, const Shape& order) {
     return output.grad;
   }
   const Tensor& sum = task.grads[edge.output];
-  return sum.defined() && is_reusable(sum, output.home) && is_in_order(sum, order) ? sum : Tensor();
+  return sum.defined() && is_reusable(sum, output.bucket_view) && is_in_order(sum, order) ? sum : Tensor();
 }
 
 Tensor Engine::new_buffer(const Edge& edge, const Shape& order) {
   Output& output = edge.node->outputs[edge.output];
-  if (output.home.is_in_order(order) && writes_to_leaf(edge) && !output.grad.defined() &&
-      !std::exchange(tasks_.at(edge.node.get()).home_was_claimed, true)) {
-    return output.home.claim();
+  if (output.bucket_view.is_in_order(order) && writes_to_leaf(edge) && !output.grad.defined() &&
+      !std::exchange(tasks_.at(edge.node.get()).bucket_view_was_claimed, true)) {
+    return output.bucket_view.claim();
   }
   return allocate(output.shape, order, output.dtype, output.device);
 }

@@ -19,7 +19,7 @@ class Engine {
   bool needs(const Edge& edge) const;
   /// A buffer in `order` that already holds part of this edge's gradient and can be added to, if any.
   Tensor buffer_to_add_to(const Edge& edge, const Shape& order);
-  /// Memory in `order` for a part of this edge's gradient: a leaf's home if it is free, or else new.
+  /// Memory in `order` for a part of this edge's gradient: a leaf's bucket view if it is free, or else new.
   Tensor new_buffer(const Edge& edge, const Shape& order);
 
  private:
@@ -31,7 +31,7 @@ class Engine {
     bool is_needed = false;
     bool runs = false;
     bool leaf_was_added_to = false;
-    bool home_was_claimed = false;
+    bool bucket_view_was_claimed = false;
   };
 
   Engine(bool retain_graph, const std::vector<Edge>& captures);

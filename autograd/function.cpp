@@ -4,6 +4,9 @@
 #include <utility>
 
 #include "wick/autograd/engine.h"
+#include "wick/base/scope.h"
+#include "wick/base/trace.h"
+#include "wick/graph/call.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/grad_mode.h"
 #include "wick/tensor/impl.h"
@@ -93,6 +96,7 @@ std::vector<Tensor> record_many(std::string_view name, const std::vector<Tensor>
     check_defined(name, {"an output", output});
     results.push_back(view::alias(output));
   }
+  graph::add_finished_call(name, inputs, results);
   if (std::ranges::none_of(inputs, is_tracked)) return results;
   if (!backward) fail(name, "the backward function is empty, but an input needs a gradient");
 
@@ -103,6 +107,7 @@ std::vector<Tensor> record_many(std::string_view name, const std::vector<Tensor>
 
   const auto node = Node::make();
   node->name = name;
+  if (trace::is_on()) node->layer = Scope::current_path();
   node->inputs = std::move(edges);
   node->backward = std::move(backward);
   node->saved.reserve(saved.size());

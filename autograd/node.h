@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "wick/autograd/bucket_view.h"
 #include "wick/autograd/function.h"
-#include "wick/autograd/home.h"
 
 namespace wick::autograd {
 
@@ -35,7 +35,7 @@ struct Output {
 
   bool keeps_grad = false;
   Tensor grad;
-  Home home;
+  BucketView bucket_view;
   /// Keyed by when they were added, which is the order in which they run.
   std::map<uint64_t, std::function<Tensor(const Tensor&)>> hooks;
   std::map<uint64_t, std::function<void()>> post_accumulate_hooks;
@@ -55,6 +55,8 @@ struct Node {
   const Tensor& checked_saved(size_t index) const;
 
   std::string name;
+  /// The layer that made the call, if there is a trace.
+  std::string layer;
   /// Later calls have larger numbers.
   uint64_t sequence = 0;
   std::vector<Edge> inputs;

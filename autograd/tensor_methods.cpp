@@ -1,6 +1,7 @@
 // Tensor's autograd methods.
 #include "wick/autograd/engine.h"
 #include "wick/autograd/set_data.h"
+#include "wick/graph/call.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
@@ -77,7 +78,10 @@ void Tensor::retain_grad() const {
   output_of(*this).keeps_grad = true;
 }
 
-Tensor Tensor::detach() const { return view::alias(*this); }
+Tensor Tensor::detach() const {
+  if (graph::is_watched()) return graph::call("detach", {*this}, {}, [&] { return detach(); });
+  return view::alias(*this);
+}
 
 void Tensor::backward(const Tensor& gradient, BackwardOptions options) const {
   autograd::Engine::run("backward", *this, gradient, options.retain_graph);
@@ -112,7 +116,7 @@ void autograd::set_data(const Tensor& leaf, const Tensor& data) {
       ++output.moves;
     }
     output.describe(data);
-    output.home.move_to({});
+    output.bucket_view.move_to({});
   }
   note_change();
   const TensorImpl& source = impl(data);

@@ -1,14 +1,14 @@
 // `wick check`: which data sets a folder holds, and what is wrong with them.
 #include <fmt/format.h>
-#include <wick/data/cifar.h>
-#include <wick/data/mnist.h>
-#include <wick/tensor/error.h>
 
 #include <algorithm>
 
-#include "check_photos.h"
-#include "subcommands.h"
-#include "text.h"
+#include "wick/cli/check_photos.h"
+#include "wick/cli/subcommands.h"
+#include "wick/cli/text.h"
+#include "wick/data/cifar.h"
+#include "wick/data/mnist.h"
+#include "wick/tensor/error.h"
 
 namespace wick::cli {
 namespace {

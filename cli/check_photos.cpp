@@ -1,16 +1,16 @@
-#include "check_photos.h"
+#include "wick/cli/check_photos.h"
 
 #include <fmt/format.h>
-#include <wick/data/image_folder.h>
-#include <wick/data/read_image.h>
-#include <wick/tensor/error.h>
 
 #include <algorithm>
 #include <optional>
 #include <set>
 #include <utility>
 
-#include "text.h"
+#include "wick/cli/text.h"
+#include "wick/data/image_folder.h"
+#include "wick/data/read_image.h"
+#include "wick/tensor/error.h"
 
 namespace wick::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "findings.h"
+#include "wick/cli/findings.h"
 
 namespace wick::cli {
 

@@ -1,14 +1,14 @@
 // `wick convert`: weights from one format to another.
 #include <fmt/format.h>
-#include <wick/tensor/error.h>
-#include <wick/tensor/io/file_format.h>
-#include <wick/tensor/io/metadata.h>
 
 #include <map>
 
-#include "subcommands.h"
-#include "text.h"
-#include "weight_file.h"
+#include "wick/cli/subcommands.h"
+#include "wick/cli/text.h"
+#include "wick/cli/weight_file.h"
+#include "wick/tensor/error.h"
+#include "wick/tensor/io/file_format.h"
+#include "wick/tensor/io/metadata.h"
 
 namespace wick::cli {
 namespace {

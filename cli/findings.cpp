@@ -1,8 +1,8 @@
-#include "findings.h"
+#include "wick/cli/findings.h"
 
 #include <fmt/format.h>
 
-#include "text.h"
+#include "wick/cli/text.h"
 
 namespace wick::cli {
 

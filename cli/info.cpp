@@ -1,13 +1,12 @@
 // `wick info`: the devices and the libraries.
-#include <wick/ops/describe.h>
-#include <wick/ops/version.h>
-#include <wick/tensor/cuda.h>
-#include <wick/tensor/error.h>
-
 #include <iostream>
 
-#include "subcommands.h"
-#include "text.h"
+#include "wick/cli/subcommands.h"
+#include "wick/cli/text.h"
+#include "wick/ops/describe.h"
+#include "wick/ops/version.h"
+#include "wick/tensor/cuda.h"
+#include "wick/tensor/error.h"
 
 namespace wick::cli {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "subcommands.h"
-#include "text.h"
-#include "weight_file.h"
+#include "wick/cli/subcommands.h"
+#include "wick/cli/text.h"
+#include "wick/cli/weight_file.h"
 
 namespace wick::cli {
 namespace {

@@ -1,7 +1,7 @@
 // `wick launch`: runs a command once for each rank of a job.
-#include <wick/dist/launch.h>
+#include "wick/dist/launch.h"
 
-#include "subcommands.h"
+#include "wick/cli/subcommands.h"
 
 namespace wick::cli {
 

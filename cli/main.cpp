@@ -1,12 +1,12 @@
 // The `wick` tool. It exits with 2 for a bad command line, and with 1 for any other error of its own.
 #include <fmt/format.h>
-#include <wick/args/suggest.h>
-#include <wick/ops/version.h>
 
 #include <iostream>
 
-#include "subcommands.h"
-#include "text.h"
+#include "wick/base/suggest.h"
+#include "wick/cli/subcommands.h"
+#include "wick/cli/text.h"
+#include "wick/ops/version.h"
 
 namespace wick::cli {
 namespace {

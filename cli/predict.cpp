@@ -1,13 +1,13 @@
 // `wick predict`: the likeliest classes of each image.
 #include <fmt/format.h>
-#include <wick/tensor/error.h>
-#include <wick/train/classifier.h>
 
 #include <cmath>
 #include <iostream>
 
-#include "subcommands.h"
-#include "text.h"
+#include "wick/cli/subcommands.h"
+#include "wick/cli/text.h"
+#include "wick/tensor/error.h"
+#include "wick/train/classifier.h"
 
 namespace wick::cli {
 namespace {

@@ -1,7 +1,7 @@
 // The subcommands of `wick`, each in its own file.
 #pragma once
 
-#include <wick/args/parser.h>
+#include "wick/base/argument_parser.h"
 
 namespace wick::cli {
 

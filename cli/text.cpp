@@ -1,10 +1,11 @@
-#include "text.h"
+#include "wick/cli/text.h"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
-#include <wick/tensor/io/utf8.h>
 
 #include <iostream>
+
+#include "wick/base/utf8.h"
 
 namespace wick::cli {
 

@@ -1,12 +1,11 @@
-#include "weight_file.h"
-
-#include <wick/tensor/error.h>
-#include <wick/train/checkpoint.h>
+#include "wick/cli/weight_file.h"
 
 #include <algorithm>
 #include <set>
 
-#include "text.h"
+#include "wick/cli/text.h"
+#include "wick/tensor/error.h"
+#include "wick/train/checkpoint.h"
 
 namespace wick::cli {
 

@@ -1,7 +1,7 @@
 // What `inspect` and `convert` both need to know of a file of tensors.
 #pragma once
 
-#include <wick/tensor/io/contents.h>
+#include "wick/tensor/io/contents.h"
 
 namespace wick::cli {
 

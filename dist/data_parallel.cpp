@@ -2,12 +2,12 @@
 
 #include <optional>
 
+#include "wick/base/trace.h"
 #include "wick/dist/replicas/agreement.h"
 #include "wick/dist/replicas/bucketer.h"
 #include "wick/dist/replicas/parcel.h"
 #include "wick/tensor/grad_mode.h"
 #include "wick/tensor/modes.h"
-#include "wick/tensor/trace.h"
 
 namespace wick::dist {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <exception>
 
+#include "wick/base/live_error.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cuda.h"
-#include "wick/tensor/live_error.h"
 
 namespace wick::dist {
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "wick/base/trace.h"
 #include "wick/dist/job.h"
 #include "wick/dist/ring.h"
 #include "wick/tensor/backend.h"
@@ -10,7 +11,6 @@
 #include "wick/tensor/cuda.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
-#include "wick/tensor/trace.h"
 #include "wick/tensor/view.h"
 
 namespace wick::dist {

@@ -1,6 +1,8 @@
 // Activation functions as layers.
 #pragma once
 
+#include <typeinfo>
+
 #include "wick/nn/module.h"
 #include "wick/ops/relu.h"
 #include "wick/ops/softmax.h"
@@ -8,14 +10,38 @@
 
 namespace wick::nn {
 
-class ReLU : public Layer {
+class Sequential;
+
+namespace detail {
+
+/// A layer that is an Activation, and which a Sequential can thus hand to a neighbour.
+class ActivationLayer : public Layer {
  public:
-  Tensor forward(const Tensor& x) override { return relu(x); }
+  Tensor forward(const Tensor& x) override;
+
+ protected:
+  /// A subclass of `type` might do anything, so it is never fused.
+  ActivationLayer(const std::type_info& type, Activation activation)
+      : type_(&type), activation_(activation) {}
+  Activation activation() const { return activation_; }
+
+ private:
+  friend class nn::Sequential;
+
+  const std::type_info* type_;
+  Activation activation_;
 };
 
-class ReLU6 : public Layer {
+}  // namespace detail
+
+class ReLU : public detail::ActivationLayer {
  public:
-  Tensor forward(const Tensor& x) override { return relu6(x); }
+  ReLU() : ActivationLayer(typeid(ReLU), Activation::relu) {}
+};
+
+class ReLU6 : public detail::ActivationLayer {
+ public:
+  ReLU6() : ActivationLayer(typeid(ReLU6), Activation::relu6) {}
 };
 
 class LeakyReLU : public Layer {
@@ -30,42 +56,40 @@ class LeakyReLU : public Layer {
   double negative_slope_;
 };
 
-class GELU : public Layer {
+class GELU : public detail::ActivationLayer {
  public:
-  GELU() = default;
-  explicit GELU(GeluOptions options) : options_(options) {}
-  Tensor forward(const Tensor& x) override { return gelu(x, options_); }
+  GELU() : GELU(GeluOptions()) {}
+  explicit GELU(GeluOptions options)
+      : ActivationLayer(typeid(GELU), options.approximate == GeluApproximation::tanh ? Activation::gelu_tanh
+                                                                                     : Activation::gelu) {}
 
  protected:
   std::string extra_repr() const override;
-
- private:
-  GeluOptions options_;
 };
 
-class SiLU : public Layer {
+class SiLU : public detail::ActivationLayer {
  public:
-  Tensor forward(const Tensor& x) override { return silu(x); }
+  SiLU() : ActivationLayer(typeid(SiLU), Activation::silu) {}
 };
 
-class Hardswish : public Layer {
+class Hardswish : public detail::ActivationLayer {
  public:
-  Tensor forward(const Tensor& x) override { return hardswish(x); }
+  Hardswish() : ActivationLayer(typeid(Hardswish), Activation::hardswish) {}
 };
 
-class Hardsigmoid : public Layer {
+class Hardsigmoid : public detail::ActivationLayer {
  public:
-  Tensor forward(const Tensor& x) override { return hardsigmoid(x); }
+  Hardsigmoid() : ActivationLayer(typeid(Hardsigmoid), Activation::hardsigmoid) {}
 };
 
-class Sigmoid : public Layer {
+class Sigmoid : public detail::ActivationLayer {
  public:
-  Tensor forward(const Tensor& x) override { return sigmoid(x); }
+  Sigmoid() : ActivationLayer(typeid(Sigmoid), Activation::sigmoid) {}
 };
 
-class Tanh : public Layer {
+class Tanh : public detail::ActivationLayer {
  public:
-  Tensor forward(const Tensor& x) override { return tanh(x); }
+  Tanh() : ActivationLayer(typeid(Tanh), Activation::tanh) {}
 };
 
 class Softmax : public Layer {

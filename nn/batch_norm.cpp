@@ -1,6 +1,6 @@
 #include "wick/nn/batch_norm.h"
 
-#include "wick/nn/probe.h"
+#include "wick/nn/dry_run.h"
 #include "wick/nn/repr.h"
 #include "wick/ops/sync_batch_norm.h"
 #include "wick/tensor/check.h"
@@ -9,7 +9,7 @@
 namespace wick::nn {
 
 BatchNorm::BatchNorm(bool is_2d, InputSize num_features, const BatchNormOptions& options)
-    : is_2d_(is_2d), options_(options) {
+    : FusingLayer(is_2d ? typeid(BatchNorm2d) : typeid(BatchNorm1d)), is_2d_(is_2d), options_(options) {
   if (!(options.eps > 0)) fail(name(), "eps is {}, but must be positive", options.eps);
   if (!(options.momentum >= 0 && options.momentum <= 1)) {
     fail(name(), "momentum is {}, but must be in [0, 1]", options.momentum);
@@ -31,7 +31,7 @@ void BatchNorm::build(int64_t num_features, DType dtype) {
   num_features_ = num_features;
 }
 
-Tensor BatchNorm::operator()(const Tensor& x, const Tensor& residual, Activation activation) {
+Tensor BatchNorm::forward_fused(const Tensor& x, const Tensor& residual, Activation activation) {
   check_defined(name(), {"input", x});
   if (is_2d_ ? x.dim() != 4 : x.dim() != 2 && x.dim() != 3) {
     fail(name(), "input is {}, but must be {}", x.shape(), is_2d_ ? "[N, C, H, W]" : "[N, C] or [N, C, L]");
@@ -41,8 +41,8 @@ Tensor BatchNorm::operator()(const Tensor& x, const Tensor& residual, Activation
     fail(name(), "input {} has {} channels, but the layer expects {}", x.shape(), x.size(1),
          repr::input_size(num_features_));
   }
-  // A batch of one may have no statistics of its own, and a probe wants only the shape.
-  if (is_probing() && !options_.track_running_stats) return x;
+  // One value has no statistics, but a Sequential that tries its Input wants only the shape.
+  if (is_dry_run() && !options_.track_running_stats && x.numel() == x.size(1)) return x;
 
   return sync_batch_norm(is_training() ? peers_ : nullptr, x, running_mean_, running_var_,
                          {.weight = weight_,

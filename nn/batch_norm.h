@@ -1,8 +1,8 @@
 // Batch normalisation layers.
 #pragma once
 
+#include "wick/nn/fusing_layer.h"
 #include "wick/nn/infer.h"
-#include "wick/nn/module.h"
 #include "wick/ops/relu.h"
 
 namespace wick::detail {
@@ -20,19 +20,15 @@ struct BatchNormOptions {
 };
 
 /// What BatchNorm1d and BatchNorm2d share: all but the number of dimensions that they take.
-class BatchNorm : public Layer {
+class BatchNorm : public FusingLayer {
  public:
-  Tensor forward(const Tensor& x) override { return (*this)(x, Activation::none); }
-  using Layer::operator();
-  // The normalisation, the addition of a residual and an activation as one op, not through forward().
-  Tensor operator()(const Tensor& x, Activation activation) { return (*this)(x, Tensor(), activation); }
-  Tensor operator()(const Tensor& x, const Tensor& residual, Activation activation = Activation::none);
-
   // Each is [num_features], or undefined if the options leave it out.
   const Tensor& weight() const { return once_built(weight_); }
   const Tensor& bias() const { return once_built(bias_); }
   const Tensor& running_mean() const { return once_built(running_mean_); }
   const Tensor& running_var() const { return once_built(running_var_); }
+  /// Whether dist::convert_sync_batchnorm() has made it join its batches with those of other ranks.
+  bool is_synchronized() const { return peers_ != nullptr; }
 
  protected:
   std::string extra_repr() const override;
@@ -45,6 +41,7 @@ class BatchNorm : public Layer {
   BatchNorm(bool is_2d, InputSize num_features, const BatchNormOptions& options);
   bool awaits_input_size() const override { return !num_features_; }
   const char* name() const { return is_2d_ ? "BatchNorm2d" : "BatchNorm1d"; }
+  Tensor forward_fused(const Tensor& x, const Tensor& residual, Activation activation) override;
   void build(int64_t num_features, DType dtype);
   const Tensor& once_built(const Tensor& member) const;
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "wick/base/utf8.h"
 #include "wick/tensor/io/file.h"
-#include "wick/tensor/io/utf8.h"
 
 namespace wick::nn {
 namespace {

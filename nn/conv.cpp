@@ -1,6 +1,6 @@
 #include "wick/nn/conv.h"
 
-#include "wick/nn/probe.h"
+#include "wick/nn/dry_run.h"
 #include "wick/nn/repr.h"
 #include "wick/tensor/check.h"
 
@@ -23,7 +23,7 @@ void check_channels(std::string_view setting, int64_t channels, int64_t groups) 
 }  // namespace
 
 Conv2d::Conv2d(InputSize in_channels, int64_t out_channels, Size2d kernel_size, const Conv2dOptions& options)
-    : out_channels_(out_channels), kernel_size_(kernel_size), options_(options) {
+    : Weighted(typeid(Conv2d)), out_channels_(out_channels), kernel_size_(kernel_size), options_(options) {
   check_at_least("kernel_size", kernel_size, 1);
   check_at_least("stride", options.stride, 1);
   check_at_least("padding", options.padding, 0);
@@ -39,12 +39,12 @@ void Conv2d::build(int64_t in_channels, DType dtype) {
   add_weights(shape, MemoryFormat::channels_last, dtype, options_.bias);
 }
 
-Tensor Conv2d::operator()(const Tensor& x, Activation activation) {
+Tensor Conv2d::forward_fused(const Tensor& x, const Tensor& residual, Activation activation) {
   // conv2d would take the batch of one for the channel of a lone image, and every later size would be wrong.
-  if (is_probing() && x.dim() != 4) fail("Conv2d", "input is {}, but must be [N, C, H, W]", x.shape());
+  if (is_dry_run() && x.dim() != 4) fail("Conv2d", "input is {}, but must be [N, C, H, W]", x.shape());
   if (awaits_input_size()) build_for(*this, x, 1, std::bind_front(&Conv2d::build, this));
   return conv2d(x, weight_, bias_, {options_.stride, options_.padding, options_.dilation, options_.groups},
-                activation);
+                activation, residual);
 }
 
 std::string Conv2d::extra_repr() const {

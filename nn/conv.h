@@ -20,15 +20,11 @@ class Conv2d : public detail::Weighted {
  public:
   Conv2d(InputSize in_channels, int64_t out_channels, Size2d kernel_size, const Conv2dOptions& options = {});
 
-  Tensor forward(const Tensor& x) override { return (*this)(x, Activation::none); }
-  using Layer::operator();
-  /// The convolution and an activation as one op. It does not go through forward().
-  Tensor operator()(const Tensor& x, Activation activation);
-
  protected:
   std::string extra_repr() const override;
 
  private:
+  Tensor forward_fused(const Tensor& x, const Tensor& residual, Activation activation) override;
   void build(int64_t in_channels, DType dtype);
 
   int64_t out_channels_;

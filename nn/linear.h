@@ -16,15 +16,11 @@ class Linear : public detail::Weighted {
  public:
   Linear(InputSize in_features, int64_t out_features, LinearOptions options = {});
 
-  Tensor forward(const Tensor& x) override { return (*this)(x, Activation::none); }
-  using Layer::operator();
-  /// The product and an activation as one op. It does not go through forward().
-  Tensor operator()(const Tensor& x, Activation activation);
-
  protected:
   std::string extra_repr() const override;
 
  private:
+  Tensor forward_fused(const Tensor& x, const Tensor& residual, Activation activation) override;
   void build(int64_t in_features, DType dtype);
 
   int64_t out_features_;

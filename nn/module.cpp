@@ -5,9 +5,10 @@
 #include <utility>
 
 #include "wick/autograd/set_data.h"
-#include "wick/nn/plain_members.h"
-#include "wick/nn/probe.h"
+#include "wick/nn/dry_run.h"
+#include "wick/nn/layer_call.h"
 #include "wick/nn/repr.h"
+#include "wick/nn/unregistered.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
@@ -35,16 +36,16 @@ void convert(const Tensor& tensor, DType dtype, Device device) {
 
 }  // namespace
 
-Module::Module() : birth_(next_birth()) { PlainMembers::add_root(*this); }
+Module::Module() : birth_(next_birth()) { Unregistered::add_root(*this); }
 
 Module::Module(Module&& other) noexcept : Module() { *this = std::move(other); }
 
-Module::~Module() { PlainMembers::remove_root(*this); }
+Module::~Module() { Unregistered::remove_root(*this); }
 
 Module& Module::operator=(Module&& other) noexcept {
   if (this == &other) return *this;
   other.holder_is_moving(other);
-  for (Module* const member : PlainMembers::inside(other)) member->holder_is_moving(other);
+  for (Module* const member : Unregistered::inside(other)) member->holder_is_moving(other);
   parameters_ = std::move(other.parameters_);
   buffers_ = std::move(other.buffers_);
   unlisted_ = std::move(other.unlisted_);
@@ -52,8 +53,8 @@ Module& Module::operator=(Module&& other) noexcept {
   for (const auto& [name, child] : children_) child->tree_parent_ = this;
   class_names_ = std::move(other.class_names_);
   training_ = other.training_;
+  mode_was_set_ = other.mode_was_set_;
   birth_ = other.birth_;
-  tree_root().guarded_at_ = 0;
   return *this;
 }
 
@@ -63,6 +64,13 @@ void Module::holder_is_moving(const Module& holder) {
 
 const Module& Module::tree_root() const {
   return tree_parent_ != nullptr ? tree_parent_->tree_root() : *this;
+}
+
+std::string Module::path() const {
+  if (tree_parent_ == nullptr) return "";
+  const std::string above = tree_parent_->path();
+  const auto is_this = [this](const auto& child) { return child.second.get() == this; };
+  return (above.empty() ? "" : above + ".") + std::ranges::find_if(tree_parent_->children_, is_this)->first;
 }
 
 void Module::check_name(const char* op, const std::string& name) const {
@@ -79,9 +87,8 @@ void Module::check_name(const char* op, const std::string& name) const {
 void Module::add_child(const std::string& name, std::unique_ptr<Module> module) {
   check_name("add", name);
   if (!module) fail("add", "\"{}\" is a null pointer, but must be a module", name);
-  PlainMembers::remove_root(*module);
+  Unregistered::remove_root(*module);
   module->tree_parent_ = this;
-  tree_root().guarded_at_ = 0;
   children_.emplace_back(name, std::move(module));
 }
 
@@ -94,7 +101,6 @@ Tensor Module::add_parameter(const std::string& name, const Tensor& tensor) {
   }
   parameters_.set(name, tensor.requires_grad_());
   note_parameter(tensor);
-  tree_root().guarded_at_ = 0;
   return tensor;
 }
 
@@ -129,12 +135,12 @@ StateDict Module::distinct(const char* op, StateDict Module::* tensors) const {
 }
 
 std::vector<Tensor> Module::parameters() const {
-  PlainMembers::guard(*this);
+  Unregistered::on_listing(*this);
   return values(distinct("parameters", &Module::parameters_));
 }
 
 StateDict Module::named_parameters() const {
-  PlainMembers::guard(*this);
+  Unregistered::on_listing(*this);
   return distinct("named_parameters", &Module::parameters_);
 }
 
@@ -185,14 +191,15 @@ void Module::refuse_type(const std::string& path) const {
 }
 
 void Module::train(bool mode) {
+  mode_was_set_ = true;
   if (std::exchange(training_, mode) != mode) {
     note_flip(&training_);
-    for (Module* const member : PlainMembers::without_parameters(*this)) member->train(mode);
+    Unregistered::pass_mode_on(*this);
   }
   for (const auto& [name, child] : children_) child->train(mode);
 }
 
-bool Module::is_training() const { return training_ && !is_probing(); }
+bool Module::is_training() const { return training_ && !is_dry_run() && !LayerCall::follows_eval_mode(); }
 
 void Module::to(Device device) {
   for (const auto tensors : {&Module::parameters_, &Module::buffers_, &Module::unlisted_}) {
@@ -217,18 +224,6 @@ void Module::requires_grad_(bool requires_grad) {
 
 void Module::zero_grad() {
   for (const auto& [name, tensor] : distinct("zero_grad", &Module::parameters_)) tensor.set_grad({});
-}
-
-Tensor Layer::operator()(const Tensor& x) {
-  thread_local const Layer* running = nullptr;
-  PlainMembers::guard_callee(running, *this);
-  struct Restore {
-    ~Restore() { running = caller; }
-    const Layer* caller;
-  };
-  const Restore restore{std::exchange(running, this)};
-  const AutocastPhase precision(AutocastMode::on);
-  return forward(x);
 }
 
 }  // namespace wick::nn

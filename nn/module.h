@@ -15,8 +15,13 @@
 
 #include "wick/tensor/state_dict.h"
 
+namespace wick::graph {
+struct Graph;
+}
+
 namespace wick::nn {
 
+class Layer;
 class Module;
 
 struct NamedModule {
@@ -71,6 +76,9 @@ class Module : public virtual detail::ModuleEnd {
     return *typed;
   }
 
+  /// Where it lies in its tree, such as "layer1.0.conv1". That of the root is empty.
+  std::string path() const;
+
   /// Sets the mode of the whole tree. Modules start in training mode.
   virtual void train(bool mode = true);
   void eval() { train(false); }
@@ -119,7 +127,10 @@ class Module : public virtual detail::ModuleEnd {
   virtual std::string extra_repr() const { return {}; }
 
  private:
-  friend class PlainMembers;
+  friend graph::Graph record(Layer& layer, const Tensor& batch);
+  friend class LayerCall;
+  friend class Unregistered;
+  friend class UnregisteredTensors;
   friend class Sequential;
   friend class Summary;
   using Visitor = std::function<void(const std::string& prefix, const Module& module)>;
@@ -144,10 +155,9 @@ class Module : public virtual detail::ModuleEnd {
   std::vector<std::string> class_names_;
   bool training_ = true;
   Module* tree_parent_ = nullptr;
-  // For PlainMembers: the module's age, and when it was last searched.
+  // For Unregistered: whether train() was ever called, and the module's age.
+  bool mode_was_set_ = false;
   uint64_t birth_;
-  mutable uint64_t guarded_at_ = 0;
-  mutable uint64_t had_no_followers_at_ = 0;
 };
 
 class Layer : public Module {
@@ -156,6 +166,7 @@ class Layer : public Module {
   Layer(Layer&&) = default;
 
   virtual Tensor forward(const Tensor& x) = 0;
+  /// The way into a layer: errors, the profile and the record then know which layer is running.
   Tensor operator()(const Tensor& x);
 
  protected:

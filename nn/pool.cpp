@@ -1,6 +1,8 @@
 #include "wick/nn/pool.h"
 
 #include "wick/nn/repr.h"
+#include "wick/ops/binary.h"
+#include "wick/ops/epilogue.h"
 #include "wick/tensor/check.h"
 
 namespace wick::nn {
@@ -12,6 +14,13 @@ std::string window_repr(Size2d kernel_size, Size2d stride, Size2d padding) {
 }
 
 }  // namespace
+
+Tensor MaxPool2d::forward_fused(const Tensor& x, const Tensor& residual, Activation activation) {
+  if (residual.defined()) return activate(activation, max_pool2d(x, kernel_size_, options_) + residual);
+  return max_pool2d(x, kernel_size_, options_, activation);
+}
+
+bool MaxPool2d::commutes_with(Activation activation) const { return activation == Activation::relu; }
 
 std::string MaxPool2d::extra_repr() const {
   return fmt::format("{}, dilation={}, ceil_mode={}",

@@ -1,27 +1,23 @@
 // Pooling layers, for [N, C, H, W] or [C, H, W].
 #pragma once
 
-#include "wick/nn/module.h"
+#include "wick/nn/fusing_layer.h"
 #include "wick/ops/pool.h"
 
 namespace wick::nn {
 
-class MaxPool2d : public Layer {
+class MaxPool2d : public FusingLayer {
  public:
   explicit MaxPool2d(Size2d kernel_size, const MaxPool2dOptions& options = {})
-      : kernel_size_(kernel_size), options_(options) {}
-
-  Tensor forward(const Tensor& x) override { return (*this)(x, Activation::none); }
-  using Layer::operator();
-  /// The pooling and a ReLU, before or after it, as one op. It does not go through forward().
-  Tensor operator()(const Tensor& x, Activation activation) {
-    return max_pool2d(x, kernel_size_, options_, activation);
-  }
+      : FusingLayer(typeid(MaxPool2d)), kernel_size_(kernel_size), options_(options) {}
 
  protected:
   std::string extra_repr() const override;
 
  private:
+  Tensor forward_fused(const Tensor& x, const Tensor& residual, Activation activation) override;
+  bool commutes_with(Activation activation) const override;
+
   Size2d kernel_size_;
   MaxPool2dOptions options_;
 };

@@ -1,52 +1,16 @@
 #include "wick/nn/sequential.h"
 
 #include <algorithm>
-#include <span>
-#include <typeinfo>
 
 #include "wick/nn/activation.h"
-#include "wick/nn/batch_norm.h"
-#include "wick/nn/conv.h"
-#include "wick/nn/linear.h"
+#include "wick/nn/fusing_layer.h"
 #include "wick/nn/module_list.h"
-#include "wick/nn/pool.h"
-#include "wick/nn/probe.h"
+#include "wick/nn/record.h"
 #include "wick/nn/repr.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
 
 namespace wick::nn {
-namespace {
-
-using Layers = std::span<Layer* const>;
-
-/// The layer at `index` if it is an L and not a subclass, whose forward() might do anything; else null.
-template <class L>
-L* exactly(Layers layers, size_t index) {
-  if (index >= layers.size()) return nullptr;
-  Layer& layer = *layers[index];
-  return typeid(layer) == typeid(L) ? static_cast<L*>(&layer) : nullptr;
-}
-
-/// The first two layers as one op; undefined if they do not fuse.
-Tensor run_fused(Layers layers, const Tensor& x) {
-  if (exactly<ReLU>(layers, 0) != nullptr) {
-    if (auto* pool = exactly<MaxPool2d>(layers, 1)) return (*pool)(x, Activation::relu);
-  }
-  const bool is_capped = exactly<ReLU6>(layers, 1) != nullptr;
-  // A pool that follows takes the ReLU, since it has the fewest elements to apply it to.
-  if (!is_capped && (exactly<ReLU>(layers, 1) == nullptr || exactly<MaxPool2d>(layers, 2) != nullptr))
-    return {};
-  const Activation activation = is_capped ? Activation::relu6 : Activation::relu;
-  if (auto* conv = exactly<Conv2d>(layers, 0)) return (*conv)(x, activation);
-  if (auto* linear = exactly<Linear>(layers, 0)) return (*linear)(x, activation);
-  if (auto* norm = exactly<BatchNorm1d>(layers, 0)) return (*norm)(x, activation);
-  if (auto* norm = exactly<BatchNorm2d>(layers, 0)) return (*norm)(x, activation);
-  if (auto* pool = exactly<MaxPool2d>(layers, 0)) return (*pool)(x, activation);
-  return {};
-}
-
-}  // namespace
 
 void Sequential::start_from(const Input& input) {
   if (std::ranges::any_of(input.shape, [](int64_t size) { return size < 1; })) {
@@ -67,11 +31,12 @@ void Sequential::append_layer(const std::string& name, std::unique_ptr<Layer> la
   Tensor output;
   if (sample_.defined()) {
     try {
-      output = probe(*layer, sample_);
-      check_defined("forward", {"its result", output});
+      const graph::Graph ops = record(*layer, sample_);
+      const graph::Value& result = ops.values[ops.output];
+      output = zeros(result.shape, {result.dtype, result.device});
     } catch (const Error& error) {
       // The cause goes first, since it need not be the layer: a bad setting shows in the first op that runs.
-      throw_error(fmt::format("{} (in layer \"{}\" ({}) of a Sequential whose Input has become {})",
+      throw Error(fmt::format("{} (in layer \"{}\" ({}) of a Sequential whose Input has become {})",
                               error.what(), name, repr::type_name(*layer), sample_.shape()));
     }
   }
@@ -83,12 +48,32 @@ Layer& Sequential::operator[](int64_t index) {
   return *layers_[detail::checked_position("Sequential", index, size())];
 }
 
+template <class L>
+L* Sequential::fusable(size_t index) const {
+  auto* const layer = index < layers_.size() ? dynamic_cast<L*>(layers_[index]) : nullptr;
+  return layer != nullptr && typeid(*layer) == *layer->type_ ? layer : nullptr;
+}
+
 Tensor Sequential::forward(const Tensor& x) {
+  // The layer after an activation may take it, as a pool does. That has the fewest elements to apply it to.
+  const auto taker_after = [&](size_t index) {
+    const auto* const activation = fusable<detail::ActivationLayer>(index);
+    auto* const next = activation != nullptr ? fusable<FusingLayer>(index + 1) : nullptr;
+    return next != nullptr && next->commutes_with(activation->activation_) ? next : nullptr;
+  };
   Tensor y = x;
-  for (Layers rest = layers_; !rest.empty();) {
-    const Tensor fused = run_fused(rest, y);
-    y = fused.defined() ? fused : rest.front()->forward(y);
-    rest = rest.subspan(fused.defined() ? 2 : 1);
+  for (size_t i = 0; i < layers_.size(); ++i) {
+    const auto* const following = fusable<detail::ActivationLayer>(i + 1);
+    if (FusingLayer* const taker = taker_after(i)) {
+      y = (*taker)(y, fusable<detail::ActivationLayer>(i)->activation_);
+      ++i;
+    } else if (auto* const layer = fusable<FusingLayer>(i);
+               layer != nullptr && following != nullptr && taker_after(i + 1) == nullptr) {
+      y = (*layer)(y, following->activation_);
+      ++i;
+    } else {
+      y = (*layers_[i])(y);
+    }
   }
   return y;
 }

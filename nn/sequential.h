@@ -15,9 +15,9 @@ struct Named {
   L layer;
 };
 
-/// Children are named "0", "1" and so on. A ReLU is fused into a MaxPool2d beside it, or else, like a ReLU6,
-/// into a Conv2d, Linear or BatchNorm before it. That changes neither names nor results. Subclasses are never
-/// fused.
+/// Children are named "0", "1" and so on. An activation is fused into a Conv2d, Linear, BatchNorm or
+/// MaxPool2d before it, or a ReLU into a MaxPool2d after it. That changes neither names nor results.
+/// Subclasses are never fused.
 class Sequential : public Layer {
  public:
   Sequential() = default;
@@ -60,6 +60,9 @@ class Sequential : public Layer {
   void start_from(const Input& input);
   void set_sample(const Tensor& sample);
   void append_layer(const std::string& name, std::unique_ptr<Layer> layer);
+  /// The layer at `index` if it is an L that may be fused; else null.
+  template <class L>
+  L* fusable(size_t index) const;
 
   std::vector<Layer*> layers_;
   /// What the layers so far made of the Input; undefined without one. It follows to().

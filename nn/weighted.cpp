@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "wick/nn/probe.h"
+#include "wick/nn/dry_run.h"
 #include "wick/nn/repr.h"
 #include "wick/tensor/layout.h"
 

@@ -1,7 +1,7 @@
 // What Conv2d and Linear share: a weight and an optional bias, made once the input size is known.
 #pragma once
 
-#include "wick/nn/module.h"
+#include "wick/nn/fusing_layer.h"
 
 namespace wick::nn {
 
@@ -10,7 +10,7 @@ class Linear;
 
 namespace detail {
 
-class Weighted : public Layer {
+class Weighted : public FusingLayer {
  public:
   const Tensor& weight() const;
   /// Undefined if there is none.
@@ -20,6 +20,7 @@ class Weighted : public Layer {
   friend class nn::Conv2d;
   friend class nn::Linear;
 
+  explicit Weighted(const std::type_info& type) : FusingLayer(type) {}
   bool awaits_input_size() const override { return !weight_.defined(); }
   /// The weight is [out, ...], and the bias [out].
   void add_weights(const Shape& shape, MemoryFormat format, DType dtype, bool has_bias);

@@ -1,8 +1,9 @@
-wick_public_headers(autocast.h batch_norm.h binary.h compare.h conv.h describe.h dropout.h index.h interpolate.h loss.h
+wick_public_headers(activation.h autocast.h batch_norm.h binary.h compare.h conv.h describe.h dropout.h index.h interpolate.h loss.h
                     matmul.h pool.h relu.h reshape.h size2d.h softmax.h unary.h)
 target_sources(wick PRIVATE
-  autocast.cpp batch_norm.cpp bias.cpp binary.cpp broadcast.cpp compare.cpp conv.cpp describe.cpp dropout.cpp image.cpp
-  index.cpp interpolate.cpp loss.cpp matmul.cpp pool.cpp reduce.cpp relu.cpp resample.cpp reshape.cpp softmax.cpp
+  autocast.cpp batch_norm.cpp bias.cpp binary.cpp broadcast.cpp compare.cpp conv.cpp describe.cpp dropout.cpp epilogue.cpp
+  image.cpp
+  index.cpp interpolate.cpp loss.cpp matmul.cpp pool.cpp reduce.cpp resample.cpp reshape.cpp softmax.cpp
   unary.cpp views.cpp)
 
 target_sources(wick PRIVATE
@@ -10,7 +11,7 @@ target_sources(wick PRIVATE
   cpu/conv_im2col.cpp cpu/conv_padded.cpp cpu/conv_winograd.cpp cpu/conv_work.cpp cpu/dropout.cpp
   cpu/panel_product.cpp cpu/panels.cpp cpu/winograd.cpp
   cpu/eigen_gemm.cpp cpu/elementwise.cpp cpu/index.cpp cpu/matmul.cpp cpu/max_pool.cpp cpu/pixel_groups.cpp cpu/reduce.cpp
-  cpu/relu.cpp cpu/resample.cpp cpu/softmax.cpp)
+  cpu/epilogue.cpp cpu/resample.cpp cpu/softmax.cpp)
 target_link_libraries(wick PRIVATE Eigen3::Eigen)
 
 if(WICK_HAS_ONEDNN)
@@ -26,7 +27,7 @@ if(WICK_HAS_CUDA)
     cuda/bad_index.cpp cuda/batch_norm.cu cuda/class_loss.cu cuda/conv.cpp cuda/conv_algorithm.cpp
     cuda/conv_kernels.cu cuda/conv_plan.cpp cuda/conv_search.cpp cuda/cudnn.cpp
     cuda/cudnn_batch_norm.cpp cuda/cudnn_legacy.cpp cuda/cudnn_pool.cpp cuda/cudnn_softmax.cpp
-    cuda/dropout.cu cuda/elementwise.cu cuda/index.cu cuda/matmul.cpp cuda/max_pool.cu cuda/reduce.cu cuda/relu.cu
+    cuda/dropout.cu cuda/elementwise.cu cuda/index.cu cuda/matmul.cpp cuda/max_pool.cu cuda/reduce.cu cuda/epilogue.cu
     cuda/plan_cache.cpp cuda/resample.cu cuda/softmax.cu cuda/versions.cpp)
 else()
   target_sources(wick PRIVATE no_cuda.cpp)

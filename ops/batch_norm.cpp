@@ -1,8 +1,9 @@
 #include "wick/ops/batch_norm.h"
 
 #include "wick/autograd/engine.h"
+#include "wick/graph/call.h"
 #include "wick/ops/binary.h"
-#include "wick/ops/fused_relu.h"
+#include "wick/ops/epilogue.h"
 #include "wick/ops/kernels/batch_norm.h"
 #include "wick/ops/kernels/second_path.h"
 #include "wick/ops/sync_batch_norm.h"
@@ -10,7 +11,6 @@
 #include "wick/tensor/element_types.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
-#include "wick/tensor/trace.h"
 #include "wick/tensor/view.h"
 
 namespace wick {
@@ -105,25 +105,26 @@ Tensor join_statistics(const BatchPeers& peers, const BatchNormKernels& kernel, 
 }
 
 void joined_backward(const BatchPeers& peers, const BatchNormKernels& kernel, const Tensor& grad,
-                     const Tensor& mask, const Tensor& x, const Normalization& norm, const Tensor& share,
-                     const BatchNormGradients& out) {
+                     const Epilogue& epilogue, const Tensor& x, const Normalization& norm,
+                     const Tensor& share, const BatchNormGradients& out) {
   const Tensor means = allocate({2, x.size(1)}, norm.mean.dtype(), x.device());
   if (x.numel() > 0) {
-    kernel.gradient_sums(grad, mask, x, norm, means, out.weight, out.bias);
+    kernel.gradient_sums(grad, epilogue, x, norm, means, out.weight, out.bias);
   } else {
     for (const GradOut& sums : {GradOut{means}, out.weight, out.bias}) add_nothing(sums);
   }
   if (out.x.defined()) peers.add_up(means.mul_(share));
   if (x.numel() > 0 && (out.x.defined() || out.residual.defined()))
-    kernel.input_gradient(grad, mask, x, norm, means, out.x, out.residual);
+    kernel.input_gradient(grad, epilogue, x, norm, means, out.x, out.residual);
 }
 
 enum Input : uint8_t { x_input, weight_input, bias_input, residual_input };
 
 void backward(autograd::Backward& b, const BatchPeers* peers, const BatchNormKernels& kernel, bool training,
-              double eps) {
+              double eps, Activation activation) {
   const Tensor& x = b.saved(0);
   const Tensor& mask = b.saved(1);
+  const Epilogue epilogue{b.saved(6), {}, activation, mask};
   const Normalization norm{b.saved(2), b.saved(3), eps, b.saved(4)};
   const Tensor grad = autograd::take_gradient(b, dim_order(channels_last, x.dim()));
 
@@ -133,9 +134,9 @@ void backward(autograd::Backward& b, const BatchPeers* peers, const BatchNormKer
   if (b.needs(x_input))
     out.x = kernel.works_in_place() ? autograd::reuse_or_allocate(grad) : empty_like(grad);
   if (peers != nullptr) {
-    joined_backward(*peers, kernel, grad, mask, x, norm, b.saved(5), out);
+    joined_backward(*peers, kernel, grad, epilogue, x, norm, b.saved(5), out);
   } else {
-    kernel.backward(training, grad, mask, x, norm, out);
+    kernel.backward(training, grad, epilogue, x, norm, out);
   }
   b.set(x_input, out.x);
   b.set(residual_input, out.residual);
@@ -160,24 +161,31 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
 Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Tensor& x,
                        const Tensor& running_mean, const Tensor& running_var,
                        const BatchNormFuncOptions& options, Activation activation, const Tensor& batches) {
+  if (graph::is_watched())
+    return graph::call(
+        op, {x, running_mean, running_var, options.weight, options.bias, options.residual},
+        with_activation(activation, {{"training", options.training}, {"eps", options.eps}}),
+        [&] { return sync_batch_norm(peers, x, running_mean, running_var, options, activation, batches); });
   check_arguments(x, running_mean, running_var, options);
   check_same_device(op, {{"input", x}, {"num_batches_tracked", batches}});
   if (options.training && !peers && x.size(1) > 0 && x.numel() == x.size(1)) fail_for_one_value(x);
-  if (options.residual.defined() && options.residual.dtype() != x.dtype()) {
-    // The sum is promoted, as under Autocast with a float32 shortcut, so it takes an op of its own.
+  if (!can_fuse(options.residual, x.shape(), x)) {
     BatchNormFuncOptions plain = options;
     plain.residual = {};
     const Tensor sum =
         sync_batch_norm(peers, x, running_mean, running_var, plain, Activation::none, batches) +
         options.residual;
-    return apply_activation(activation, sum);
+    return activate(activation, sum);
   }
+  const bool has_formula = is_formula(saves_of(activation));
+  if (has_formula && options.residual.defined())
+    return activate(activation,
+                    sync_batch_norm(peers, x, running_mean, running_var, options, Activation::none, batches));
   if (x.numel() == 0 && !peers) {
     if (options.training && batches.defined()) batches.add_(1);
     return record_empty(x, options);
   }
 
-  const trace::Span span(op);
   const DType dtype = compute_dtype(x.dtype());
   const Tensor weight = options.weight.defined() ? options.weight.to(dtype) : Tensor();
   const Tensor bias = options.bias.defined() ? options.bias.to(dtype) : Tensor();
@@ -185,30 +193,32 @@ Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Ten
   const Normalization norm = options.training ? for_batch(input, dtype, options)
                                               : from_running(running_mean, running_var, dtype, options);
   const Tensor y = allocate(x.shape(), x.dtype(), x.device(), channels_last);
-  const FusedRelu relu = fuse(activation, y, {x, weight, bias, options.residual});
-  const Tensor residual = in_format(options.residual, channels_last);
-  const auto& kernel = peers ? kernels<BatchNormKernels>(x.device())
-                             : kernels_for<BatchNormKernels>(input, weight.defined() && bias.defined());
+  Epilogue epilogue{packed(bias, dtype), in_format(options.residual, channels_last), activation};
+  if (!has_formula) epilogue = with_saved(epilogue, y, {x, weight, bias, options.residual});
+  const auto& kernel =
+      peers ? kernels<BatchNormKernels>(x.device()) : kernels_for<BatchNormKernels>(input, norm, epilogue);
   Tensor share;
   if (options.training) {
     const RunningStatistics running{packed(running_mean, dtype), packed(running_var, dtype), options.momentum,
                                     packed(batches, DType::int64)};
     if (peers) {
       share = join_statistics(*peers, kernel, input, norm, running);
-      if (x.numel() > 0) kernel.normalize(input, norm, packed(bias, dtype), residual, relu, y);
+      if (x.numel() > 0) kernel.normalize(input, norm, epilogue, y);
     } else {
-      kernel.forward_training(input, norm, running, packed(bias, dtype), residual, relu, y);
+      kernel.forward_training(input, norm, running, epilogue, y);
     }
     write_back(running_mean, running.mean);
     write_back(running_var, running.var);
     write_back(batches, running.batches);
   } else {
-    kernel.normalize(input, norm, packed(bias, dtype), residual, relu, y);
+    kernel.normalize(input, norm, epilogue, y);
   }
   Tensor result = autograd::record(
-      op, y, {x, weight, bias, options.residual}, {input, relu.mask, norm.mean, norm.var, norm.weight, share},
-      [peers, &kernel, training = options.training, eps = options.eps](autograd::Backward& b) {
-        backward(b, peers.get(), kernel, training, eps);
+      op, y, {x, weight, bias, options.residual},
+      {input, epilogue.saved, norm.mean, norm.var, norm.weight, share,
+       has_formula ? epilogue.bias : Tensor()},
+      [peers, &kernel, training = options.training, eps = options.eps, activation](autograd::Backward& b) {
+        backward(b, peers.get(), kernel, training, eps, activation);
       });
   if (autograd::is_tracked(x)) impl(result).node->collective = peers.get();
   return result;

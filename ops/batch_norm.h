@@ -1,4 +1,4 @@
-// Batch normalisation, optionally fused with a residual addition and a ReLU.
+// Batch normalisation, optionally fused with a residual addition and an activation.
 #pragma once
 
 #include "wick/ops/relu.h"

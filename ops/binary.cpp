@@ -1,13 +1,13 @@
 #include "wick/ops/binary.h"
 
 #include "wick/autograd/engine.h"
+#include "wick/graph/call.h"
 #include "wick/ops/broadcast.h"
 #include "wick/ops/compare.h"
 #include "wick/ops/kernels/elementwise.h"
 #include "wick/ops/unary.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/impl.h"
-#include "wick/tensor/trace.h"
 
 namespace wick {
 namespace {
@@ -15,7 +15,6 @@ namespace {
 using autograd::Backward;
 
 Tensor compute(std::string_view name, BinaryOp op, const Operand& a, const Operand& b) {
-  const trace::Span span(name);
   DType dtype = result_type(a, b);
   if (op == BinaryOp::div && !is_floating(dtype)) dtype = DType::float32;
   Tensor out = broadcast_result(name, {a, b}, dtype);
@@ -62,6 +61,8 @@ Tensor record(std::string_view name, const Tensor& out, const Operand& a, const 
 
 Tensor apply(std::string_view name, BinaryOp op, const Operand& a, const Operand& b, Partial by_a,
              Partial by_b) {
+  if (graph::is_watched())
+    return graph::call(name, {a, b}, {}, [&] { return apply(name, op, a, b, by_a, by_b); });
   return record(name, compute(name, op, a, b), a, b, by_a, by_b);
 }
 
@@ -132,6 +133,8 @@ Tensor operator/(const Operand& a, const Operand& b) {
 }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
+  if (graph::is_watched())
+    return graph::call("pow", {base, exponent}, {}, [&] { return pow(base, exponent); });
   const auto power = exponent.number().to<double>();
   const DType dtype = result_type(base, exponent);
   if (power < 0 && !is_floating(dtype)) {
@@ -156,6 +159,8 @@ Tensor minimum(const Operand& a, const Operand& b) {
 }
 
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
+  if (graph::is_watched())
+    return graph::call("where", {condition, a, b}, {}, [&] { return where(condition, a, b); });
   check_defined("where", {"condition", condition});
   if (condition.dtype() != DType::boolean) {
     fail("where", "condition {} is {}, but bool is expected", condition.shape(), condition.dtype());

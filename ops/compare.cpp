@@ -1,5 +1,6 @@
 #include "wick/ops/compare.h"
 
+#include "wick/graph/call.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/broadcast.h"
 #include "wick/ops/kernels/elementwise.h"
@@ -21,6 +22,8 @@ Operand rounded(const Operand& operand, DType common) {
 /// `swapped` makes "greater" out of "less".
 Tensor compare(std::string_view name, CompareOp op, const Operand& a, const Operand& b,
                bool swapped = false) {
+  if (graph::is_watched())
+    return graph::call(name, {a, b}, {}, [&] { return compare(name, op, a, b, swapped); });
   const DType common = result_type(a, b);
   Tensor out = broadcast_result(name, {a, b}, DType::boolean);
   const Operand left = expanded(rounded(swapped ? b : a, common), out);
@@ -35,6 +38,7 @@ void check_bool(std::string_view op, const Tensor& x) {
 }
 
 Tensor logic(std::string_view name, BinaryOp op, const Tensor& a, const Tensor& b) {
+  if (graph::is_watched()) return graph::call(name, {a, b}, {}, [&] { return logic(name, op, a, b); });
   check_bool(name, a);
   check_bool(name, b);
   Tensor out = broadcast_result(name, {a, b}, DType::boolean);
@@ -55,14 +59,21 @@ Tensor operator>=(const Operand& a, const Operand& b) {
   return compare("ge", CompareOp::less_equal, a, b, true);
 }
 
-Tensor isnan(const Tensor& x) { return compare("isnan", CompareOp::not_equal, x, x); }
+Tensor isnan(const Tensor& x) {
+  if (graph::is_watched()) return graph::call("isnan", {x}, {}, [&] { return wick::isnan(x); });
+  return compare("isnan", CompareOp::not_equal, x, x);
+}
 
-Tensor isfinite(const Tensor& x) { return abs(x.detach()) < HUGE_VAL; }
+Tensor isfinite(const Tensor& x) {
+  if (graph::is_watched()) return graph::call("isfinite", {x}, {}, [&] { return wick::isfinite(x); });
+  return abs(x.detach()) < HUGE_VAL;
+}
 
 Tensor operator&(const Tensor& a, const Tensor& b) { return logic("logical_and", BinaryOp::minimum, a, b); }
 Tensor operator|(const Tensor& a, const Tensor& b) { return logic("logical_or", BinaryOp::maximum, a, b); }
 
 Tensor operator~(const Tensor& x) {
+  if (graph::is_watched()) return graph::call("logical_not", {x}, {}, [&] { return ~x; });
   check_bool("logical_not", x);
   return x == 0;
 }

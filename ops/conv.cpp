@@ -1,8 +1,11 @@
 #include "wick/ops/conv.h"
 
 #include "wick/autograd/engine.h"
+#include "wick/base/trace.h"
+#include "wick/graph/call.h"
 #include "wick/ops/bias.h"
-#include "wick/ops/fused_relu.h"
+#include "wick/ops/binary.h"
+#include "wick/ops/epilogue.h"
 #include "wick/ops/image.h"
 #include "wick/ops/kernels/conv.h"
 #include "wick/ops/precision.h"
@@ -10,7 +13,6 @@
 #include "wick/tensor/gpu.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
-#include "wick/tensor/trace.h"
 
 namespace wick {
 namespace {
@@ -44,17 +46,22 @@ ConvShape checked_shape(const Tensor& x, const Tensor& weight, const Tensor& bia
   return {x.dim() == 4 ? x.size(0) : 1, x.size(-3), filters, groups, rows, columns};
 }
 
-trace::Span trace_pass(std::string_view name, const ConvShape& shape) {
-  return {name, [&] {
-            const auto& [batch, in, out, groups, rows, columns] = shape;
-            return fmt::format("{}x{}x{} to {}, {}x{} by {}{}", in, rows.in, columns.in, out, rows.kernel,
-                               columns.kernel, rows.stride,
-                               groups > 1 ? fmt::format(", {} groups", groups) : "");
-          }};
+/// For the span that is open.
+void trace_shape(const ConvShape& shape) {
+  if (!trace::is_on()) return;
+  const auto& [batch, in, out, groups, rows, columns] = shape;
+  trace::Span::describe(fmt::format("{}x{}x{} to {}, {}x{} by {}{}", in, rows.in, columns.in, out,
+                                    rows.kernel, columns.kernel, rows.stride,
+                                    groups > 1 ? fmt::format(", {} groups", groups) : ""));
 }
 
-void backward(const ConvShape& shape, autograd::Backward& b) {
-  const Tensor grad = gradient_before_relu(b, b.saved(2), dim_order(channels_last, 4));
+Shape result_shape(const ConvShape& shape) {
+  return {shape.batch, shape.out_channels, shape.rows.out, shape.columns.out};
+}
+
+void backward(const ConvShape& shape, Activation activation, autograd::Backward& b) {
+  const Tensor grad = gradient_before(b, activation, b.saved(2), dim_order(channels_last, 4));
+  b.set(3, grad);
   const auto& conv = kernels<ConvKernels>(grad.device());
   bias_gradient(grad, autograd::gradient_out(b, 2));
   const GradOut weight_grad = autograd::gradient_out(b, 1, channels_last);
@@ -64,11 +71,13 @@ void backward(const ConvShape& shape, autograd::Backward& b) {
     return;
   }
   const auto for_weight = [&] {
-    const trace::Span span = trace_pass("conv2d weight gradient", shape);
+    const trace::Span span("conv2d weight gradient");
+    trace_shape(shape);
     conv.weight_gradient(shape, grad, b.saved(0), weight_grad);
   };
   const auto for_input = [&] {
-    const trace::Span span = trace_pass("conv2d input gradient", shape);
+    const trace::Span span("conv2d input gradient");
+    trace_shape(shape);
     conv.input_gradient(shape, grad, b.saved(1), x_grad);
   };
   // Each leaves part of a GPU idle as it ends. Outside a graph, the events would cost the host more than
@@ -81,33 +90,42 @@ void backward(const ConvShape& shape, autograd::Backward& b) {
 }
 
 Tensor convolve(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias,
-                Activation activation) {
-  const trace::Span span = trace_pass("conv2d", shape);
+                Activation activation, const Tensor& residual) {
+  trace_shape(shape);
   const Tensor images = in_format(x, channels_last);
   const Tensor filters = in_format(weight, channels_last);
-  const Tensor y = allocate({shape.batch, shape.out_channels, shape.rows.out, shape.columns.out}, x.dtype(),
-                            x.device(), channels_last);
-  const FusedRelu relu = fuse(activation, y, {x, weight, bias});
-  if (shape.batch > 0) {
-    kernels<ConvKernels>(x.device())
-        .forward(shape, images, filters, in_format(bias, MemoryFormat::contiguous), relu, y);
-  }
-  return autograd::record("conv2d", y, {x, weight, bias},
-                          {autograd::saved_for(weight, images), autograd::saved_for(x, filters), relu.mask},
-                          [shape](autograd::Backward& b) { backward(shape, b); });
+  const Tensor y = allocate(result_shape(shape), x.dtype(), x.device(), channels_last);
+  const Epilogue epilogue =
+      with_saved({in_format(bias, MemoryFormat::contiguous), in_format(residual, channels_last), activation},
+                 y, {x, weight, bias, residual});
+  if (shape.batch > 0) kernels<ConvKernels>(x.device()).forward(shape, images, filters, epilogue, y);
+  return autograd::record(
+      "conv2d", y, {x, weight, bias, residual},
+      {autograd::saved_for(weight, images), autograd::saved_for(x, filters), epilogue.saved},
+      [shape, activation](autograd::Backward& b) { backward(shape, activation, b); });
 }
 
 }  // namespace
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Conv2dFuncOptions& options,
-              Activation activation) {
+              Activation activation, const Tensor& residual) {
+  if (graph::is_watched())
+    return graph::call("conv2d", {x, weight, bias, residual},
+                       with_activation(activation, {{"stride", as_shape(options.stride)},
+                                                    {"padding", as_shape(options.padding)},
+                                                    {"dilation", as_shape(options.dilation)},
+                                                    {"groups", options.groups}}),
+                       [&] { return conv2d(x, weight, bias, options, activation, residual); });
   const ConvShape shape = checked_shape(x, weight, bias, options);
   const AutocastRounding rounded({x, weight, bias});
   const Tensor input = rounded(x);
   const Tensor w = rounded(weight);
   const Tensor offset = rounded(bias);
   check_same_dtype("conv2d", {{"input", input}, {"weight", w}, {"bias", offset}});
-  return on_batch(input, [&](const Tensor& batch) { return convolve(shape, batch, w, offset, activation); });
+  if (residual.defined() && (x.dim() != 4 || !can_fuse(residual, result_shape(shape), input)))
+    return activate(activation, conv2d(input, w, offset, options) + residual);
+  return on_batch(
+      input, [&](const Tensor& batch) { return convolve(shape, batch, w, offset, activation, residual); });
 }
 
 }  // namespace wick

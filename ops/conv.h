@@ -14,8 +14,9 @@ struct Conv2dFuncOptions {
 };
 
 /// x [N, C, H, W] or [C, H, W], weight [K, C / groups, R, S] and an optional bias [K] give a channels-last
-/// [N, K, H', W'].
+/// [N, K, H', W']. An optional `residual` is added before the activation.
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
-              const Conv2dFuncOptions& options = {}, Activation activation = Activation::none);
+              const Conv2dFuncOptions& options = {}, Activation activation = Activation::none,
+              const Tensor& residual = {});
 
 }  // namespace wick

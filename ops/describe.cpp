@@ -14,7 +14,7 @@ std::string describe(Device device) {
   if (device.is_cuda())
     return fmt::format("{} ({}, {})", device, cuda::describe_card(device), cuda::describe_libraries());
   const int threads = get_num_threads();
-  return fmt::format("cpu ({} thread{}, {}, {})", threads, threads == 1 ? "" : "s", to_string(cpu::isa()),
+  return fmt::format("cpu ({} thread{}, {}, {})", threads, threads == 1 ? "" : "s", cpu::vector_isa(),
                      cpu::float32_library());
 }
 

@@ -1,13 +1,13 @@
 #include "wick/ops/dropout.h"
 
 #include "wick/autograd/engine.h"
+#include "wick/graph/call.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/kernels/dropout.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/generator.h"
 #include "wick/tensor/layout.h"
-#include "wick/tensor/trace.h"
 
 namespace wick {
 namespace {
@@ -20,9 +20,10 @@ void check_arguments(std::string_view op, const Tensor& x, double p) {
 }  // namespace
 
 Tensor dropout(const Tensor& x, double p, bool training) {
+  if (graph::is_watched())
+    return graph::call("dropout", {x}, {{"p", p}}, [&] { return dropout(x, p, training); });
   check_arguments("dropout", x, p);
   if (!training || p == 0) return x;
-  const trace::Span span("dropout");
   // The mask goes by place in memory, so the order is fixed: the one that such tensors usually have anyway.
   const Shape order =
       dim_order(x.dim() == 4 ? MemoryFormat::channels_last : MemoryFormat::contiguous, x.dim());
@@ -39,6 +40,8 @@ Tensor dropout(const Tensor& x, double p, bool training) {
 }
 
 Tensor dropout2d(const Tensor& x, double p, bool training) {
+  if (graph::is_watched())
+    return graph::call("dropout2d", {x}, {{"p", p}}, [&] { return dropout2d(x, p, training); });
   check_arguments("dropout2d", x, p);
   if (x.dim() != 4)
     fail("dropout2d", "input {} has {} dimensions, but [N, C, H, W] is expected", x.shape(), x.dim());

@@ -24,6 +24,8 @@ Tensor allocate_images(const Tensor& like, int64_t height, int64_t width, DType 
 /// Refuses a setting below `lowest`, or so large that sums and products of sizes could overflow.
 void check_setting(std::string_view op, std::string_view name, Size2d value, int64_t lowest);
 
+inline Shape as_shape(Size2d size) { return {size.height, size.width}; }
+
 struct WindowSettings {
   Size2d kernel;
   Size2d stride;

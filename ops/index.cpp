@@ -1,6 +1,7 @@
 #include "wick/ops/index.h"
 
 #include "wick/autograd/function.h"
+#include "wick/graph/call.h"
 #include "wick/ops/kernels/index.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/element_types.h"
@@ -44,6 +45,8 @@ void BadIndex::raise() const {
 }
 
 Tensor gather(const Tensor& x, int64_t dim, const Tensor& index) {
+  if (graph::is_watched())
+    return graph::call("gather", {x, index}, {{"dim", dim}}, [&] { return gather(x, dim, index); });
   check_index("gather", x, index);
   const int64_t d = wrap_dim("gather", dim, x.shape());
   const Tensor source = at_least_1d(x);
@@ -63,6 +66,9 @@ Tensor gather(const Tensor& x, int64_t dim, const Tensor& index) {
 }
 
 Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index) {
+  if (graph::is_watched())
+    return graph::call("index_select", {x, index}, {{"dim", dim}},
+                       [&] { return index_select(x, dim, index); });
   check_index("index_select", x, index);
   const int64_t d = wrap_dim("index_select", dim, x.shape());
   if (index.dim() > 1)

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "wick/graph/call.h"
 #include "wick/ops/image.h"
 #include "wick/ops/resample.h"
 #include "wick/tensor/check.h"
@@ -40,6 +41,13 @@ void check_interpolation(std::string_view op, const InterpolateOptions& options)
 }
 
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
+  if (graph::is_watched())
+    return graph::call("interpolate", {x},
+                       {{"size", as_shape(options.size)},
+                        {"scale_factor", options.scale_factor},
+                        {"mode", options.mode == InterpolateMode::nearest ? "nearest" : "bilinear"},
+                        {"align_corners", options.align_corners}},
+                       [&] { return interpolate(x, options); });
   check_image("interpolate", x);
   check_interpolation("interpolate", options);
   const double factor = options.scale_factor;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "wick/autograd/engine.h"
+#include "wick/graph/call.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/kernels/class_loss.h"
 #include "wick/ops/loss_log.h"
@@ -12,7 +13,6 @@
 #include "wick/tensor/element_types.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/modes.h"
-#include "wick/tensor/trace.h"
 #include "wick/tensor/view.h"
 
 namespace wick {
@@ -23,6 +23,10 @@ Tensor widened(const Tensor& x) { return x.to(compute_dtype(x.dtype())); }
 
 Tensor rounded_like(const Tensor& loss, const Tensor& input) {
   return autocast_mode() == AutocastMode::off ? loss.to(input.dtype()) : loss;
+}
+
+std::string name_of(Reduction reduction) {
+  return reduction == Reduction::none ? "none" : reduction == Reduction::mean ? "mean" : "sum";
 }
 
 Tensor reduce(const Tensor& losses, Reduction reduction) {
@@ -84,7 +88,6 @@ Tensor class_loss(std::string_view op, const ClassLoss& loss, const Tensor& scor
   if (autograd::is_tracked(weight))
     fail(op, "weight {} needs a gradient, but it cannot get one: detach() it", weight.shape());
 
-  const trace::Span span(op);
   const DType dtype = compute_dtype(scores.dtype());
   const Device device = scores.device();
   const int64_t rows = target.numel();
@@ -136,6 +139,12 @@ LossLog& loss_log() {
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
+  if (graph::is_watched())
+    return graph::call("cross_entropy", {logits, target, options.weight},
+                       {{"ignore_index", options.ignore_index},
+                        {"reduction", name_of(options.reduction)},
+                        {"label_smoothing", options.label_smoothing}},
+                       [&] { return cross_entropy(logits, target, options); });
   check_scores("cross_entropy", logits, target, options.weight);
   loss_log().categorical |= autograd::is_tracked(logits);
   const double smoothing = options.label_smoothing;
@@ -147,6 +156,10 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntr
 }
 
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const NllLossOptions& options) {
+  if (graph::is_watched())
+    return graph::call("nll_loss", {log_probabilities, target, options.weight},
+                       {{"ignore_index", options.ignore_index}, {"reduction", name_of(options.reduction)}},
+                       [&] { return nll_loss(log_probabilities, target, options); });
   check_scores("nll_loss", log_probabilities, target, options.weight);
   loss_log().categorical |= autograd::is_tracked(log_probabilities);
   return class_loss("nll_loss", {false, options.ignore_index, 0, options.reduction}, log_probabilities,
@@ -154,16 +167,26 @@ Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const Nll
 }
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, MseLossOptions options) {
+  if (graph::is_watched())
+    return graph::call("mse_loss", {input, target}, {{"reduction", name_of(options.reduction)}},
+                       [&] { return mse_loss(input, target, options); });
   return regression_loss("mse_loss", input, target, options.reduction,
                          [](const Tensor& error) { return pow(error, 2); });
 }
 
 Tensor l1_loss(const Tensor& input, const Tensor& target, L1LossOptions options) {
+  if (graph::is_watched())
+    return graph::call("l1_loss", {input, target}, {{"reduction", name_of(options.reduction)}},
+                       [&] { return l1_loss(input, target, options); });
   return regression_loss("l1_loss", input, target, options.reduction,
                          [](const Tensor& error) { return abs(error); });
 }
 
 Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, SmoothL1LossOptions options) {
+  if (graph::is_watched())
+    return graph::call("smooth_l1_loss", {input, target},
+                       {{"reduction", name_of(options.reduction)}, {"beta", options.beta}},
+                       [&] { return smooth_l1_loss(input, target, options); });
   const double beta = options.beta;
   if (!(beta >= 0) || std::isinf(beta))
     fail("smooth_l1_loss", "beta is {}, but a finite 0 or more is expected", beta);
@@ -177,6 +200,11 @@ Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, SmoothL1LossOpt
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
                                         const BinaryCrossEntropyOptions& options) {
+  if (graph::is_watched())
+    return graph::call("binary_cross_entropy_with_logits",
+                       {logits, target, options.weight, options.pos_weight},
+                       {{"reduction", name_of(options.reduction)}},
+                       [&] { return binary_cross_entropy_with_logits(logits, target, options); });
   constexpr std::string_view op = "binary_cross_entropy_with_logits";
   check_paired(op, logits, target);
   loss_log().binary |= autograd::is_tracked(logits);

@@ -1,13 +1,14 @@
 #include "wick/ops/matmul.h"
 
 #include "wick/autograd/engine.h"
+#include "wick/graph/call.h"
 #include "wick/ops/bias.h"
-#include "wick/ops/fused_relu.h"
+#include "wick/ops/binary.h"
+#include "wick/ops/epilogue.h"
 #include "wick/ops/kernels/matmul.h"
 #include "wick/ops/precision.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/layout.h"
-#include "wick/tensor/trace.h"
 #include "wick/tensor/view.h"
 
 namespace wick {
@@ -34,15 +35,14 @@ Tensor with_matrix_layout(const Tensor& x) {
 }
 
 /// For matrices, or batches of them.
-void multiply(const Tensor& a, const Tensor& b, const GradOut& out, const Tensor& bias = {},
-              const FusedRelu& relu = {}) {
+void multiply(const Tensor& a, const Tensor& b, const GradOut& out, Epilogue epilogue = {}) {
+  if (epilogue.keeps_input()) epilogue.saved = as_batch(epilogue.saved);
   kernels<MatmulKernels>(a.device())
-      .multiply(as_batch(with_matrix_layout(a)), as_batch(with_matrix_layout(b)),
-                in_format(bias, MemoryFormat::contiguous), relu, {as_batch(out.tensor), out.accumulate});
+      .multiply(as_batch(with_matrix_layout(a)), as_batch(with_matrix_layout(b)), epilogue,
+                {as_batch(out.tensor), out.accumulate});
 }
 
 Tensor product(const Tensor& a, const Tensor& b) {
-  const trace::Span span("matmul");
   Shape shape = a.shape();
   shape[a.dim() - 1] = b.size(-1);
   const Tensor y = allocate(shape, a.dtype(), a.device());
@@ -82,8 +82,9 @@ Tensor broadcast_product(const Tensor& a, const Tensor& b) {
   return product(stacked(a), stacked(b)).reshape(extended(batch, {a.size(-2), b.size(-1)}));
 }
 
-void linear_backward(Backward& b) {
-  const Tensor grad = gradient_before_relu(b, b.saved(2), {0, 1});
+void linear_backward(Activation activation, Backward& b) {
+  const Tensor grad = gradient_before(b, activation, b.saved(2), {0, 1});
+  b.set(3, grad);
   if (b.needs(0)) multiply(grad, b.saved(1), autograd::gradient_out(b, 0));
   if (b.needs(1)) multiply(transposed(grad), b.saved(0), autograd::gradient_out(b, 1));
   bias_gradient(grad, autograd::gradient_out(b, 2));
@@ -101,6 +102,7 @@ MatrixLayout matrix_layout(const Tensor& x) {
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
+  if (graph::is_watched()) return graph::call("matmul", {a, b}, {}, [&] { return matmul(a, b); });
   check_floating("matmul", {"operand", a});
   check_floating("matmul", {"operand", b});
   check_same_device("matmul", {{"operand", a}, {"operand", b}});
@@ -121,7 +123,11 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
                       : broadcast_product(left, right);
 }
 
-Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activation activation) {
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activation activation,
+              const Tensor& residual) {
+  if (graph::is_watched())
+    return graph::call("linear", {x, weight, bias, residual}, with_activation(activation),
+                       [&] { return linear(x, weight, bias, activation, residual); });
   check_floating("linear", {"input", x});
   check_defined("linear", {"weight", weight});
   check_same_device("linear", {{"input", x}, {"weight", weight}, {"bias", bias}});
@@ -140,13 +146,19 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
   const Tensor offset = rounded(bias);
   check_same_dtype("linear", {{"input", input}, {"weight", w}, {"bias", offset}});
 
-  const trace::Span span("linear");
+  if (!can_fuse(residual, extended(without_last(x.shape(), 1), {w.size(0)}), input))
+    return activate(activation, linear(input, w, offset) + residual);
+
   const Tensor rows = as_rows(input);
+  const Tensor added = residual.defined() ? as_rows(residual) : Tensor();
   const Tensor y = allocate({rows.size(0), w.size(0)}, w.dtype(), w.device());
-  const FusedRelu relu = fuse(activation, y, {rows, w, offset});
-  multiply(rows, transposed(w), {y}, offset, relu);
-  return like_rows_of(autograd::record("linear", y, {rows, w, offset},
-                                       {saved_for(w, rows), saved_for(rows, w), relu.mask}, linear_backward),
+  const Epilogue epilogue = with_saved(
+      {in_format(offset, MemoryFormat::contiguous), in_format(added, MemoryFormat::contiguous), activation},
+      y, {rows, w, offset, added});
+  multiply(rows, transposed(w), {y}, epilogue);
+  return like_rows_of(autograd::record("linear", y, {rows, w, offset, added},
+                                       {saved_for(w, rows), saved_for(rows, w), epilogue.saved},
+                                       [activation](Backward& b) { linear_backward(activation, b); }),
                       x);
 }
 

@@ -1,14 +1,14 @@
 #include "wick/ops/pool.h"
 
 #include "wick/autograd/engine.h"
-#include "wick/ops/fused_relu.h"
+#include "wick/graph/call.h"
+#include "wick/ops/epilogue.h"
 #include "wick/ops/image.h"
 #include "wick/ops/kernels/max_pool.h"
 #include "wick/ops/kernels/second_path.h"
 #include "wick/ops/resample.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/layout.h"
-#include "wick/tensor/trace.h"
 
 namespace wick {
 namespace {
@@ -34,7 +34,6 @@ PoolShape checked_windows(std::string_view op, const Tensor& x, WindowSettings s
 }
 
 Tensor max_pool(const MaxPoolKernels& kernel, const Tensor& batch, const PoolShape& shape, bool with_relu) {
-  const trace::Span span("max_pool2d");
   const Tensor x = in_format(batch, channels_last);
   const Tensor y = allocate_images(x, shape.rows.out, shape.columns.out, x.dtype());
   PoolTrace trace;
@@ -57,16 +56,33 @@ Tensor max_pool(const MaxPoolKernels& kernel, const Tensor& batch, const PoolSha
 
 Tensor max_pool2d(const Tensor& x, Size2d kernel_size, const MaxPool2dOptions& options,
                   Activation activation) {
+  if (graph::is_watched())
+    return graph::call(
+        "max_pool2d", {x},
+        with_activation(activation, {{"kernel_size", as_shape(kernel_size)},
+                                     {"stride", as_shape(options.stride == 0 ? kernel_size : options.stride)},
+                                     {"padding", as_shape(options.padding)},
+                                     {"dilation", as_shape(options.dilation)},
+                                     {"ceil_mode", options.ceil_mode}}),
+        [&] { return max_pool2d(x, kernel_size, options, activation); });
   const PoolShape shape = checked_windows(
       "max_pool2d", x, {kernel_size, options.stride, options.padding, options.dilation, options.ceil_mode});
   return on_batch(x, [&](const Tensor& batch) {
     const auto& kernel = kernels_for<MaxPoolKernels>(batch, shape);
     if (activation == Activation::relu && kernel.keeps_choices()) return max_pool(kernel, batch, shape, true);
-    return apply_activation(activation, max_pool(kernel, batch, shape, false));
+    return activate(activation, max_pool(kernel, batch, shape, false));
   });
 }
 
 Tensor avg_pool2d(const Tensor& x, Size2d kernel_size, const AvgPool2dOptions& options) {
+  if (graph::is_watched())
+    return graph::call("avg_pool2d", {x},
+                       {{"kernel_size", as_shape(kernel_size)},
+                        {"stride", as_shape(options.stride == 0 ? kernel_size : options.stride)},
+                        {"padding", as_shape(options.padding)},
+                        {"ceil_mode", options.ceil_mode},
+                        {"count_include_pad", options.count_include_pad}},
+                       [&] { return avg_pool2d(x, kernel_size, options); });
   const PoolShape shape =
       checked_windows("avg_pool2d", x, {kernel_size, options.stride, options.padding, 1, options.ceil_mode});
   const Kind kind = options.count_include_pad ? Kind::average_with_padding : Kind::average;
@@ -74,6 +90,9 @@ Tensor avg_pool2d(const Tensor& x, Size2d kernel_size, const AvgPool2dOptions& o
 }
 
 Tensor adaptive_avg_pool2d(const Tensor& x, Size2d output_size) {
+  if (graph::is_watched())
+    return graph::call("adaptive_avg_pool2d", {x}, {{"output_size", as_shape(output_size)}},
+                       [&] { return adaptive_avg_pool2d(x, output_size); });
   check_image("adaptive_avg_pool2d", x);
   return resample_to("adaptive_avg_pool2d", x, Kind::adaptive, output_size);
 }

@@ -4,13 +4,13 @@
 #include <algorithm>
 
 #include "wick/autograd/engine.h"
+#include "wick/graph/call.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/compare.h"
 #include "wick/ops/index.h"
 #include "wick/ops/reshape.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/layout.h"
-#include "wick/tensor/trace.h"
 #include "wick/tensor/view.h"
 
 namespace wick {
@@ -71,7 +71,9 @@ class Fold {
 };
 
 Tensor add_up(std::string_view name, const Tensor& x, const Dims& dims, bool keepdim, bool average) {
-  const trace::Span span(name);
+  if (graph::is_watched())
+    return graph::call(name, {x}, {{"dims", Shape(dims)}, {"keepdim", keepdim}},
+                       [&] { return add_up(name, x, dims, keepdim, average); });
   const Fold fold(x, wrap_dims(name, dims, x.shape()));
   const double divisor = average ? static_cast<double>(fold.count()) : 1;
   const Tensor out = fold.allocate_result(is_floating(x.dtype()) ? x.dtype() : DType::int64);
@@ -97,6 +99,8 @@ ValuesAndIndices find_extremes(std::string_view name, const Tensor& x, const Dim
 
 /// As in PyTorch, equal extremes share the gradient here, while along a dimension the first takes it all.
 Tensor overall_extreme(std::string_view name, const Tensor& x, bool largest) {
+  if (graph::is_watched())
+    return graph::call(name, {x}, {}, [&] { return overall_extreme(name, x, largest); });
   const Tensor value = find_extremes(name, x, {}, largest, false).values;
   return autograd::record(name, value, {x}, {x, value}, [](Backward& b) {
     const Tensor chosen = (b.saved(0) == b.saved(1)) | isnan(b.saved(0));
@@ -106,6 +110,9 @@ Tensor overall_extreme(std::string_view name, const Tensor& x, bool largest) {
 
 ValuesAndIndices extremes_along(std::string_view name, const Tensor& x, int64_t dim, bool largest,
                                 bool keepdim) {
+  if (graph::is_watched())
+    return graph::call(name, {x}, {{"dim", dim}, {"keepdim", keepdim}},
+                       [&] { return extremes_along(name, x, dim, largest, keepdim); });
   if (!autograd::is_tracked(x)) return find_extremes(name, x, dim, largest, keepdim);
   const Tensor indices = find_extremes(name, x, dim, largest, true).indices;
   const Tensor values = gather(x, dim, indices);
@@ -114,6 +121,8 @@ ValuesAndIndices extremes_along(std::string_view name, const Tensor& x, int64_t 
 }
 
 Tensor flat_index_of_extreme(std::string_view name, const Tensor& x, bool largest) {
+  if (graph::is_watched())
+    return graph::call(name, {x}, {}, [&] { return flat_index_of_extreme(name, x, largest); });
   return find_extremes(name, flatten(x.detach()), {}, largest, false).indices;
 }
 
@@ -129,6 +138,11 @@ Tensor Tensor::mean(const Dims& dims, ReduceOptions options) const {
 }
 
 Tensor Tensor::var(const Dims& dims, VarOptions options) const {
+  if (graph::is_watched())
+    return graph::call(
+        "var", {*this},
+        {{"dims", Shape(dims)}, {"correction", options.correction}, {"keepdim", options.keepdim}},
+        [&] { return var(dims, options); });
   check_floating("var", {"input", *this});
   const DimMask reduced = wrap_dims("var", dims, shape());
   double count = 1;
@@ -154,14 +168,23 @@ Tensor Tensor::argmax() const { return flat_index_of_extreme("argmax", *this, tr
 Tensor Tensor::argmin() const { return flat_index_of_extreme("argmin", *this, false); }
 
 Tensor Tensor::argmax(int64_t dim, ReduceOptions options) const {
+  if (graph::is_watched())
+    return graph::call("argmax", {*this}, {{"dim", dim}, {"keepdim", options.keepdim}},
+                       [&] { return argmax(dim, options); });
   return find_extremes("argmax", *this, dim, true, options.keepdim).indices;
 }
 
 Tensor Tensor::argmin(int64_t dim, ReduceOptions options) const {
+  if (graph::is_watched())
+    return graph::call("argmin", {*this}, {{"dim", dim}, {"keepdim", options.keepdim}},
+                       [&] { return argmin(dim, options); });
   return find_extremes("argmin", *this, dim, false, options.keepdim).indices;
 }
 
 ValuesAndIndices Tensor::topk(int64_t k, TopkOptions options) const {
+  if (graph::is_watched())
+    return graph::call("topk", {*this}, {{"k", k}, {"dim", options.dim}, {"largest", options.largest}},
+                       [&] { return topk(k, options); });
   const int64_t d = wrap_dim("topk", options.dim, shape());
   const int64_t length = dim() == 0 ? 1 : size(d);
   if (k < 0 || k > length)

@@ -1,6 +1,7 @@
-// ReLU, alone or fused into the op before it.
+// ReLU as an op of its own.
 #pragma once
 
+#include "wick/ops/activation.h"
 #include "wick/tensor/tensor.h"
 
 namespace wick {
@@ -9,9 +10,5 @@ namespace wick {
 Tensor relu(const Tensor& x);
 /// The same, but at most 6.
 Tensor relu6(const Tensor& x);
-
-/// Asks conv2d, linear, batch_norm or max_pool2d to apply an activation to its result, which saves a tensor
-/// and a pass over memory. Values and gradients are those of the two ops in turn.
-enum class Activation : uint8_t { none, relu, relu6 };
 
 }  // namespace wick

@@ -4,13 +4,11 @@
 #include "wick/ops/image.h"
 #include "wick/ops/kernels/second_path.h"
 #include "wick/tensor/layout.h"
-#include "wick/tensor/trace.h"
 
 namespace wick {
 
 Tensor resample(std::string_view name, const Tensor& x, const ResampleAxis& rows,
                 const ResampleAxis& columns) {
-  const trace::Span span(name);
   return on_batch(x, [&](const Tensor& batch) {
     const Tensor y = allocate_images(batch, rows.window.out, columns.window.out, x.dtype());
     const auto& kernel = kernels_for<ResampleKernels>(batch, rows, columns);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "wick/autograd/function.h"
+#include "wick/graph/call.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/view.h"
@@ -24,6 +25,9 @@ bool is_placeholder(const Tensor& tensor) { return tensor.shape() == Shape{0}; }
 }  // namespace
 
 Tensor flatten(const Tensor& x, int64_t start_dim, int64_t end_dim) {
+  if (graph::is_watched())
+    return graph::call("flatten", {x}, {{"start_dim", start_dim}, {"end_dim", end_dim}},
+                       [&] { return flatten(x, start_dim, end_dim); });
   check_defined("flatten", {"input", x});
   const int64_t first = wrap_dim("flatten", start_dim, x.shape());
   const int64_t last = wrap_dim("flatten", end_dim, x.shape());
@@ -38,6 +42,9 @@ Tensor flatten(const Tensor& x, int64_t start_dim, int64_t end_dim) {
 }
 
 Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
+  if (graph::is_watched())
+    return graph::call("cat", {tensors.begin(), tensors.end()}, {{"dim", dim}},
+                       [&] { return cat(tensors, dim); });
   check_list("cat", tensors);
   const auto found = std::ranges::find_if_not(tensors, is_placeholder);
   const Tensor& model = found == tensors.end() ? tensors.front() : *found;
@@ -78,6 +85,9 @@ Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
 }
 
 Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {
+  if (graph::is_watched())
+    return graph::call("stack", {tensors.begin(), tensors.end()}, {{"dim", dim}},
+                       [&] { return stack(tensors, dim); });
   check_list("stack", tensors);
   const Shape& shape = tensors.front().shape();
   const int64_t d = wrap_dim("stack", dim, shape, 1);

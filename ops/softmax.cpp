@@ -1,17 +1,18 @@
 #include "wick/ops/softmax.h"
 
 #include "wick/autograd/function.h"
+#include "wick/graph/call.h"
 #include "wick/ops/kernels/second_path.h"
 #include "wick/ops/kernels/softmax.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/layout.h"
-#include "wick/tensor/trace.h"
 
 namespace wick {
 namespace {
 
 Tensor normalize(std::string_view name, bool log, const Tensor& x, int64_t dim) {
-  const trace::Span span(name);
+  if (graph::is_watched())
+    return graph::call(name, {x}, {{"dim", dim}}, [&] { return normalize(name, log, x, dim); });
   check_floating(name, {"input", x});
   const int64_t d = wrap_dim(name, dim, x.shape());
   const int64_t length = x.dim() == 0 || x.numel() == 0 ? 1 : x.size(d);

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "wick/base/trace.h"
 #include "wick/optim/check.h"
 #include "wick/optim/group.h"
 #include "wick/optim/schedule_list.h"
@@ -11,7 +12,6 @@
 #include "wick/tensor/layout.h"
 #include "wick/tensor/leaves.h"
 #include "wick/tensor/modes.h"
-#include "wick/tensor/trace.h"
 
 namespace wick::optim::detail {
 namespace {

@@ -1,4 +1,5 @@
-// A ResNet on CIFAR-10, in the manner of Ignite: a step function, and handlers for the trainer's events.
+// A ready-made model on CIFAR-10, in the manner of Ignite: a step function, and handlers for the trainer's
+// events.
 #include <wick/wick.h>
 
 using namespace wick;
@@ -72,12 +73,11 @@ void train(const std::string& model_name, const training::Flags& flags) {
 
 int main(int argc, char** argv) {
   std::string model = "resnet18";
-  const std::vector<std::string> models = {"resnet18", "resnet34", "resnet50", "resnet101", "resnet152"};
   return training::run_program(
       argc, argv,
-      {.about = "Trains a ResNet on CIFAR-10. The ranks share each batch.",
+      {.about = "Trains a model on CIFAR-10. The ranks share each batch.",
        .defaults = {.epochs = 3, .batch_size = 512, .lr = 0.1, .checkpoint_every = 200},
-       .flags = {{"--model", &model, "One of torchvision's ResNets", models, /*is_fixed=*/true}},
+       .flags = {{"--model", &model, "One of Wick's models", nn::models::names(), /*is_fixed=*/true}},
        .has_quirks = true},
       [&](const training::Flags& flags) { train(model, flags); });
 }

@@ -1,4 +1,4 @@
-// Fine-tunes a pretrained ResNet on CIFAR-10 or on photos of your own, in the manner of Horovod.
+// Fine-tunes a pretrained model on CIFAR-10 or on photos of your own, in the manner of Horovod.
 #include <wick/wick.h>
 
 #include <algorithm>
@@ -7,6 +7,9 @@ using namespace wick;
 namespace fs = std::filesystem;
 
 namespace {
+
+constexpr int64_t least_side = 32;
+constexpr int64_t most_side = 4096;
 
 struct Options {
   std::string model = "resnet50";
@@ -22,9 +25,11 @@ struct Sets {
   data::Transform preprocessing;
 };
 
-data::Transform normalised(const data::Transform& transform, const training::Flags& flags) {
+data::Transform normalised(const data::Transform& transform, const Options& own,
+                           const training::Flags& flags) {
   if (!flags.fix_quirks) return transform;
-  return data::Compose({transform, data::Normalize({0.485, 0.456, 0.406}, {0.229, 0.224, 0.225})});
+  const nn::models::ModelInfo& info = nn::models::info(own.model);
+  return data::Compose({transform, data::Normalize(info.mean, info.std)});
 }
 
 /// Any other folder is taken for one of images.
@@ -39,7 +44,7 @@ bool means_cifar(const training::Flags& flags) {
 
 Sets load_cifar(const Options& own, const training::Flags& flags) {
   const data::Resize enlarge({own.image_size, own.image_size});
-  const data::Transform plain = normalised(data::Compose({data::ToTensor(), enlarge}), flags);
+  const data::Transform plain = normalised(data::Compose({data::ToTensor(), enlarge}), own, flags);
   const auto open = [&](data::Split split) {
     return std::make_shared<data::Cifar10>(flags.data, split,
                                            data::StandardSetOptions{plain, flags.download});
@@ -52,16 +57,18 @@ Sets load_cifar(const Options& own, const training::Flags& flags) {
 
 Sets load_photos(const Options& own, const training::Flags& flags) {
   const int64_t side = own.image_size;
-  const data::Compose centre({data::Resize(side * 256 / 224), data::CenterCrop(side), data::ToTensor()});
+  const nn::models::ModelInfo& info = nn::models::info(own.model);
+  const data::Compose centre(
+      {data::Resize(side * info.resize_size / info.crop_size), data::CenterCrop(side), data::ToTensor()});
   const data::Compose random(
       {data::RandomResizedCrop(side, {.scale = {0.35, 1}}), data::RandomHorizontalFlip(), data::ToTensor()});
   training::PhotoOptions options = own.photos;
-  options.train_transform = normalised(flags.augment ? random : centre, flags);
-  options.test_transform = normalised(centre, flags);
+  options.train_transform = normalised(flags.augment ? random : centre, own, flags);
+  options.test_transform = normalised(centre, own, flags);
   const training::Photos photos = training::open_photos(flags, options);
   if (photos.classes.size() < 2)
     throw Error("--data: it needs 2 classes, but has " + photos.train->describe());
-  return {photos, normalised(centre, flags)};
+  return {photos, options.test_transform};
 }
 
 /// A process that outgrows the machine is killed without a word, so weigh what a small image leaves for the
@@ -90,7 +97,13 @@ void train(const Options& own, const training::Flags& flags) {
   if (own.accumulate < 1) throw Error("--accumulate: it must be at least 1");
   if (loading.batch_size < own.accumulate)
     throw Error("--batch-size: it needs a sample for each rank, and for each part of --accumulate");
-  if (own.image_size < 32 || own.image_size > 4096) throw Error("--image-size: it must be from 32 to 4096");
+  if (own.image_size < least_side || own.image_size > most_side)
+    throw Error("--image-size: it must be from 32 to 4096");
+  const nn::models::ModelInfo& info = nn::models::info(own.model);
+  const std::string weights = own.pretrained.empty() ? info.weights : own.pretrained;
+  const bool loads_weights = flags.init.empty() && !flags.resumes_checkpoint() && weights != "none";
+  if (loads_weights && weights.empty())
+    throw Error("--pretrained: " + own.model + " has no default weights; name a file, or none");
   if (own.image_size == 32 && own.accumulate > 1)
     throw Error("--accumulate: a part may be one image, for which batch norm needs an --image-size above 32");
   if (!flags.download && !fs::exists(flags.data))
@@ -98,21 +111,20 @@ void train(const Options& own, const training::Flags& flags) {
 
   const Sets opened = means_cifar(flags) ? load_cifar(own, flags) : load_photos(own, flags);
   const training::Photos& sets = opened.photos;
-  const std::unique_ptr<nn::Layer> model = nn::models::create(own.model, [&](int64_t features) {
+  const auto model = nn::models::create(own.model, [&](int64_t features) {
     nn::Sequential head(nn::Linear(features, std::ssize(sets.classes)));
     if (!flags.fix_quirks) head.append(nn::Softmax(1));
     return head;
   });
-  auto& net = dynamic_cast<nn::models::ResNet&>(*model);
+  nn::models::Model& net = *model;
   flags.place(net);
   check_memory(net, std::min(loading.batch_size, sets.train->size() / world.size()) / own.accumulate,
                own.image_size, flags);
-  if (flags.init.empty() && !flags.resumes_checkpoint() && own.pretrained != "none") {
+  if (loads_weights) {
     // With these, the pretrained head is kept only for the very same classes.
     net.set_class_names(sets.classes);
     const dist::RankZeroFirst download(world);
-    if (world.rank() == 0)
-      net.load_pretrained(own.pretrained.empty() ? "hf:timm/" + own.model + ".tv_in1k" : own.pretrained);
+    if (world.rank() == 0) net.load_pretrained(weights);
   }
 
   optim::Adam adam(net.parameters(), {.lr = flags.lr});
@@ -163,15 +175,18 @@ void train(const Options& own, const training::Flags& flags) {
 int main(int argc, char** argv) {
   Options own;
   constexpr bool fixed = true;
-  const std::vector<std::string> models = {"resnet18", "resnet34", "resnet50", "resnet101", "resnet152"};
+  std::vector<std::string> models = nn::models::names();
+  std::erase_if(models, [](const std::string& name) {
+    return nn::models::info(name).min_size > least_side || nn::models::info(name).max_size < most_side;
+  });
   return training::run_program(
       argc, argv,
-      {.about = "Fine-tunes a ResNet on CIFAR-10 or a folder of images. The ranks share each batch.",
+      {.about = "Fine-tunes a model on CIFAR-10 or a folder of images. The ranks share each batch.",
        .defaults = {.epochs = 4, .batch_size = 256, .lr = 0.001, .seed = 42},
-       .flags = {{"--model", &own.model, "One of torchvision's ResNets", models, fixed},
+       .flags = {{"--model", &own.model, "One of torchvision's models", models, fixed},
                  {"--pretrained",
                   &own.pretrained,
-                  "A file, hf:REPO or none (default: hf:timm/MODEL.tv_in1k)",
+                  "A file, hf:REPO or none (default: the model's own)",
                   {},
                   fixed},
                  {"--accumulate", &own.accumulate, "Takes each batch in this many parts, to save memory"},

@@ -102,9 +102,11 @@ CachingAllocator::Blocks::iterator CachingAllocator::add_segment(int64_t size, F
     segment = source_->acquire(segment_size);
   }
   if (segment == nullptr) {
-    fail("allocate",
-         "{} is out of memory: {:.1f} MiB were asked for, with {:.1f} MiB in tensors and {:.1f} MiB held",
-         name_, mebibytes(size), mebibytes(stats_.allocated), mebibytes(stats_.reserved));
+    throw OutOfMemoryError(error_message(
+        "allocate",
+        fmt::format(
+            "{} is out of memory: {:.1f} MiB were asked for, with {:.1f} MiB in tensors and {:.1f} MiB held",
+            name_, mebibytes(size), mebibytes(stats_.allocated), mebibytes(stats_.reserved))));
   }
   ASAN_POISON_MEMORY_REGION(segment, segment_size);
   ++stats_.system_allocations;

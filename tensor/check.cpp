@@ -2,37 +2,7 @@
 
 #include <algorithm>
 
-#include "wick/tensor/live_error.h"
-
 namespace wick {
-namespace {
-
-thread_local std::weak_ptr<const std::string> last_message;
-
-/// Keeps last_message alive for as long as the exception lives.
-class LiveError : public Error {
- public:
-  explicit LiveError(const std::string& message)
-      : Error(message), message_(std::make_shared<std::string>(message)) {
-    last_message = message_;
-  }
-
- private:
-  std::shared_ptr<const std::string> message_;
-};
-
-}  // namespace
-
-std::optional<std::string> live_error() {
-  const auto message = last_message.lock();
-  return message ? std::optional(*message) : std::nullopt;
-}
-
-void throw_error(const std::string& message) { throw LiveError(message); }
-
-void throw_error(std::string_view op, std::string_view message) {
-  throw_error(fmt::format("{}: {}", op, message));
-}
 
 void check_defined(std::string_view op, Argument argument) {
   if (!argument.tensor.defined()) fail(op, "{} is undefined, but a tensor is expected", argument.name);

@@ -1,25 +1,15 @@
-// Throwing errors of the form "op: what it got, but what it wanted", and the checks that many ops share.
+// The checks that many ops share, and the formatting of shapes, types and devices in their messages.
 #pragma once
-
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <array>
 #include <initializer_list>
 #include <string_view>
 
+#include "wick/base/check.h"
 #include "wick/tensor/error.h"
 #include "wick/tensor/tensor.h"
 
 namespace wick {
-
-[[noreturn]] void throw_error(const std::string& message);
-[[noreturn]] void throw_error(std::string_view op, std::string_view message);
-
-template <class... Args>
-[[noreturn]] void fail(std::string_view op, fmt::format_string<const Args&...> format, const Args&... args) {
-  throw_error(op, fmt::format(format, args...));
-}
 
 /// A tensor with the name that error messages call it by.
 struct Argument {

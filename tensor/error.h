@@ -1,14 +1,14 @@
-// The exception that Wick throws.
+// The errors of tensors: Error, and the kind of it from which a program can recover.
 #pragma once
 
-#include <stdexcept>
+#include "wick/base/error.h"
 
 namespace wick {
 
-/// Its message names the operation, what it got and what it wanted.
-class Error : public std::runtime_error {
+/// A device had no room for a tensor. A smaller batch may fit.
+class OutOfMemoryError : public Error {
  public:
-  using std::runtime_error::runtime_error;
+  using Error::Error;
 };
 
 }  // namespace wick

@@ -99,12 +99,14 @@ bool is_loose(const Tensor& leaf) {
   return !record.is_parameter && !record.is_optimised;
 }
 
-Tensor loose_leaf_at(uintptr_t address, uint64_t birth) {
+std::vector<Tensor> loose_leaves(uint64_t after, uint64_t before) {
   const std::lock_guard lock(leaves().mutex);
-  const auto found = leaves().by_address.find(address);
-  if (found == leaves().by_address.end() || found->second.is_parameter || found->second.birth < birth)
-    return {};
-  return TensorImpl::handle(found->second.tensor.lock());
+  std::vector<Tensor> found;
+  for (const auto& [address, leaf] : leaves().by_address) {
+    if (leaf.is_parameter || leaf.is_optimised || leaf.birth < after || leaf.birth > before) continue;
+    if (auto alive = leaf.tensor.lock()) found.push_back(TensorImpl::handle(std::move(alive)));
+  }
+  return found;
 }
 
 }  // namespace wick

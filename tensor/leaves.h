@@ -27,8 +27,7 @@ void ask_optimisers();
 /// Whether neither a module nor an optimiser has it.
 bool is_loose(const Tensor& leaf);
 
-/// The leaf whose TensorImpl is at `address`, if it is younger than `birth` and no module's parameter.
-/// Otherwise undefined. The address may be any number.
-Tensor loose_leaf_at(uintptr_t address, uint64_t birth);
+/// The loose ones that were born between two others.
+std::vector<Tensor> loose_leaves(uint64_t after, uint64_t before);
 
 }  // namespace wick

@@ -1,11 +1,12 @@
 #include "wick/train/classifier.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "wick/data/images/decode.h"
 #include "wick/data/transforms/inference.h"
 #include "wick/data/transforms/parse.h"
-#include "wick/nn/activation.h"
+#include "wick/graph/recorder.h"
 #include "wick/ops/autocast.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/reshape.h"
@@ -16,9 +17,9 @@
 #include "wick/tensor/grad_mode.h"
 #include "wick/tensor/random.h"
 #include "wick/train/checkpoint_file.h"
-#include "wick/train/model_head.h"
 #include "wick/train/out_folder.h"
 #include "wick/train/run_state.h"
+#include "wick/train/stored_head.h"
 
 namespace wick::training {
 namespace {
@@ -36,6 +37,18 @@ fs::path checkpoint_of(const fs::path& run) {
       fail(op, "{} is not a run, but holds runs; give one, such as {}", run.string(), entry.path().string());
   }
   fail(op, "{} has no {}; give the --out folder of a run", run.string(), checkpoint_name);
+}
+
+/// The op or the fused activation that gave the graph's output its values.
+std::string last_op(const graph::Graph& ops) {
+  constexpr std::array<std::string_view, 9> passing{"clone", "contiguous", "detach", "flatten",  "reshape",
+                                                    "slice", "squeeze",    "to",     "unsqueeze"};
+  const graph::Node* node = ops.producer(ops.output);
+  while (node != nullptr && std::ranges::count(passing, node->op) > 0)
+    node = ops.producer(node->inputs.front().value_or(0));
+  if (node == nullptr) return "";
+  const auto fused = node->attributes.find("activation");
+  return fused == node->attributes.end() ? node->op : std::get<std::string>(fused->second);
 }
 
 /// Building a model draws its first weights, which must not move the program's random numbers.
@@ -80,11 +93,18 @@ struct Classifier::State {
     load_parts({{"model", *model}}, checkpoint, path);
     model->eval();
     model->set_class_names(record.classes);
-    const nn::Module* last = &model->named_modules().back().module;
-    // A Sigmoid that was added last may be a gate inside a model that returns logits.
-    gives_probabilities = !record.has_binary_logits &&
-                          (dynamic_cast<const nn::Softmax*>(last) != nullptr ||
-                           (task == Task::multilabel && dynamic_cast<const nn::Sigmoid*>(last) != nullptr));
+  }
+
+  /// The first call is recorded, to learn from its last op whether the model returns probabilities.
+  Tensor scores_of(const Tensor& batch) {
+    Tensor scores;
+    std::call_once(is_recorded, [&] {
+      graph::Recorder recorder(batch);
+      scores = (*model)(batch);
+      const std::string last = last_op(recorder.finish(scores));
+      gives_probabilities = last == "softmax" || (task == Task::multilabel && last == "sigmoid");
+    });
+    return scores.defined() ? scores : (*model)(batch);
   }
 
   Tensor probabilities_of(const Tensor& scores) const {
@@ -124,6 +144,7 @@ struct Classifier::State {
   std::unique_ptr<nn::Layer> built;
   nn::Layer* model;
   Task task = Task::multiclass;
+  std::once_flag is_recorded;
   bool gives_probabilities = false;
 };
 
@@ -155,7 +176,7 @@ Tensor Classifier::probabilities(const Tensor& images) const {
   for (int64_t i = 0; i < images.size(0); ++i) prepared.push_back(preprocessing()(images.select(0, i)));
   Tensor batch = stack(prepared);
   if (is_floating(batch.dtype())) batch = batch.to(state_->dtype);
-  const Tensor scores = model()(batch.to(state_->device));
+  const Tensor scores = state_->scores_of(batch.to(state_->device));
 
   const int64_t count = std::ssize(classes());
   if (state_->task == Task::multilabel && count == 2 && scores.numel() == images.size(0)) {

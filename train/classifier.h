@@ -31,8 +31,7 @@ class Classifier {
   /// Builds the model that the run names, one of nn::models, with the run's head.
   explicit Classifier(const std::filesystem::path& run, const ClassifierOptions& options = {});
   /// Gives `model`, which must outlive this, the run's weights, the device and eval mode. It must return
-  /// logits or log-probabilities, unless the module that it added last is an nn::Softmax or, for several
-  /// labels, an nn::Sigmoid. One that was trained by binary_cross_entropy_with_logits returns logits.
+  /// logits or log-probabilities, unless its last op is softmax or, for several labels, sigmoid.
   Classifier(const std::filesystem::path& run, nn::Layer& model, const ClassifierOptions& options = {});
   Classifier(Classifier&&) noexcept;
   Classifier& operator=(Classifier&&) noexcept;

@@ -4,7 +4,7 @@
 #include <array>
 #include <limits>
 
-#include "wick/args/parser.h"
+#include "wick/base/argument_parser.h"
 #include "wick/tensor/check.h"
 #include "wick/train/stored_run.h"
 

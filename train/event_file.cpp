@@ -7,8 +7,8 @@
 #include <chrono>
 #include <random>
 
+#include "wick/base/utf8.h"
 #include "wick/tensor/check.h"
-#include "wick/tensor/io/utf8.h"
 
 namespace wick::training {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "wick/tensor/io/descriptor.h"
+#include "wick/base/descriptor.h"
 
 namespace wick::training {
 

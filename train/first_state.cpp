@@ -1,7 +1,7 @@
 #include "wick/train/first_state.h"
 
-#include "wick/train/model_head.h"
 #include "wick/train/resume.h"
+#include "wick/train/stored_head.h"
 
 namespace wick::training {
 namespace {

@@ -1,8 +1,8 @@
 #include "wick/train/flags.h"
 
+#include "wick/fetch/hub.h"
 #include "wick/nn/class_names.h"
 #include "wick/tensor/io/file.h"
-#include "wick/tensor/io/hub.h"
 #include "wick/train/quirks.h"
 #include "wick/train/stored_run.h"
 

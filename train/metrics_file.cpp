@@ -4,8 +4,8 @@
 
 #include <cmath>
 
+#include "wick/base/descriptor.h"
 #include "wick/tensor/check.h"
-#include "wick/tensor/io/descriptor.h"
 
 namespace wick::training {
 namespace {

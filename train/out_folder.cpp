@@ -7,9 +7,9 @@
 #include <array>
 #include <ctime>
 
+#include "wick/base/atomic_file.h"
 #include "wick/dist/replicas/drift.h"
 #include "wick/tensor/check.h"
-#include "wick/tensor/io/atomic_file.h"
 #include "wick/tensor/io/file.h"
 #include "wick/train/event_file.h"
 #include "wick/train/metrics_file.h"

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "wick/tensor/io/descriptor.h"
+#include "wick/base/descriptor.h"
 
 namespace wick::training {
 

@@ -4,12 +4,12 @@
 #include <iostream>
 #include <numeric>
 
+#include "wick/base/utf8.h"
 #include "wick/data/image_folder.h"
 #include "wick/data/images/folder_index.h"
 #include "wick/data/images/folder_tree.h"
 #include "wick/data/subset.h"
 #include "wick/tensor/check.h"
-#include "wick/tensor/io/utf8.h"
 #include "wick/train/format_1_data.h"
 #include "wick/train/stored_run.h"
 

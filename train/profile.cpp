@@ -10,7 +10,7 @@ namespace wick::training {
 namespace {
 
 constexpr std::string_view step_name = "step";
-constexpr size_t most_shapes = 30;
+constexpr size_t most_rows = 30;
 
 using Rows = std::map<std::string, trace::Total>;
 
@@ -68,20 +68,23 @@ std::string Profile::table() const {
   if (steps_ == 0) return "profile: the run took no steps";
   Rows by_op;
   Rows by_shape;
+  Rows by_layer;
   trace::Total all;
   for (const auto& [label, total] : steps_ > 1 ? later_ : first_) {
     add(all, total);
     add(by_op[row_name(label)], total);
     if (!label.detail.empty()) add(by_shape[label.detail + ": " + label.name], total);
+    if (!label.layer.empty()) add(by_layer[label.layer], total);
   }
   const auto steps = static_cast<double>(std::max<int64_t>(steps_ - 1, 1));
   const std::string which =
       steps_ > 1 ? fmt::format("the mean of {} after the first", steps) : "the only one";
   const std::string_view caveat = device_.is_cuda() ? "these are the host's times\n" : "";
-  return fmt::format("profile: a step takes {:.3f} ms, {}\n{}{}{}\nthe trace is {}",
+  return fmt::format("profile: a step takes {:.3f} ms, {}\n{}{}{}{}\nthe trace is {}",
                      all.microseconds / 1000 / steps, which, caveat,
                      lines("op", by_op, by_op.size(), steps, all.microseconds),
-                     lines("shape", by_shape, most_shapes, steps, all.microseconds), path_.string());
+                     lines("shape", by_shape, most_rows, steps, all.microseconds),
+                     lines("layer", by_layer, most_rows, steps, all.microseconds), path_.string());
 }
 
 }  // namespace wick::training

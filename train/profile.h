@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "wick/base/trace.h"
 #include "wick/tensor/device.h"
-#include "wick/tensor/trace.h"
 
 namespace wick::training {
 

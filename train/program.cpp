@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <iostream>
 
+#include "wick/base/utf8.h"
 #include "wick/dist/launch.h"
 #include "wick/ops/autocast.h"
 #include "wick/tensor/backend.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cuda.h"
-#include "wick/tensor/io/utf8.h"
 #include "wick/tensor/modes.h"
 #include "wick/tensor/random.h"
 #include "wick/train/command_line.h"

@@ -5,6 +5,7 @@
 #include <iostream>
 #include <numeric>
 
+#include "wick/base/utf8.h"
 #include "wick/nn/class_names.h"
 #include "wick/ops/describe.h"
 #include "wick/ops/loss_log.h"
@@ -12,14 +13,12 @@
 #include "wick/tensor/check.h"
 #include "wick/tensor/cpu/parallel.h"
 #include "wick/tensor/io/file.h"
-#include "wick/tensor/io/utf8.h"
 #include "wick/tensor/random.h"
 #include "wick/train/checkpoint_file.h"
 #include "wick/train/diverged.h"
 #include "wick/train/first_state.h"
-#include "wick/train/foresee.h"
 #include "wick/train/interrupt.h"
-#include "wick/train/model_head.h"
+#include "wick/train/last_batch.h"
 #include "wick/train/model_switches.h"
 #include "wick/train/out_folder.h"
 #include "wick/train/profile.h"
@@ -30,6 +29,7 @@
 #include "wick/train/run_log.h"
 #include "wick/train/share.h"
 #include "wick/train/step_queue.h"
+#include "wick/train/stored_head.h"
 
 namespace wick::training {
 namespace {
@@ -167,7 +167,6 @@ struct Run::State {
   /// Of the first step of each epoch, since the program may change either between two.
   void note_task_and_switches() {
     run.task = options.task.value_or(task_of(loss_log(), has_class_indices));
-    run.has_binary_logits = loss_log().binary;
     run.switches = switches.changes();
   }
 
@@ -175,7 +174,9 @@ struct Run::State {
     catch_up(0);
     weight_checks.before_saving(run.step);
     run.has_ended = has_ended();
-    run.has_untrained_head = run.step == 0 && (run.has_untrained_head || has_untrained_head(model));
+    const nn::models::Model* const net = find_model(model);
+    run.has_untrained_head =
+        run.step == 0 && (run.has_untrained_head || (net != nullptr && net->has_untrained_head()));
     run.epoch_samples = batch * global_batch_size();
     run.rng_states = gather(flags.world, get_rng_state());
     last_saved_step = run.step;

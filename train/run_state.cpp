@@ -6,6 +6,7 @@
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
 #include "wick/train/share.h"
+#include "wick/train/stored_head.h"
 
 namespace wick::training {
 namespace {
@@ -31,8 +32,9 @@ StateDict with_format_1_defaults(const StateDict& stored) {
                   {"drops_alpha", full({}, true)},
                   {"white_level", full({}, int64_t{65535})},
                   {"has_untrained_head", full({}, false)},
-                  {"has_binary_logits", full({}, false)},
                   {"began_in_format_1", full({}, true)}};
+  if (stored.contains("head"))
+    state.set("head_ops", pack_texts({head_from_format_1(unpack_texts(stored.at("head")))}));
   for (const auto& [name, tensor] : stored) state.set(name, tensor);
   return state;
 }
@@ -67,13 +69,12 @@ StateDict RunState::state_dict() const {
                   {"seconds", full({}, seconds, {DType::float64})},
                   {"switches", pack_texts(switches)},
                   {"task", pack_texts({std::string(task ? task_names[static_cast<size_t>(*task)] : "")})},
-                  {"has_binary_logits", full({}, has_binary_logits)},
                   {"loader_seed", full({}, static_cast<int64_t>(loader_seed))},
                   {"settings", pack_settings(settings)},
                   {"directory", pack_texts({directory})},
                   {"classes", pack_texts(classes)},
                   {"model_name", pack_texts({model_name})},
-                  {"head", pack_texts(head)},
+                  {"head_ops", pack_texts({head})},
                   {"preprocessing", pack_texts({preprocessing})},
                   {"image_shape", tensor(std::vector<int64_t>(image_shape.begin(), image_shape.end()))},
                   {"rng_states", rng_states},
@@ -113,13 +114,12 @@ void RunState::load_state_dict(const StateDict& stored) {
   const auto* const named = std::ranges::find(task_names, only_text(state.at("task")));
   task =
       named == task_names.end() ? std::nullopt : std::optional(static_cast<Task>(named - task_names.begin()));
-  has_binary_logits = state.at("has_binary_logits").item<bool>();
   loader_seed = state.at("loader_seed").item<int64_t>();
   settings = unpack_settings(state.at("settings"));
   directory = only_text(state.at("directory"));
   classes = unpack_texts(state.at("classes"));
   model_name = only_text(state.at("model_name"));
-  head = unpack_texts(state.at("head"));
+  head = only_text(state.at("head_ops"));
   preprocessing = only_text(state.at("preprocessing"));
   image_shape = Shape(state.at("image_shape").to_vector<int64_t>());
   read_options.reset();

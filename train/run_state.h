@@ -45,8 +45,6 @@ struct RunState {
   std::vector<std::string> switches{};
   /// Unknown until the run has taken a step, and in format 1.
   std::optional<Task> task{};
-  /// Whether the loss was binary_cross_entropy_with_logits.
-  bool has_binary_logits = false;
   uint64_t loader_seed = 0;
   /// 0 in format 1.
   int64_t epoch_steps = 0;
@@ -60,7 +58,7 @@ struct RunState {
   std::vector<std::string> classes{};
   std::string model_name{};
   /// From describe_head().
-  std::vector<std::string> head{};
+  std::string head{};
   std::string preprocessing{};
   /// [C, H, W] of every training image before its transform; empty if they differ, or if it is not known.
   Shape image_shape{};

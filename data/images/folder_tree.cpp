@@ -9,11 +9,11 @@
 #include <span>
 #include <unordered_set>
 
+#include "wick/base/descriptor.h"
+#include "wick/base/utf8.h"
 #include "wick/data/images/signature.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cpu/parallel.h"
-#include "wick/tensor/io/descriptor.h"
-#include "wick/tensor/io/utf8.h"
 
 namespace wick::data {
 namespace {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string_view>
 
-#include "wick/tensor/io/input_file.h"
+#include "wick/base/input_file.h"
 
 namespace wick::data {
 

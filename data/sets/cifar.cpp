@@ -5,12 +5,13 @@
 
 #include <algorithm>
 
+#include "wick/base/atomic_file.h"
 #include "wick/data/sets/cifar_batch.h"
 #include "wick/data/sets/find.h"
 #include "wick/data/sets/open.h"
+#include "wick/fetch/archive.h"
+#include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
-#include "wick/tensor/io/archive.h"
-#include "wick/tensor/io/atomic_file.h"
 #include "wick/tensor/view.h"
 
 namespace wick::data {

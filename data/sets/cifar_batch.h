@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "wick/tensor/io/cursor.h"
+#include "wick/base/cursor.h"
 
 namespace wick::data {
 

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
+#include "wick/base/text.h"
 #include "wick/tensor/check.h"
-#include "wick/tensor/io/text.h"
 
 namespace wick::data {
 namespace {

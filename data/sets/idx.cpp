@@ -4,8 +4,9 @@
 #include <array>
 
 #include "wick/data/sets/unpacker.h"
+#include "wick/fetch/archive.h"
+#include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
-#include "wick/tensor/io/archive.h"
 
 namespace wick::data {
 namespace {

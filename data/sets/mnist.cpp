@@ -2,15 +2,16 @@
 
 #include <utility>
 
+#include "wick/base/atomic_file.h"
 #include "wick/data/sets/find.h"
 #include "wick/data/sets/idx.h"
 #include "wick/data/sets/mnist_csv.h"
 #include "wick/data/sets/mnist_files.h"
 #include "wick/data/sets/open.h"
 #include "wick/data/sets/unpacker.h"
+#include "wick/fetch/archive.h"
+#include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
-#include "wick/tensor/io/archive.h"
-#include "wick/tensor/io/atomic_file.h"
 #include "wick/tensor/io/npy.h"
 
 namespace wick::data {

@@ -11,9 +11,9 @@
 #include <tuple>
 #include <utility>
 
+#include "wick/base/text.h"
 #include "wick/data/sets/unpacker.h"
 #include "wick/tensor/creation.h"
-#include "wick/tensor/io/text.h"
 
 namespace wick::data {
 namespace {

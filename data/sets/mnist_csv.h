@@ -1,7 +1,8 @@
 // MNIST as a table of text: a row for each image, with its label and 784 pixels.
 #pragma once
 
-#include "wick/tensor/io/input_file.h"
+#include "wick/base/input_file.h"
+#include "wick/tensor/check.h"
 
 namespace wick::data {
 

@@ -1,11 +1,11 @@
 #include "wick/data/sets/open.h"
 
+#include "wick/base/file_lock.h"
+#include "wick/base/text.h"
 #include "wick/data/sets/find.h"
+#include "wick/fetch/download.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cpu/parallel.h"
-#include "wick/tensor/io/download.h"
-#include "wick/tensor/io/file_lock.h"
-#include "wick/tensor/io/text.h"
 
 namespace wick::data {
 namespace {

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <zlib.h>
 
-#include "wick/tensor/io/archive.h"
+#include "wick/fetch/archive.h"
 
 namespace wick::data {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "wick/tensor/io/input_file.h"
+#include "wick/base/input_file.h"
 
 struct gzFile_s;
 

@@ -4,8 +4,8 @@
 #include <charconv>
 #include <map>
 
+#include "wick/base/input_file.h"
 #include "wick/tensor/check.h"
-#include "wick/tensor/io/input_file.h"
 
 namespace wick::data {
 namespace {

@@ -5,8 +5,8 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include "wick/base/descriptor.h"
 #include "wick/tensor/check.h"
-#include "wick/tensor/io/descriptor.h"
 
 namespace wick::dist {
 

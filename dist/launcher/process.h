@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "wick/tensor/io/descriptor.h"
+#include "wick/base/descriptor.h"
 
 namespace wick::dist {
 

@@ -5,9 +5,9 @@
 
 #include <atomic>
 
+#include "wick/base/descriptor.h"
 #include "wick/dist/deadline.h"
 #include "wick/tensor/check.h"
-#include "wick/tensor/io/descriptor.h"
 
 namespace wick::dist {
 namespace {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "wick/base/trace.h"
 #include "wick/dist/replicas/agreement.h"
 #include "wick/dist/replicas/drift.h"
 #include "wick/tensor/check.h"
@@ -11,7 +12,6 @@
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/modes.h"
-#include "wick/tensor/trace.h"
 #include "wick/tensor/view.h"
 
 namespace wick::dist {
@@ -32,7 +32,7 @@ void BucketerOptions::check(std::string_view name) const {
 }
 
 /// One reduction of all the buckets.
-class Bucketer::Round final : public autograd::PassFollower {
+class Bucketer::Round final : public autograd::BackwardObserver {
  public:
   Round(Bucketer& bucketer, std::vector<int64_t> times) : self_(bucketer), times_(std::move(times)) {
     self_.round_ = this;
@@ -85,7 +85,7 @@ class Bucketer::Round final : public autograd::PassFollower {
   void launch() {
     const trace::Span span("launch bucket");
     const Bucket& bucket = self_.buckets_.list[works_.size()];
-    for (const size_t i : bucket.members) bring_home(i);
+    for (const size_t i : bucket.members) copy_into_bucket(i);
     if (works_.size() + 1 == times_.size()) {
       self_.buckets_.flags.fill_(1);
       for (const auto& [index, grad] : stand_ins_)
@@ -97,12 +97,12 @@ class Bucketer::Round final : public autograd::PassFollower {
   }
 
   /// Puts this rank's share in the bucket. Usually the gradient's kernel has written it there.
-  void bring_home(size_t index) {
+  void copy_into_bucket(size_t index) {
     autograd::Output& leaf = self_.leaf(index);
-    const bool is_new = std::exchange(leaf.home.was_added_to, false);
+    const bool is_new = std::exchange(leaf.bucket_view.was_added_to, false);
     const bool is_used = leaf.grad.defined() && is_new;
-    if (is_used && leaf.home.holds(leaf.grad)) return mark_changed(leaf.grad);
-    const Tensor grad = leaf.home.claim();
+    if (is_used && leaf.bucket_view.holds(leaf.grad)) return mark_changed(leaf.grad);
+    const Tensor grad = leaf.bucket_view.claim();
     if (leaf.grad.defined()) {
       copy_into(grad, leaf.grad);
     } else {
@@ -134,14 +134,14 @@ Bucketer::Bucketer(std::string_view name, World world, const BucketerOptions& op
     : name_(name), world_(std::move(world)), options_(options) {}
 
 Bucketer::~Bucketer() {
-  for (size_t i = 0; i < leaves_.size(); ++i) leaf(i).home.move_to({});
+  for (size_t i = 0; i < leaves_.size(); ++i) leaf(i).bucket_view.move_to({});
   note_change();
 }
 
 void Bucketer::add(const StateDict& parameters) {
   std::vector<std::string> lines;
   for (const auto& [name, param] : parameters) {
-    if (!autograd::edge_of(param).node->outputs.front().home.owner.expired()) {
+    if (!autograd::edge_of(param).node->outputs.front().bucket_view.reducer.expired()) {
       fail(name_, "{} is already reduced by a DataParallel or a DistributedOptimizer, but one is enough",
            name);
     }
@@ -155,8 +155,8 @@ void Bucketer::add(const StateDict& parameters) {
     names_.push_back(name);
     params_.push_back(param);
     indices_[leaves_.emplace_back(autograd::edge_of(param).node.get())] = index;
-    leaf(index).home.owner = weak_from_this();
-    if (!param.requires_grad()) leaf(index).home.was_added_to = false;
+    leaf(index).bucket_view.reducer = weak_from_this();
+    if (!param.requires_grad()) leaf(index).bucket_view.was_added_to = false;
   }
   note_change();
 }
@@ -177,7 +177,7 @@ Forecast Bucketer::forecast(std::span<autograd::Node* const> order) const {
 
 void Bucketer::check_frozen() const {
   for (size_t i = 0; i < params_.size(); ++i) {
-    if (params_[i].requires_grad() || !leaf(i).home.was_added_to || !leaf(i).grad.defined()) continue;
+    if (params_[i].requires_grad() || !leaf(i).bucket_view.was_added_to || !leaf(i).grad.defined()) continue;
     fail(name_,
          "{} is frozen, but has a gradient that was never reduced: freeze it after the pass that ends the "
          "accumulation, or call zero_grad()",
@@ -189,7 +189,7 @@ void Bucketer::lay_out(const Forecast& forecast) {
   check_frozen();
   bool is_current = buckets_.places.size() == params_.size();
   for (size_t i = 0; is_current && i < params_.size(); ++i) {
-    is_current = params_[i].requires_grad() ? leaf(i).home.exists() : !buckets_.places[i].defined();
+    is_current = params_[i].requires_grad() ? leaf(i).bucket_view.exists() : !buckets_.places[i].defined();
   }
   if (is_current) return;
 
@@ -201,7 +201,7 @@ void Bucketer::lay_out(const Forecast& forecast) {
   std::vector<size_t> order = timetable_.order();
   std::erase_if(order, [&](size_t i) { return !params_[i].requires_grad(); });
   buckets_ = Buckets(params_, order, options_.caps);
-  for (size_t i = 0; i < params_.size(); ++i) leaf(i).home.move_to(buckets_.places[i]);
+  for (size_t i = 0; i < params_.size(); ++i) leaf(i).bucket_view.move_to(buckets_.places[i]);
   note_change();
 }
 
@@ -212,9 +212,9 @@ void Bucketer::reopen() {
   if (!holds_results || options_.op != ReduceOp::sum) return;
   for (size_t i = 0; i < params_.size(); ++i) {
     autograd::Output& output = leaf(i);
-    if (!output.keeps_grad || !output.home.holds(output.grad)) continue;
+    if (!output.keeps_grad || !output.bucket_view.holds(output.grad)) continue;
     if (world_.rank() != 0) output.grad.zero_();
-    output.home.was_added_to = true;
+    output.bucket_view.was_added_to = true;
   }
 }
 
@@ -233,8 +233,8 @@ std::vector<bool> Bucketer::used_anywhere() const {
   return used;
 }
 
-std::unique_ptr<autograd::PassFollower> Bucketer::begin(std::span<autograd::Node* const> order,
-                                                        bool is_first) {
+std::unique_ptr<autograd::BackwardObserver> Bucketer::begin(std::span<autograd::Node* const> order,
+                                                            bool is_first) {
   if (round_ != nullptr) {
     round_->check_nested(forecast(order));
     return nullptr;
@@ -255,7 +255,7 @@ void Bucketer::synchronize() {
   if (is_reduced_) return;
   lay_out(forecast({}));
   // Gradients may also have been set by hand.
-  for (size_t i = 0; i < params_.size(); ++i) leaf(i).home.was_added_to = params_[i].requires_grad();
+  for (size_t i = 0; i < params_.size(); ++i) leaf(i).bucket_view.was_added_to = params_[i].requires_grad();
   Round(*this, std::vector(buckets_.list.size(), Timetable::at_end)).end();
 }
 

@@ -22,7 +22,7 @@ struct BucketerOptions {
   double predivide_factor = 1;
 };
 
-class Bucketer final : public autograd::HomeOwner, public std::enable_shared_from_this<Bucketer> {
+class Bucketer final : public autograd::Reducer, public std::enable_shared_from_this<Bucketer> {
  public:
   /// `name` opens the error messages.
   Bucketer(std::string_view name, World world, const BucketerOptions& options);
@@ -35,8 +35,8 @@ class Bucketer final : public autograd::HomeOwner, public std::enable_shared_fro
   void synchronize();
   void note_step();
 
-  std::unique_ptr<autograd::PassFollower> begin(std::span<autograd::Node* const> order,
-                                                bool is_first) override;
+  std::unique_ptr<autograd::BackwardObserver> begin(std::span<autograd::Node* const> order,
+                                                    bool is_first) override;
 
  private:
   class Round;

@@ -10,7 +10,7 @@ namespace wick::dist {
 namespace {
 
 std::string_view likely_cause(const Tensor& parameter) {
-  if (autograd::edge_of(parameter).node->outputs.front().home.owner.expired())
+  if (autograd::edge_of(parameter).node->outputs.front().bucket_view.reducer.expired())
     return "nothing averages its gradient; wrap the model in dist::DataParallel, or the optimiser in "
            "dist::DistributedOptimizer";
   return "every rank must start from the same weights, and change weights, rates and reduced gradients alike "

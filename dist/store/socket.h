@@ -3,9 +3,9 @@
 
 #include <string>
 
+#include "wick/base/descriptor.h"
 #include "wick/dist/deadline.h"
 #include "wick/dist/store/store.h"
-#include "wick/tensor/io/descriptor.h"
 
 namespace wick::dist {
 

@@ -1,40 +1,47 @@
 #include "wick/nn/models/create.h"
 
-#include <fmt/format.h>
+#include <algorithm>
 
-#include <array>
-
-#include "wick/nn/models/resnet.h"
-#include "wick/tensor/check.h"
+#include "wick/base/check.h"
 
 namespace wick::nn::models {
+namespace family {
+
+using Rows = std::vector<ModelInfo>();
+// CMakeLists.txt lists them.
+Rows WICK_MODEL_FAMILIES;
+
+}  // namespace family
+
 namespace {
 
-struct Model {
-  std::string_view name;
-  ResNet (*make)(const Head&);
-};
-
-constexpr std::array all_models{
-    Model{"resnet18", resnet18},   Model{"resnet34", resnet34},   Model{"resnet50", resnet50},
-    Model{"resnet101", resnet101}, Model{"resnet152", resnet152}, Model{"cifar_resnet18", cifar_resnet18},
-};
+const std::vector<ModelInfo>& table() {
+  static const std::vector<ModelInfo> all = [] {
+    using namespace family;
+    std::vector<ModelInfo> rows;
+    for (Rows* const rows_of_family : {WICK_MODEL_FAMILIES})
+      std::ranges::move(rows_of_family(), std::back_inserter(rows));
+    return rows;
+  }();
+  return all;
+}
 
 }  // namespace
 
 std::vector<std::string> names() {
   std::vector<std::string> result;
-  result.reserve(all_models.size());
-  for (const Model& model : all_models) result.emplace_back(model.name);
+  std::ranges::transform(table(), std::back_inserter(result), &ModelInfo::name);
   return result;
 }
 
-std::unique_ptr<Layer> create(std::string_view name, const Head& head) {
-  for (const Model& model : all_models) {
-    if (model.name == name) return std::make_unique<ResNet>(model.make(head));
-  }
-  fail("models::create", "there is no model \"{}\"; the names are {}", name,
-       fmt::format("{}", fmt::join(names(), ", ")));
+const ModelInfo& info(std::string_view name) {
+  const auto found = std::ranges::find(table(), name, &ModelInfo::name);
+  if (found == table().end())
+    fail("models", "there is no model \"{}\"; the names are {}", name,
+         fmt::format("{}", fmt::join(names(), ", ")));
+  return *found;
 }
+
+std::unique_ptr<Model> create(std::string_view name, const Head& head) { return info(name).make(head); }
 
 }  // namespace wick::nn::models

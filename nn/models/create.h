@@ -1,14 +1,35 @@
-// Ready-made models by name, for a command line.
+// The table of ready-made models, by name.
 #pragma once
 
+#include <limits>
 #include <string_view>
 
-#include "wick/nn/models/head.h"
+#include "wick/nn/models/model.h"
 
 namespace wick::nn::models {
 
-/// "resnet18", "cifar_resnet18" and so on: the names of the functions that make them.
+/// The defaults are those of most of torchvision's models.
+struct ModelInfo {
+  std::string name;
+  std::function<std::unique_ptr<Model>(const Head&)> make;
+  /// What load_pretrained takes by default. Empty if there are no such weights.
+  std::string weights{};
+
+  /// The sides of the images that it can take.
+  int64_t min_size = 1;
+  int64_t max_size = std::numeric_limits<int64_t>::max();
+
+  /// Its preprocessing: the shorter side is resized, the centre is cropped, and values from 0 to 1 are
+  /// normalised.
+  int64_t crop_size = 224;
+  int64_t resize_size = 256;
+  std::vector<double> mean{0.485, 0.456, 0.406};
+  std::vector<double> std{0.229, 0.224, 0.225};
+};
+
+/// "resnet18", "vgg16" and so on.
 std::vector<std::string> names();
-std::unique_ptr<Layer> create(std::string_view name, const Head& head);
+const ModelInfo& info(std::string_view name);
+std::unique_ptr<Model> create(std::string_view name, const Head& head);
 
 }  // namespace wick::nn::models

@@ -9,18 +9,26 @@ class Head {
  public:
   /// A Linear layer with this many outputs.
   Head(int64_t num_classes);
-  /// The layer that `make` returns for the model's number of features:
+  /// The layer, or the `unique_ptr` to one, that `make` returns for the model's number of features:
   /// `[](int64_t features) { return Sequential(Linear(features, 10), Softmax(1)); }`.
   template <std::invocable<int64_t> Make>
   Head(Make make)
       : make_([make = std::move(make)](int64_t features) mutable -> std::unique_ptr<Layer> {
-          return std::make_unique<decltype(make(features))>(make(features));
+          using Made = decltype(make(features));
+          if constexpr (std::derived_from<Made, Layer>) {
+            return std::make_unique<Made>(make(features));
+          } else {
+            return make(features);
+          }
         }) {}
 
   std::unique_ptr<Layer> operator()(int64_t features) const { return make_(features); }
+  /// Whether it was given as a number, so that the family initialises it as it does its own layers.
+  bool is_plain() const { return is_plain_; }
 
  private:
   std::function<std::unique_ptr<Layer>(int64_t)> make_;
+  bool is_plain_ = false;
 };
 
 }  // namespace wick::nn::models

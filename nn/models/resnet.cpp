@@ -2,15 +2,11 @@
 
 #include <array>
 
-#include "wick/nn/class_names.h"
 #include "wick/nn/init.h"
-#include "wick/nn/models/untrained_head.h"
+#include "wick/nn/models/create.h"
 #include "wick/nn/sequential.h"
-#include "wick/nn/unwrapped.h"
 #include "wick/ops/pool.h"
 #include "wick/ops/reshape.h"
-#include "wick/tensor/check.h"
-#include "wick/tensor/io/hub.h"
 
 namespace wick::nn::models {
 
@@ -78,8 +74,6 @@ struct Bottleneck : ResidualBlock {
   }
 };
 
-std::string head_name(bool is_cifar) { return is_cifar ? "linear" : "fc"; }
-
 void initialise_like_torchvision(Module& model) {
   for (const NamedModule& named : model.named_modules()) {
     if (const auto* layer = dynamic_cast<const Conv2d*>(&named.module)) {
@@ -113,18 +107,10 @@ ResNet::ResNet(const detail::ResNetLayout& layout, const Head& head)
   }
   // Before the head is added, which keeps the initialisation that its maker gave it.
   if (!is_cifar_) initialise_like_torchvision(*this);
-  head_ = &add(head_name(is_cifar_), head(in));
+  set_head(add(is_cifar_ ? "linear" : "fc", head(in)), in);
 }
 
-Tensor ResNet::forward(const Tensor& x) {
-  Tensor y = head()(features(x));
-  if (untrained_head_) untrained_head_->check_output(y, is_training());
-  return y;
-}
-
-Tensor ResNet::features(const Tensor& x) {
-  check_defined("ResNet", {"input", x});
-  if (x.dim() != 4 || x.size(1) != 3) fail("ResNet", "input is {}, but must be [N, 3, H, W]", x.shape());
+Tensor ResNet::forward_features(const Tensor& x) {
   Tensor y = conv1_(x);
   y = is_cifar_ ? bn1_(y, Activation::relu)
                 : max_pool2d(bn1_(y), 3, {.stride = 2, .padding = 1}, Activation::relu);
@@ -132,49 +118,32 @@ Tensor ResNet::features(const Tensor& x) {
   return flatten(is_cifar_ ? avg_pool2d(y, 4) : adaptive_avg_pool2d(y, 1), 1);
 }
 
-bool ResNet::load_pretrained(const std::filesystem::path& source, const LoadFileOptions& options) {
-  const std::string prefix = head_name(is_cifar_) + ".";
-  const std::filesystem::path file = io::local_file("load", source);
-  StateDict trunk;
-  StateDict given_head;
-  for (const auto& [key, tensor] : load(file, options)) {
-    if (const std::string bare = unwrapped(key); bare.starts_with(prefix)) {
-      given_head.set(bare.substr(prefix.size()), tensor);
-    } else {
-      trunk.set(key, tensor);
-    }
-  }
-
-  const std::vector<std::string> given_names = stored_class_names(file);
-
-  // With the head's own weights in their places, a strict load judges the trunk alone.
-  for (const auto& [key, tensor] : head().state_dict()) trunk.set(prefix + key, tensor.clone());
-  try {
-    load_state_dict(trunk);
-  } catch (const Error& error) {
-    fail("load_pretrained", "{} is not for this ResNet; {}", source.string(), error.what());
-  }
-  const auto pass_over_head = [&](std::string_view reason) {
-    untrained_head_ =
-        std::make_shared<detail::UntrainedHead>(head(), fmt::format("the pretrained head {}", reason));
-    return false;
-  };
-  if (!class_names().empty() && given_names != class_names()) return pass_over_head("is not for its classes");
-  try {
-    head().load_state_dict(given_head);
-  } catch (const Error&) {
-    return pass_over_head("has other layers, or another number of classes");
-  }
-  return true;
-}
-
-bool ResNet::has_untrained_head() const { return untrained_head_ && untrained_head_->is_unchanged(); }
-
 ResNet resnet18(const Head& head) { return {{.blocks = {2, 2, 2, 2}}, head}; }
 ResNet resnet34(const Head& head) { return {{.blocks = {3, 4, 6, 3}}, head}; }
 ResNet resnet50(const Head& head) { return {{.blocks = {3, 4, 6, 3}, .is_bottleneck = true}, head}; }
 ResNet resnet101(const Head& head) { return {{.blocks = {3, 4, 23, 3}, .is_bottleneck = true}, head}; }
 ResNet resnet152(const Head& head) { return {{.blocks = {3, 8, 36, 3}, .is_bottleneck = true}, head}; }
 ResNet cifar_resnet18(const Head& head) { return {{.blocks = {2, 2, 2, 2}, .is_cifar = true}, head}; }
+
+namespace family {
+
+std::vector<ModelInfo> resnet() {
+  const auto boxed = [](ResNet (*make)(const Head&)) {
+    return [make](const Head& head) { return std::make_unique<ResNet>(make(head)); };
+  };
+  return {{.name = "resnet18", .make = boxed(resnet18), .weights = "hf:timm/resnet18.tv_in1k"},
+          {.name = "resnet34", .make = boxed(resnet34), .weights = "hf:timm/resnet34.tv_in1k"},
+          {.name = "resnet50", .make = boxed(resnet50), .weights = "hf:timm/resnet50.tv_in1k"},
+          {.name = "resnet101", .make = boxed(resnet101), .weights = "hf:timm/resnet101.tv_in1k"},
+          {.name = "resnet152", .make = boxed(resnet152), .weights = "hf:timm/resnet152.tv_in1k"},
+          {.name = "cifar_resnet18",
+           .make = boxed(cifar_resnet18),
+           .min_size = 25,
+           .max_size = 56,
+           .crop_size = 32,
+           .resize_size = 32}};
+}
+
+}  // namespace family
 
 }  // namespace wick::nn::models

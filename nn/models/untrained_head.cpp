@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "wick/nn/probe.h"
+#include "wick/nn/dry_run.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/leaves.h"
 
@@ -34,7 +34,7 @@ uint64_t UntrainedHead::changes() const {
 bool UntrainedHead::is_unchanged() const { return !parameters_.empty() && changes() == changes_at_first_; }
 
 void UntrainedHead::check_output(const Tensor& output, bool is_training) {
-  if (has_notified_ || !is_unchanged() || is_probing()) return;
+  if (has_notified_ || !is_unchanged() || is_dry_run()) return;
   if (output.requires_grad()) {
     output.register_hook([pending = std::make_shared<PendingNotice>(shared_from_this())](const Tensor&) {
       pending->cancel();

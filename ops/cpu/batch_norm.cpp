@@ -1,9 +1,10 @@
-// Batch norm on the CPU: two passes over memory in each direction, with the addition and the ReLU inside
-// them.
+// Batch norm on the CPU: two passes over memory in each direction, with the addition and the activation
+// inside them.
 #include "wick/ops/kernels/batch_norm.h"
 
 #include <cmath>
 
+#include "wick/ops/cpu/activation.h"
 #include "wick/ops/cpu/channels.h"
 #include "wick/ops/cpu/mask.h"
 #include "wick/ops/cpu/prefetch.h"
@@ -32,6 +33,11 @@ struct Channels {
   }
   Aligned<C> tiled_scales() const {
     return tile_channels<C>(count, [&](int64_t c) { return scale(c); });
+  }
+
+  Aligned<C> tiled_biases(const Epilogue& epilogue) const {
+    return tile_channels<C>(
+        count, [bias = elements<C>(epilogue.bias)](int64_t c) { return bias == nullptr ? 0 : bias[c]; });
   }
 
   int64_t count;
@@ -94,23 +100,24 @@ void find_statistics(const Tensor& input, const Tensor& mean_out, const Tensor& 
 }
 
 template <class T>
-void apply_normalization(const Tensor& input, const Channels<Compute<T>>& norm, const Compute<T>* bias,
-                         const T* residual, const FusedRelu& relu, T* y) {
+void apply_normalization(const Tensor& input, const Channels<Compute<T>>& norm, const Epilogue& epilogue,
+                         T* y) {
   using C = Compute<T>;
   const Aligned<C> means = norm.tiled_means();
   const Aligned<C> scales = norm.tiled_scales();
-  const Aligned<C> biases =
-      tile_channels<C>(norm.count, [&](int64_t c) { return bias == nullptr ? 0 : bias[c]; });
+  const Aligned<C> biases = norm.tiled_biases(epilogue);
   const auto block = [=, x = elements<T>(input), channels = norm.count, mean = means.data(),
-                      scale = scales.data(), shift = biases.data(), has_relu = relu.enabled,
-                      six_from = relu.six_from,
-                      mask = elements<MaskWords>(relu.mask)](int64_t begin, int64_t count) {
+                      scale = scales.data(), shift = biases.data(), residual = elements<T>(epilogue.residual),
+                      activation = epilogue.activation, saves = epilogue.saves(),
+                      six_from = epilogue.six_from(input.dtype()),
+                      mask = elements<MaskWords>(epilogue.mask())](int64_t begin, int64_t count) {
     cpu::prefetch(x + begin, count * sizeof(T));
     cpu::prefetch(y + begin, count * sizeof(T));
     const auto write = [=](const auto& value) {
-      if (has_relu) return cpu::relu_block(begin, count, value, six_from, y + begin, mask);
+      if (saves == Saves::mask) return cpu::relu_block(begin, count, value, six_from, y + begin, mask);
 #pragma omp simd
       for (int64_t i = 0; i < count; ++i) y[begin + i] = convert<T>(value(i));
+      if (is_formula(saves)) cpu::activate_block(activation, count, y + begin, y + begin);
     };
     const int64_t c = begin % channels;
     const auto normalized = [=](int64_t i) {
@@ -122,13 +129,48 @@ void apply_normalization(const Tensor& input, const Channels<Compute<T>>& norm, 
   cpu::for_each_mask_block(input.numel(), block);
 }
 
-/// One block of the gradient, taken back through the ReLU into `buffer` if there is a mask.
+/// Takes the gradient back through the activation, a block at a time.
 template <class T>
-const T* masked(const T* grad, const MaskWords* mask, int64_t begin, int64_t count, T* buffer) {
-  if (mask == nullptr) return grad + begin;
-  cpu::mask_block_gradient(begin, count, grad + begin, mask, buffer);
-  return buffer;
-}
+class GradientBefore {
+ public:
+  using C = Compute<T>;
+
+  GradientBefore(const Tensor& grad, const Epilogue& epilogue, const T* x, const Channels<C>& norm)
+      : grad_(elements<T>(grad)),
+        x_(x),
+        mask_(elements<MaskWords>(epilogue.mask())),
+        activation_(epilogue.activation),
+        saves_(epilogue.saves()),
+        channels_(norm.count) {
+    if (is_formula(saves_)) tiles_ = {norm.tiled_means(), norm.tiled_scales(), norm.tiled_biases(epilogue)};
+  }
+
+  /// The block, in `buffer` unless there is no activation.
+  const T* block(int64_t begin, int64_t count, T* buffer) const {
+    if (saves_ == Saves::mask) cpu::mask_block_gradient(begin, count, grad_ + begin, mask_, buffer);
+    if (is_formula(saves_)) {
+      const T* x = x_ + begin;
+      const C* mean = tiles_[0].data() + begin % channels_;
+      const C* scale = tiles_[1].data() + begin % channels_;
+      const C* shift = tiles_[2].data() + begin % channels_;
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i) buffer[i] = convert<T>((x[i] - mean[i]) * scale[i] + shift[i]);
+      if (saves_ == Saves::output) cpu::activate_block(activation_, count, buffer, buffer);
+      cpu::activation_gradient_block(activation_, count, grad_ + begin, buffer, buffer);
+    }
+    cpu::prefetch(grad_ + begin, count * sizeof(T));
+    return saves_ == Saves::nothing ? grad_ + begin : buffer;
+  }
+
+ private:
+  const T* grad_;
+  const T* x_;
+  const MaskWords* mask_;
+  Activation activation_;
+  Saves saves_;
+  int64_t channels_;
+  std::array<Aligned<C>, 3> tiles_;
+};
 
 template <class C>
 void write_gradient(const GradOut& out, const double* values, int64_t count) {
@@ -138,16 +180,16 @@ void write_gradient(const GradOut& out, const double* values, int64_t count) {
 }
 
 template <class T>
-std::vector<double> sum_gradients(const Tensor& gradient, const MaskWords* mask, const T* x,
+std::vector<double> sum_gradients(const Tensor& gradient, const Epilogue& epilogue, const T* x,
                                   const Channels<Compute<T>>& norm) {
   using C = Compute<T>;
   const Aligned<C> means = norm.tiled_means();
-  const auto add = [=, grad = elements<T>(gradient), channels = norm.count, centres = means.data()](
+  const GradientBefore<T> gradient_before(gradient, epilogue, x, norm);
+  const auto add = [=, before = &gradient_before, channels = norm.count, centres = means.data()](
                        int64_t begin, int64_t count, std::array<C*, 2> sums) {
     alignas(64) std::array<T, mask_block> buffer;
     cpu::prefetch(x + begin, count * sizeof(T));
-    const T* g = masked(grad, mask, begin, count, buffer.data());
-    cpu::prefetch(grad + begin, count * sizeof(T));
+    const T* g = before->block(begin, count, buffer.data());
     const C* mean = centres + begin % channels;
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) {
@@ -162,8 +204,9 @@ std::vector<double> sum_gradients(const Tensor& gradient, const MaskWords* mask,
 }
 
 template <class T>
-void map_gradient(const Tensor& gradient, const MaskWords* mask, const T* x, const Channels<Compute<T>>& norm,
-                  const Compute<T>* sum_means, T* x_grad, T* residual_grad) {
+void map_gradient(const Tensor& gradient, const Epilogue& epilogue, const T* x,
+                  const Channels<Compute<T>>& norm, const Compute<T>* sum_means, T* x_grad,
+                  T* residual_grad) {
   using C = Compute<T>;
   const int64_t channels = norm.count;
   const Aligned<C> means = norm.tiled_means();
@@ -173,16 +216,16 @@ void map_gradient(const Tensor& gradient, const MaskWords* mask, const T* x, con
   const Aligned<C> slopes = tile_channels<C>(channels, [&](int64_t c) {
     return sum_means == nullptr ? 0 : sum_means[channels + c] * norm.inverse_deviation(c);
   });
-  const auto block = [=, grad = elements<T>(gradient), mean = means.data(), scale = scales.data(),
+  const GradientBefore<T> gradient_before(gradient, epilogue, x, norm);
+  const auto block = [=, before = &gradient_before, mean = means.data(), scale = scales.data(),
                       offset = offsets.data(), slope = slopes.data()](int64_t begin, int64_t count) {
     alignas(64) std::array<T, mask_block> buffer;
     if (x != nullptr) cpu::prefetch(x + begin, count * sizeof(T));
     const T* g =
-        masked(grad, mask, begin, count, residual_grad == nullptr ? buffer.data() : residual_grad + begin);
-    cpu::prefetch(grad + begin, count * sizeof(T));
+        before->block(begin, count, residual_grad == nullptr ? buffer.data() : residual_grad + begin);
     if (x_grad == nullptr) return;
     const int64_t c = begin % channels;
-    if (x == nullptr) {
+    if (sum_means == nullptr) {
 #pragma omp simd
       for (int64_t i = 0; i < count; ++i) x_grad[begin + i] = convert<T>(g[i] * scale[c + i]);
     } else {
@@ -211,24 +254,22 @@ struct CpuBatchNorm final : BatchNormKernels {
     });
   }
 
-  void normalize(const Tensor& x, const Normalization& norm, const Tensor& bias, const Tensor& residual,
-                 const FusedRelu& relu, const Tensor& y) const override {
+  void normalize(const Tensor& x, const Normalization& norm, const Epilogue& epilogue,
+                 const Tensor& y) const override {
     visit_floating(x.dtype(), [&]<class T>() {
       using C = Compute<T>;
-      apply_normalization<T>(x, Channels<C>(norm), elements<C>(bias), elements<T>(residual), relu,
-                             elements<T>(y));
+      apply_normalization<T>(x, Channels<C>(norm), epilogue, elements<T>(y));
     });
   }
 
-  void gradient_sums(const Tensor& grad, const Tensor& mask, const Tensor& x, const Normalization& norm,
+  void gradient_sums(const Tensor& grad, const Epilogue& epilogue, const Tensor& x, const Normalization& norm,
                      const Tensor& means, const GradOut& weight_grad,
                      const GradOut& bias_grad) const override {
     visit_floating(x.dtype(), [&]<class T>() {
       using C = Compute<T>;
       const int64_t channels = x.size(1);
       const int64_t rows = x.numel() / channels;
-      const std::vector<double> sums =
-          sum_gradients<T>(grad, elements<MaskWords>(mask), elements<T>(x), Channels<C>(norm));
+      const std::vector<double> sums = sum_gradients<T>(grad, epilogue, elements<T>(x), Channels<C>(norm));
       write_gradient<C>(bias_grad, sums.data(), channels);
       write_gradient<C>(weight_grad, sums.data() + channels, channels);
       std::ranges::transform(sums, elements<C>(means),
@@ -236,11 +277,12 @@ struct CpuBatchNorm final : BatchNormKernels {
     });
   }
 
-  void input_gradient(const Tensor& grad, const Tensor& mask, const Tensor& x, const Normalization& norm,
-                      const Tensor& means, const Tensor& x_grad, const Tensor& residual_grad) const override {
+  void input_gradient(const Tensor& grad, const Epilogue& epilogue, const Tensor& x,
+                      const Normalization& norm, const Tensor& means, const Tensor& x_grad,
+                      const Tensor& residual_grad) const override {
     visit_floating(grad.dtype(), [&]<class T>() {
       using C = Compute<T>;
-      map_gradient<T>(grad, elements<MaskWords>(mask), elements<T>(x), Channels<C>(norm), elements<C>(means),
+      map_gradient<T>(grad, epilogue, elements<T>(x), Channels<C>(norm), elements<C>(means),
                       elements<T>(x_grad), elements<T>(residual_grad));
     });
   }

@@ -6,7 +6,7 @@
 #include <new>
 #include <vector>
 
-#include "wick/ops/kernels/relu.h"
+#include "wick/ops/kernels/epilogue.h"
 #include "wick/tensor/cpu/parallel.h"
 
 namespace wick::cpu {

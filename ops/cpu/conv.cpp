@@ -61,7 +61,7 @@ const ConvAlgorithm& ConvAlgorithm::choose(const ConvShape& shape, ConvPass pass
   static const bool has_winograd = winograd_is_wanted();
   if (dtype == DType::float64) return im2col();
   if (depthwise().takes(shape, pass)) return depthwise();
-  if (isa() == Isa::baseline) return library();
+  if (!supports(Feature::avx2)) return library();
   if (has_winograd) {
     if (const ConvAlgorithm* best = best_winograd(shape, pass, dtype)) return *best;
     // Narrower layers would grow too much.
@@ -86,14 +86,15 @@ void run(const ConvShape& shape, ConvPass pass, const GradOut& out, const Body& 
 }
 
 struct CpuConv final : ConvKernels {
-  void forward(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias,
-               const FusedRelu& relu, const Tensor& y) const override {
-    run(shape, ConvPass::forward, {y},
+  void forward(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Epilogue& epilogue,
+               const Tensor& y) const override {
+    const Tensor& sum = epilogue.input_for(y);
+    run(shape, ConvPass::forward, {sum},
         [&](const ConvAlgorithm& algorithm, auto as_taken, const GradOut& out) {
-          algorithm.forward(shape, as_taken(x), as_taken(weight), as_taken(bias), out.tensor);
+          algorithm.forward(shape, as_taken(x), as_taken(weight), as_taken(epilogue.bias), out.tensor);
         });
     // oneDNN's own fused ReLU leaves no mask and turns NaN into 0.
-    if (relu.enabled) ReluKernels::cpu().forward(y, relu, y);
+    EpilogueKernels::cpu().forward(sum, epilogue, y);
   }
 
   void input_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& weight,

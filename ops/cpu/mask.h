@@ -5,7 +5,7 @@
 #include <array>
 #include <cmath>
 
-#include "wick/ops/kernels/relu.h"
+#include "wick/ops/kernels/epilogue.h"
 #include "wick/tensor/cpu/parallel.h"
 #include "wick/tensor/element_types.h"
 

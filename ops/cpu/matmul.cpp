@@ -43,10 +43,12 @@ Tensor wide_matrices(const Tensor& x) {
 }
 
 struct CpuMatmul final : MatmulKernels {
-  void multiply(const Tensor& a, const Tensor& b, const Tensor& bias, const FusedRelu& relu,
+  void multiply(const Tensor& a, const Tensor& b, const Epilogue& epilogue,
                 const GradOut& out) const override {
     if (out.tensor.numel() == 0) return;
-    cpu::with_wide_result(out, [&]<class T>(const GradOut& wide) {
+    const Tensor& bias = epilogue.bias;
+    const Tensor& sum = epilogue.input_for(out.tensor);
+    cpu::with_wide_result({sum, out.accumulate}, [&]<class T>(const GradOut& wide) {
       if (bias.defined()) {
         copy_into(wide.tensor, view::expand(bias, wide.tensor.shape()));
       } else if (a.size(2) == 0 && !wide.accumulate) {
@@ -56,7 +58,7 @@ struct CpuMatmul final : MatmulKernels {
         multiply_each<T>(wide_matrices(a), wide_matrices(b),
                          {wide.tensor, wide.accumulate || bias.defined()});
     });
-    if (relu.enabled) ReluKernels::cpu().forward(out.tensor, relu, out.tensor);
+    EpilogueKernels::cpu().forward(sum, epilogue, out.tensor);
   }
 };
 

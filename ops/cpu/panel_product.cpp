@@ -162,7 +162,7 @@ const TileKernel* avx512_kernels(const PanelProduct& product) {
 
 const TileKernel* tile_kernels(const PanelProduct& product) {
   if (product.words == Words::bfloat16_pairs) return avx512_kernels<Avx512Pairs>(product);
-  return isa() == Isa::avx512 ? avx512_kernels<Avx512>(product) : tile_kernels<Avx2, 2>(product.c_dtype);
+  return supports(Feature::avx512) ? avx512_kernels<Avx512>(product) : tile_kernels<Avx2, 2>(product.c_dtype);
 }
 #else
 const TileKernel* tile_kernels(const PanelProduct& /*product*/) {
@@ -174,15 +174,14 @@ const TileKernel* tile_kernels(const PanelProduct& /*product*/) {
 
 Words words_for([[maybe_unused]] DType dtype) {
 #ifdef __x86_64__
-  if (dtype == DType::bfloat16 && isa() == Isa::avx512 && __builtin_cpu_supports("avx512bf16"))
-    return Words::bfloat16_pairs;
+  if (dtype == DType::bfloat16 && supports(Feature::avx512_bf16)) return Words::bfloat16_pairs;
 #endif
   return Words::floats;
 }
 
 int64_t panel_width(int64_t columns, int64_t most) {
-  if (isa() == Isa::baseline) return 0;
-  if (isa() == Isa::avx2) return columns % 16 == 0 ? 16 : 0;
+  if (!supports(Feature::avx2)) return 0;
+  if (!supports(Feature::avx512)) return columns % 16 == 0 ? 16 : 0;
   for (const int64_t width : {64, 48, 32}) {
     if (width <= most && columns % width == 0) return width;
   }

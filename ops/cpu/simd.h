@@ -54,13 +54,13 @@ struct Simd {
   }
 };
 
-/// Runs `body(Simd<lanes>())`, compiled for isa() and with its lanes. Clang's `flatten` reaches only one call
-/// deep, so whatever passes a lambda on needs it too.
+/// Runs `body(Simd<lanes>())`, compiled for vector_isa() and with its lanes. Clang's `flatten` reaches only
+/// one call deep, so whatever passes a lambda on needs it too.
 template <class Body>
 void with_simd(const Body& body) {
 #ifdef __x86_64__
-  if (isa() == Isa::avx512) return run_avx512([=]() __attribute__((flatten)) { body(Simd<16>()); });
-  if (isa() == Isa::avx2) return run_avx2([=]() __attribute__((flatten)) { body(Simd<8>()); });
+  if (supports(Feature::avx512)) return run_avx512([=]() __attribute__((flatten)) { body(Simd<16>()); });
+  if (supports(Feature::avx2)) return run_avx2([=]() __attribute__((flatten)) { body(Simd<8>()); });
 #endif
   run_baseline([=] { body(Simd<4>()); });
 }

@@ -1,5 +1,6 @@
-// Batch norm on a GPU: two passes over memory in each direction, with the addition and the ReLU inside them.
-#include "wick/ops/cuda/mask.cuh"
+// Batch norm on a GPU: two passes over memory in each direction, with the addition and the activation inside
+// them.
+#include "wick/ops/cuda/activation.cuh"
 #include "wick/ops/cuda/reduce_columns.cuh"
 #include "wick/ops/kernels/batch_norm.h"
 
@@ -98,10 +99,10 @@ __global__ void join_kernel(JoinedStatistics<float> statistics) {
   for_each_item(statistics.channels, [&](int64_t c) { statistics.join(c); });
 }
 
-template <class T>
+template <class T, bool with_formula>
 __global__ void __launch_bounds__(block_threads, column_blocks)
     normalize_kernel(Columns columns, const T* x, Channels norm, const float* bias, const T* residual,
-                     bool relu, float six_from, T* y, uint8_t* mask) {
+                     Activator<T, with_formula> activator, T* y) {
   float means[octet];
   float scales[octet];
   float shifts[octet];
@@ -115,10 +116,36 @@ __global__ void __launch_bounds__(block_threads, column_blocks)
 #pragma unroll
     for (int lane = 0; lane < octet; ++lane)
       values[lane] = (values[lane] - means[lane]) * scales[lane] + shifts[lane] + added[lane];
-    if (relu) relu_octet(values, six_from, mask, first);
+    activator.apply(values, first);
     store(y, first, columns.total, values);
   });
 }
+
+/// Takes a thread's gradients back through a formula, whose input it finds again. A mask is applied as they
+/// are loaded.
+template <class T, bool with_formula>
+struct FormulaGradient {
+  __device__ void set_channel(int lane, int64_t c, const Channels& norm, const float* bias) {
+    if constexpr (with_formula) {
+      scales[lane] = norm.scale(c);
+      shifts[lane] = bias == nullptr ? 0 : bias[c];
+    }
+  }
+
+  __device__ void apply(const Activator<T, with_formula>& activator, const float (&x)[octet],
+                        const float (&means)[octet], float (&grad)[octet]) const {
+    if constexpr (with_formula) {
+      float input[octet];
+#pragma unroll
+      for (int lane = 0; lane < octet; ++lane)
+        input[lane] = (x[lane] - means[lane]) * scales[lane] + shifts[lane];
+      activator.differentiate_at(grad, input);
+    }
+  }
+
+  float scales[octet];
+  float shifts[octet];
+};
 
 /// A GradOut as kernels take it.
 struct Sink {
@@ -137,7 +164,7 @@ struct SumPair {
   float centred;
 };
 
-template <class T>
+template <class T, bool with_formula>
 struct GradientSums {
   using State = SumPair;
 
@@ -145,12 +172,15 @@ struct GradientSums {
 
   __device__ void accumulate(const Columns& columns, State (&states)[octet]) const {
     float centres[octet];
+    FormulaGradient<T, with_formula> formula;
     columns.for_each_channel([&](int lane, int64_t c) {
+      formula.set_channel(lane, c, norm, bias);
       centres[lane] = norm.mean[c];
       states[lane] = identity();
     });
-    const Operands<T> operands{grad, x, mask};
+    const Operands<T> operands{grad, x, activator.mask};
     columns.for_each_octet<octets_in_flight<T, 2>>(operands, [&](int64_t /*first*/, auto& g, auto& values) {
+      formula.apply(activator, values, centres, g);
 #pragma unroll
       for (int lane = 0; lane < octet; ++lane)
         states[lane] = merge(states[lane], {g[lane], g[lane] * (values[lane] - centres[lane])});
@@ -168,7 +198,8 @@ struct GradientSums {
   }
 
   const T* grad;
-  const uint8_t* mask;
+  Activator<T, with_formula> activator;
+  const float* bias;
   const T* x;
   Channels norm;
   float* means;
@@ -178,28 +209,34 @@ struct GradientSums {
   float rows;
 };
 
-template <class T>
+template <class T, bool with_formula>
 __global__ void __launch_bounds__(block_threads, column_blocks)
-    input_gradient_kernel(Columns columns, const T* grad, const uint8_t* mask, const T* x, Channels norm,
-                          const float* sum_means, T* x_grad, T* residual_grad) {
+    input_gradient_kernel(Columns columns, const T* grad, Activator<T, with_formula> activator,
+                          const float* bias, const T* x, Channels norm, const float* sum_means, T* x_grad,
+                          T* residual_grad) {
   float means[octet];
   float scales[octet];
   float offsets[octet];
   float slopes[octet];
-  const bool from_batch = x != nullptr && x_grad != nullptr;
+  FormulaGradient<T, with_formula> formula;
+  const bool from_batch = sum_means != nullptr && x_grad != nullptr;
   columns.for_each_channel([&](int lane, int64_t c) {
+    formula.set_channel(lane, c, norm, bias);
     scales[lane] = norm.scale(c);
-    means[lane] = from_batch ? norm.mean[c] : 0;
+    means[lane] = from_batch || with_formula ? norm.mean[c] : 0;
     offsets[lane] = from_batch ? sum_means[c] : 0;
     slopes[lane] = from_batch ? sum_means[columns.channels + c] * norm.inverse_deviation(c) : 0;
   });
-  const Operands<T> operands{grad, from_batch ? x : nullptr, mask};
+  const Operands<T> operands{grad, from_batch || with_formula ? x : nullptr, activator.mask};
   columns.for_each_octet<octets_in_flight<T, 2>>(operands, [&](int64_t first, auto& g, auto& values) {
+    formula.apply(activator, values, means, g);
     if (residual_grad != nullptr) store(residual_grad, first, columns.total, g);
     if (x_grad == nullptr) return;
 #pragma unroll
     for (int lane = 0; lane < octet; ++lane)
-      values[lane] = (g[lane] - offsets[lane] - (values[lane] - means[lane]) * slopes[lane]) * scales[lane];
+      values[lane] =
+          (g[lane] - offsets[lane] - (from_batch ? values[lane] - means[lane] : 0) * slopes[lane]) *
+          scales[lane];
     store(x_grad, first, columns.total, values);
   });
 }
@@ -223,35 +260,38 @@ struct CudaBatchNorm final : BatchNormKernels {
            JoinedStatistics<float>(parts, norm, running, share));
   }
 
-  void normalize(const Tensor& x, const Normalization& norm, const Tensor& bias, const Tensor& residual,
-                 const FusedRelu& relu, const Tensor& y) const override {
+  void normalize(const Tensor& x, const Normalization& norm, const Epilogue& epilogue,
+                 const Tensor& y) const override {
     const Columns columns = columns_of(x);
-    visit_real(x.dtype(), [&]<class T>() {
-      launch_grid("batch_norm", x.device(), columns.grid(x.device()), normalize_kernel<T>, columns,
-                  elements<T>(x), Channels(norm), elements<float>(bias), elements<T>(residual), relu.enabled,
-                  relu.six_from, elements<T>(y), elements<uint8_t>(relu.mask));
+    visit_activator(x.dtype(), epilogue, [&]<class T, bool with_formula>() {
+      launch_grid("batch_norm", x.device(), columns.grid(x.device()), normalize_kernel<T, with_formula>,
+                  columns, elements<T>(x), Channels(norm), elements<float>(epilogue.bias),
+                  elements<T>(epilogue.residual), Activator<T, with_formula>(epilogue), elements<T>(y));
     });
   }
 
-  void gradient_sums(const Tensor& grad, const Tensor& mask, const Tensor& x, const Normalization& norm,
+  void gradient_sums(const Tensor& grad, const Epilogue& epilogue, const Tensor& x, const Normalization& norm,
                      const Tensor& means, const GradOut& weight_grad,
                      const GradOut& bias_grad) const override {
     const int64_t rows = x.numel() / x.size(1);
-    visit_real(x.dtype(), [&]<class T>() {
+    visit_activator(x.dtype(), epilogue, [&]<class T, bool with_formula>() {
       reduce_columns("batch_norm_gradient_sums", x.device(), x.numel(), x.size(1),
-                     GradientSums<T>{elements<T>(grad), elements<uint8_t>(mask), elements<T>(x),
-                                     Channels(norm), elements<float>(means), Sink(weight_grad),
-                                     Sink(bias_grad), x.size(1), static_cast<float>(rows)});
+                     GradientSums<T, with_formula>{elements<T>(grad), Activator<T, with_formula>(epilogue),
+                                                   elements<float>(epilogue.bias), elements<T>(x),
+                                                   Channels(norm), elements<float>(means), Sink(weight_grad),
+                                                   Sink(bias_grad), x.size(1), static_cast<float>(rows)});
     });
   }
 
-  void input_gradient(const Tensor& grad, const Tensor& mask, const Tensor& x, const Normalization& norm,
-                      const Tensor& means, const Tensor& x_grad, const Tensor& residual_grad) const override {
+  void input_gradient(const Tensor& grad, const Epilogue& epilogue, const Tensor& x,
+                      const Normalization& norm, const Tensor& means, const Tensor& x_grad,
+                      const Tensor& residual_grad) const override {
     const Columns columns = columns_of(grad);
-    visit_real(grad.dtype(), [&]<class T>() {
-      launch_grid("batch_norm_backward", grad.device(), columns.grid(grad.device()), input_gradient_kernel<T>,
-                  columns, elements<T>(grad), elements<uint8_t>(mask), elements<T>(x), Channels(norm),
-                  elements<float>(means), elements<T>(x_grad), elements<T>(residual_grad));
+    visit_activator(grad.dtype(), epilogue, [&]<class T, bool with_formula>() {
+      launch_grid("batch_norm_backward", grad.device(), columns.grid(grad.device()),
+                  input_gradient_kernel<T, with_formula>, columns, elements<T>(grad),
+                  Activator<T, with_formula>(epilogue), elements<float>(epilogue.bias), elements<T>(x),
+                  Channels(norm), elements<float>(means), elements<T>(x_grad), elements<T>(residual_grad));
     });
   }
 };

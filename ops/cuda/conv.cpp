@@ -21,7 +21,7 @@ cudnnStatus_t run(const Cudnn& cudnn, const ConvProblem& problem, ConvAlgorithm&
   ConvAlgorithm::Scratch scratch;
   try {
     scratch = algorithm.allocate_scratch(tensors);
-  } catch (const Error&) {
+  } catch (const OutOfMemoryError&) {
     const std::vector<ConvPlan> plans = ConvPlan::candidates(cudnn, problem, SIZE_MAX);
     if (plans.empty()) throw;
     algorithm = {problem, problem, std::ranges::min(plans, {}, &ConvPlan::workspace_bytes)};
@@ -75,11 +75,11 @@ void convolve(const char* name, ConvPass pass, const ConvShape& shape, const Con
 }
 
 struct CudaConv final : ConvKernels {
-  void forward(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias,
-               const FusedRelu& relu, const Tensor& y) const override {
+  void forward(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Epilogue& epilogue,
+               const Tensor& y) const override {
     // As in PyTorch, a bfloat16 sum is rounded before its bias is added. cuDNN may do so even when it adds.
-    convolve("conv2d", ConvPass::forward, shape, {x, weight, y}, false);
-    apply_epilogue(y, bias, relu);
+    convolve("conv2d", ConvPass::forward, shape, {x, weight, epilogue.input_for(y)}, false);
+    apply_epilogue(epilogue.input_for(y), epilogue, y);
   }
 
   void input_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& weight,

@@ -24,7 +24,7 @@ std::optional<double> time_of(const Cudnn& cudnn, const ConvAlgorithm& algorithm
   ConvAlgorithm::Scratch scratch;
   try {
     scratch = algorithm.allocate_scratch(tensors);
-  } catch (const Error&) {
+  } catch (const OutOfMemoryError&) {
     return std::nullopt;
   }
   // The first run loads the kernel.

@@ -1,6 +1,5 @@
-// Batch norm on cuDNN: the second path. The addition and the ReLU take passes of their own.
+// Batch norm on cuDNN: the second path. The addition and the ReLU take a pass of their own.
 #include "wick/ops/cuda/cudnn_legacy.h"
-#include "wick/ops/cuda/epilogue.h"
 #include "wick/ops/kernels/batch_norm.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/kernels.h"
@@ -22,11 +21,6 @@ struct Layouts {
   TensorLayout images;
   TensorLayout channels;
 };
-
-void add_and_activate(const Tensor& y, const Tensor& residual, const FusedRelu& relu) {
-  if (residual.defined()) CopyKernels::cuda().add(y, residual, 1);
-  apply_epilogue(y, {}, relu);
-}
 
 /// cuDNN writes all three gradients, and either adds to both parameters' or overwrites both.
 void differentiate(const Tensor& grad, const Tensor& x, const Normalization& norm,
@@ -54,40 +48,39 @@ void differentiate(const Tensor& grad, const Tensor& x, const Normalization& nor
 struct CudnnBatchNorm final : BatchNormKernels {
   /// Leaves 1 / sqrt(var + eps) in `norm.var`.
   void forward_training(const Tensor& x, const Normalization& norm, const RunningStatistics& running,
-                        const Tensor& bias, const Tensor& residual, const FusedRelu& relu,
-                        const Tensor& y) const override {
+                        const Epilogue& epilogue, const Tensor& y) const override {
     const Cudnn library("cudnn_batch_norm", x.device());
     const auto [images, channels] = Layouts(x);
     check(cudnnBatchNormalizationForwardTraining(
               library.handle(), mode, &one, &zero, images.get(), borrow_address(x), images.get(),
-              borrow_address(y), channels.get(), borrow_address(norm.weight), borrow_address(bias),
+              borrow_address(y), channels.get(), borrow_address(norm.weight), borrow_address(epilogue.bias),
               running.momentum, elements<void>(running.mean), elements<void>(running.var), norm.eps,
               borrow_address(norm.mean), borrow_address(norm.var)),
           op);
     if (running.batches.defined()) CopyKernels::cuda().add(running.batches, 1, 1);
-    add_and_activate(y, residual, relu);
+    EpilogueKernels::cuda().forward(y, epilogue, y);
   }
 
-  void normalize(const Tensor& x, const Normalization& norm, const Tensor& bias, const Tensor& residual,
-                 const FusedRelu& relu, const Tensor& y) const override {
+  void normalize(const Tensor& x, const Normalization& norm, const Epilogue& epilogue,
+                 const Tensor& y) const override {
     const Cudnn library("cudnn_batch_norm", x.device());
     const auto [images, channels] = Layouts(x);
     check(cudnnBatchNormalizationForwardInference(
               library.handle(), mode, &one, &zero, images.get(), borrow_address(x), images.get(),
-              borrow_address(y), channels.get(), borrow_address(norm.weight), borrow_address(bias),
+              borrow_address(y), channels.get(), borrow_address(norm.weight), borrow_address(epilogue.bias),
               borrow_address(norm.mean), borrow_address(norm.var), norm.eps),
           op);
-    add_and_activate(y, residual, relu);
+    EpilogueKernels::cuda().forward(y, epilogue, y);
   }
 
-  void backward(bool training, const Tensor& grad, const Tensor& mask, const Tensor& x,
+  void backward(bool training, const Tensor& grad, const Epilogue& epilogue, const Tensor& x,
                 const Normalization& norm, const BatchNormGradients& out) const override {
     // cuDNN has no backward pass for running statistics.
-    if (!training) return BatchNormKernels::backward(training, grad, mask, x, norm, out);
+    if (!training) return BatchNormKernels::backward(training, grad, epilogue, x, norm, out);
     Tensor masked = grad;
-    if (mask.defined()) {
+    if (epilogue.saved.defined()) {
       masked = out.residual.defined() ? out.residual : empty_like(grad);
-      ReluKernels::cuda().backward(grad, mask, masked);
+      EpilogueKernels::cuda().backward(grad, epilogue, masked);
     }
     if (out.x.defined() || out.weight.wanted() || out.bias.wanted()) differentiate(masked, x, norm, out);
   }
@@ -105,23 +98,26 @@ struct CudnnBatchNorm final : BatchNormKernels {
     cuda().join_statistics(parts, norm, running, share);
   }
 
-  void gradient_sums(const Tensor& grad, const Tensor& mask, const Tensor& x, const Normalization& norm,
+  void gradient_sums(const Tensor& grad, const Epilogue& epilogue, const Tensor& x, const Normalization& norm,
                      const Tensor& means, const GradOut& weight_grad,
                      const GradOut& bias_grad) const override {
-    cuda().gradient_sums(grad, mask, x, norm, means, weight_grad, bias_grad);
+    cuda().gradient_sums(grad, epilogue, x, norm, means, weight_grad, bias_grad);
   }
 
-  void input_gradient(const Tensor& grad, const Tensor& mask, const Tensor& x, const Normalization& norm,
-                      const Tensor& means, const Tensor& x_grad, const Tensor& residual_grad) const override {
-    cuda().input_gradient(grad, mask, x, norm, means, x_grad, residual_grad);
+  void input_gradient(const Tensor& grad, const Epilogue& epilogue, const Tensor& x,
+                      const Normalization& norm, const Tensor& means, const Tensor& x_grad,
+                      const Tensor& residual_grad) const override {
+    cuda().input_gradient(grad, epilogue, x, norm, means, x_grad, residual_grad);
   }
 };
 
 }  // namespace
 }  // namespace cuda
 
-const BatchNormKernels* BatchNormKernels::cudnn(const Tensor& x, bool affine) {
-  const bool can = affine && cuda::legacy_calls_take(x) && x.size(0) <= cuda::most_images;
+const BatchNormKernels* BatchNormKernels::cudnn(const Tensor& x, const Normalization& norm,
+                                                const Epilogue& epilogue) {
+  const bool can = norm.weight.defined() && epilogue.bias.defined() && !is_formula(epilogue.saves()) &&
+                   cuda::legacy_calls_take(x) && x.size(0) <= cuda::most_images;
   return can ? &instance<cuda::CudnnBatchNorm> : nullptr;
 }
 

@@ -198,15 +198,16 @@ void product(const Tensor& a, const Tensor& b, const Tensor& bias, const GradOut
 }
 
 struct CudaMatmul final : MatmulKernels {
-  void multiply(const Tensor& a, const Tensor& b, const Tensor& bias, const FusedRelu& relu,
+  void multiply(const Tensor& a, const Tensor& b, const Epilogue& epilogue,
                 const GradOut& out) const override {
     if (out.tensor.numel() == 0) return;
+    const Tensor& sum = epilogue.input_for(out.tensor);
     if (a.size(2) > 0) {
-      product(a, b, bias, out);
+      product(a, b, epilogue.bias, {sum, out.accumulate});
     } else if (!out.accumulate) {
-      fill_with_bias(out.tensor, bias);
+      fill_with_bias(sum, epilogue.bias);
     }
-    apply_epilogue(out.tensor, {}, relu);
+    EpilogueKernels::cuda().forward(sum, epilogue, out.tensor);
   }
 };
 

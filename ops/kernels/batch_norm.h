@@ -2,7 +2,7 @@
 // between.
 #pragma once
 
-#include "wick/ops/kernels/relu.h"
+#include "wick/ops/kernels/epilogue.h"
 #include "wick/tensor/element_types.h"
 #include "wick/tensor/layout.h"
 
@@ -87,12 +87,13 @@ struct JoinedStatistics {
 };
 
 /// Inputs, results and their gradients are dense, channels-last [N, C, ...], and never empty. The other
-/// tensors are dense and in the compute type. `mask` is a fused ReLU's, or undefined.
+/// tensors are dense and in the compute type. The backward pass gets the forward one's `epilogue`, less its
+/// residual. An activation with a formula saves nothing, since its input is found again from x and the bias;
+/// it excludes a residual.
 struct BatchNormKernels : KernelFamily {
   static const BatchNormKernels& cpu();
   static const BatchNormKernels& cuda();
-  /// `affine` says that there are both a weight and a bias.
-  static const BatchNormKernels* cudnn(const Tensor& x, bool affine);
+  static const BatchNormKernels* cudnn(const Tensor& x, const Normalization& norm, const Epilogue& epilogue);
 
   /// Finds `mean` and the biased `var`, and moves `running` towards the mean and the unbiased variance.
   virtual void statistics(const Tensor& x, const Tensor& mean, const Tensor& var,
@@ -101,20 +102,19 @@ struct BatchNormKernels : KernelFamily {
   /// Divides the one element of `share` by the total count.
   virtual void join_statistics(const Tensor& parts, const Normalization& norm,
                                const RunningStatistics& running, const Tensor& share) const = 0;
-  /// y = relu((x - mean) / sqrt(var + eps) * weight + bias + residual). `bias` and `residual` may be
-  /// undefined.
-  virtual void normalize(const Tensor& x, const Normalization& norm, const Tensor& bias,
-                         const Tensor& residual, const FusedRelu& relu, const Tensor& y) const = 0;
+  /// y = epilogue((x - mean) / sqrt(var + eps) * weight).
+  virtual void normalize(const Tensor& x, const Normalization& norm, const Epilogue& epilogue,
+                         const Tensor& y) const = 0;
 
-  /// With g the masked gradient, fills `means` [2, C] with the means of g and of g times the normalised x.
-  /// The sums behind them are the gradients of the bias and the weight.
-  virtual void gradient_sums(const Tensor& grad, const Tensor& mask, const Tensor& x,
+  /// With g the gradient before the activation, fills `means` [2, C] with the means of g and of g times the
+  /// normalised x. The sums behind them are the gradients of the bias and the weight.
+  virtual void gradient_sums(const Tensor& grad, const Epilogue& epilogue, const Tensor& x,
                              const Normalization& norm, const Tensor& means, const GradOut& weight_grad,
                              const GradOut& bias_grad) const = 0;
-  /// `means` and `x` are undefined if the statistics did not come from the batch. The residual's gradient is
-  /// g. Either result may be undefined, or be `grad` itself; `residual_grad` always is undefined without a
-  /// mask.
-  virtual void input_gradient(const Tensor& grad, const Tensor& mask, const Tensor& x,
+  /// `means` is undefined if the statistics did not come from the batch, and so is `x` unless a formula needs
+  /// it. The residual's gradient is g. Either result may be undefined, or be `grad` itself; `residual_grad`
+  /// always is undefined without a mask.
+  virtual void input_gradient(const Tensor& grad, const Epilogue& epilogue, const Tensor& x,
                               const Normalization& norm, const Tensor& means, const Tensor& x_grad,
                               const Tensor& residual_grad) const = 0;
 
@@ -122,22 +122,21 @@ struct BatchNormKernels : KernelFamily {
 
   /// Fills `norm.mean` and `norm.var` in whatever form this implementation's backward() reads them.
   virtual void forward_training(const Tensor& x, const Normalization& norm, const RunningStatistics& running,
-                                const Tensor& bias, const Tensor& residual, const FusedRelu& relu,
-                                const Tensor& y) const {
+                                const Epilogue& epilogue, const Tensor& y) const {
     statistics(x, norm.mean, norm.var, running);
-    normalize(x, norm, bias, residual, relu, y);
+    normalize(x, norm, epilogue, y);
   }
 
-  virtual void backward(bool training, const Tensor& grad, const Tensor& mask, const Tensor& x,
+  virtual void backward(bool training, const Tensor& grad, const Epilogue& epilogue, const Tensor& x,
                         const Normalization& norm, const BatchNormGradients& out) const {
     Tensor means;
     if ((training && out.x.defined()) || out.weight.wanted() || out.bias.wanted()) {
       means = allocate({2, x.size(1)}, norm.mean.dtype(), x.device());
-      gradient_sums(grad, mask, x, norm, means, out.weight, out.bias);
+      gradient_sums(grad, epilogue, x, norm, means, out.weight, out.bias);
     }
     if (!out.x.defined() && !out.residual.defined()) return;
-    input_gradient(grad, mask, training ? x : Tensor(), norm, training ? means : Tensor(), out.x,
-                   out.residual);
+    input_gradient(grad, epilogue, training || is_formula(epilogue.saves()) ? x : Tensor(), norm,
+                   training ? means : Tensor(), out.x, out.residual);
   }
   /// Whether the input's gradient may be `grad` itself.
   virtual bool works_in_place() const { return true; }

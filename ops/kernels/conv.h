@@ -1,7 +1,7 @@
 // Convolution kernels.
 #pragma once
 
-#include "wick/ops/kernels/relu.h"
+#include "wick/ops/kernels/epilogue.h"
 #include "wick/ops/kernels/window.h"
 
 namespace wick {
@@ -25,9 +25,8 @@ struct ConvKernels : KernelFamily {
   static const ConvKernels& cpu();
   static const ConvKernels& cuda();
 
-  /// y = relu(x * weight + bias). `bias` may be undefined.
-  virtual void forward(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias,
-                       const FusedRelu& relu, const Tensor& y) const = 0;
+  virtual void forward(const ConvShape& shape, const Tensor& x, const Tensor& weight,
+                       const Epilogue& epilogue, const Tensor& y) const = 0;
   virtual void input_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& weight,
                               const GradOut& out) const = 0;
   virtual void weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x,

@@ -21,15 +21,8 @@ enum class UnaryOp : uint8_t {
   sin,
   cos,
   erf,
-  tanh,
-  sigmoid,
   log_sigmoid,
-  silu,
-  hardsigmoid,
-  hardswish,
   leaky_relu,
-  gelu,
-  gelu_tanh,
   clamp,
   count
 };
@@ -63,14 +56,10 @@ struct ElementwiseKernels : KernelFamily {
 };
 
 constexpr bool gradient_uses_result(UnaryOp op) {
-  return op == UnaryOp::exp || op == UnaryOp::sqrt || op == UnaryOp::rsqrt || op == UnaryOp::tanh ||
-         op == UnaryOp::sigmoid;
+  return op == UnaryOp::exp || op == UnaryOp::sqrt || op == UnaryOp::rsqrt;
 }
 
 namespace math {
-
-inline constexpr double gelu_cubic = 0.044715;
-inline constexpr double sqrt_2_over_pi = M_2_SQRTPI * M_SQRT1_2;
 
 template <class T>
 WICK_HOST_DEVICE T sign(T x) {
@@ -90,17 +79,6 @@ WICK_HOST_DEVICE T clamp(T x, T low, T high) {
 }
 
 template <class T>
-WICK_HOST_DEVICE T normal_cdf(T x) {
-  return T(0.5) * (1 + std::erf(x * T(M_SQRT1_2)));
-}
-
-/// GELU's approximation of normal_cdf is (1 + this) / 2.
-template <class T>
-WICK_HOST_DEVICE T gelu_tanh(T x) {
-  return std::tanh(T(sqrt_2_over_pi) * (x + T(gelu_cubic) * x * x * x));
-}
-
-template <class T>
 WICK_HOST_DEVICE T unary(UnaryOp op, T x, T first, T second) {
   switch (op) {
     case UnaryOp::abs: return std::abs(x);
@@ -116,15 +94,8 @@ WICK_HOST_DEVICE T unary(UnaryOp op, T x, T first, T second) {
     case UnaryOp::sin: return std::sin(x);
     case UnaryOp::cos: return std::cos(x);
     case UnaryOp::erf: return std::erf(x);
-    case UnaryOp::tanh: return std::tanh(x);
-    case UnaryOp::sigmoid: return sigmoid(x);
     case UnaryOp::log_sigmoid: return (x > 0 ? 0 : x) - std::log1p(std::exp(-std::abs(x)));
-    case UnaryOp::silu: return x * sigmoid(x);
-    case UnaryOp::hardsigmoid: return math::clamp(x + 3, T(0), T(6)) / 6;
-    case UnaryOp::hardswish: return x * math::clamp(x + 3, T(0), T(6)) / 6;
     case UnaryOp::leaky_relu: return x > 0 ? x : x * first;
-    case UnaryOp::gelu: return x * normal_cdf(x);
-    case UnaryOp::gelu_tanh: return T(0.5) * x * (1 + gelu_tanh(x));
     default: return math::clamp(x, first, second);
   }
 }
@@ -143,22 +114,8 @@ WICK_HOST_DEVICE T unary_gradient(UnaryOp op, T grad, T saved, T first, T second
     case UnaryOp::sin: return grad * std::cos(x);
     case UnaryOp::cos: return -grad * std::sin(x);
     case UnaryOp::erf: return grad * T(M_2_SQRTPI) * std::exp(-x * x);
-    case UnaryOp::tanh: return grad * (1 - y * y);
-    case UnaryOp::sigmoid: return grad * y * (1 - y);
     case UnaryOp::log_sigmoid: return grad * sigmoid(-x);
-    case UnaryOp::silu: {
-      const T gate = sigmoid(x);
-      return grad * gate * (1 + x * (1 - gate));
-    }
-    case UnaryOp::hardsigmoid: return x > -3 && x < 3 ? grad / 6 : 0;
-    case UnaryOp::hardswish: return x <= -3 ? 0 : x < 3 ? grad * (x / 3 + T(0.5)) : grad;
     case UnaryOp::leaky_relu: return x > 0 ? grad : grad * first;
-    case UnaryOp::gelu: return grad * (normal_cdf(x) + x * T(sqrt_2_over_pi / 2) * std::exp(T(-0.5) * x * x));
-    case UnaryOp::gelu_tanh: {
-      const T t = gelu_tanh(x);
-      const T inner_slope = T(sqrt_2_over_pi) * (1 + T(3 * gelu_cubic) * x * x);
-      return grad * T(0.5) * (1 + t + x * (1 - t * t) * inner_slope);
-    }
     case UnaryOp::clamp: return x >= first && x <= second ? grad : 0;
     default: return 0;  // sign, floor, ceil and round are flat.
   }

@@ -1,7 +1,7 @@
 // The matrix product kernel.
 #pragma once
 
-#include "wick/ops/kernels/relu.h"
+#include "wick/ops/kernels/epilogue.h"
 
 namespace wick {
 
@@ -21,10 +21,10 @@ struct MatmulKernels : KernelFamily {
   static const MatmulKernels& cpu();
   static const MatmulKernels& cuda();
 
-  /// out = relu(a b + bias), for a [B, M, K] and b [B, K, N] that have a matrix_layout() and any stride
-  /// between matrices. `out` is row-major, and `bias` is a dense [N] or undefined; all are of one floating
-  /// type. Accumulating excludes the bias and the ReLU.
-  virtual void multiply(const Tensor& a, const Tensor& b, const Tensor& bias, const FusedRelu& relu,
+  /// out = epilogue(a b), for a [B, M, K] and b [B, K, N] that have a matrix_layout() and any stride
+  /// between matrices. `out` is row-major, and all are of one floating type. Accumulating excludes an
+  /// epilogue.
+  virtual void multiply(const Tensor& a, const Tensor& b, const Epilogue& epilogue,
                         const GradOut& out) const = 0;
 };
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <exception>
 
+#include "wick/base/text.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cpu/cgroup.h"
 #include "wick/tensor/cpu/contention.h"
@@ -40,37 +41,36 @@ void set_num_threads(int count) {
 namespace cpu {
 namespace {
 
-Isa best_isa() {
+Feature best_feature() {
 #ifdef __x86_64__
   __builtin_cpu_init();
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::baseline;
-  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
-  return has_avx512 ? Isa::avx512 : Isa::avx2;
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Feature::baseline;
+  if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512vl") ||
+      !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq"))
+    return Feature::avx2;
+  return __builtin_cpu_supports("avx512bf16") ? Feature::avx512_bf16 : Feature::avx512;
 #else
-  return Isa::baseline;
+  return Feature::baseline;
 #endif
 }
 
-Isa allowed_isa() {
-  const char* setting = std::getenv("WICK_CPU_ISA");
-  if (setting == nullptr || *setting == '\0') return Isa::avx512;
-  for (const Isa candidate : {Isa::baseline, Isa::avx2, Isa::avx512}) {
-    if (to_string(candidate) == setting) return candidate;
-  }
+Feature best_allowed() {
+  const std::string setting = io::environment("WICK_CPU_ISA");
+  if (setting.empty() || setting == "avx512") return Feature::avx512_bf16;
+  if (setting == "avx2") return Feature::avx2;
+  if (setting == "baseline") return Feature::baseline;
   fail("WICK_CPU_ISA", "got \"{}\", but expects baseline, avx2 or avx512", setting);
 }
 
 }  // namespace
 
-Isa isa() {
-  static const Isa chosen = std::min(best_isa(), allowed_isa());
-  return chosen;
+bool supports(Feature feature) {
+  static const Feature best = std::min(best_feature(), best_allowed());
+  return feature <= best;
 }
 
-std::string_view to_string(Isa isa) {
-  if (isa == Isa::baseline) return "baseline";
-  return isa == Isa::avx2 ? "avx2" : "avx512";
+std::string_view vector_isa() {
+  return supports(Feature::avx512) ? "avx512" : supports(Feature::avx2) ? "avx2" : "baseline";
 }
 
 void parallel_for_erased(int64_t count, int64_t cost, void (*call)(const void*, int64_t, int64_t),

@@ -25,11 +25,13 @@ void parallel_for(int64_t count, int64_t cost, const Body& body) {
   parallel_for_erased(count, cost, call, &body);
 }
 
-enum class Isa : uint8_t { baseline, avx2, avx512 };
+/// Each includes those before it. AVX2 comes with FMA, and AVX-512 with its VL, BW and DQ parts.
+enum class Feature : uint8_t { baseline, avx2, avx512, avx512_bf16 };
 
-/// The best that this CPU has, or less if the environment variable WICK_CPU_ISA says so.
-Isa isa();
-std::string_view to_string(Isa isa);
+/// Whether this CPU has it, and the environment variable WICK_CPU_ISA allows it.
+bool supports(Feature feature);
+/// The widest vectors that are supported: "baseline", "avx2" or "avx512".
+std::string_view vector_isa();
 
 // `flatten` inlines the body and all that it calls, which compiles them for the wrapper's instructions.
 // The body is copied so that the compiler can keep what it captured in registers.
@@ -50,12 +52,12 @@ template <class Body>
 }
 #endif
 
-/// Runs `body()` compiled for isa(). Keep it to plain loops, and capture by value what they read.
+/// Runs `body()` compiled for vector_isa(). Keep it to plain loops, and capture by value what they read.
 template <class Body>
 void vectorized(const Body& body) {
 #ifdef __x86_64__
-  if (isa() == Isa::avx512) return run_avx512(body);
-  if (isa() == Isa::avx2) return run_avx2(body);
+  if (supports(Feature::avx512)) return run_avx512(body);
+  if (supports(Feature::avx2)) return run_avx2(body);
 #endif
   run_baseline(body);
 }

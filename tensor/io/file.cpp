@@ -1,15 +1,16 @@
 #include "wick/tensor/io/file.h"
 
+#include "wick/base/utf8.h"
+#include "wick/fetch/hub.h"
+#include "wick/fetch/shard_index.h"
 #include "wick/tensor/io/contents.h"
 #include "wick/tensor/io/file_format.h"
-#include "wick/tensor/io/hub.h"
 #include "wick/tensor/io/metadata.h"
 #include "wick/tensor/io/npy.h"
 #include "wick/tensor/io/safetensors.h"
 #include "wick/tensor/io/safetensors_header.h"
-#include "wick/tensor/io/shard_index.h"
+#include "wick/tensor/io/shards.h"
 #include "wick/tensor/io/torch_file.h"
-#include "wick/tensor/io/utf8.h"
 
 namespace wick {
 namespace {

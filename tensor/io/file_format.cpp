@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 
-#include "wick/tensor/io/text.h"
+#include "wick/base/text.h"
 
 namespace wick::io {
 

@@ -7,9 +7,10 @@
 #include <charconv>
 #include <vector>
 
-#include "wick/tensor/io/archive.h"
+#include "wick/fetch/archive.h"
+#include "wick/fetch/zip_writer.h"
+#include "wick/tensor/check.h"
 #include "wick/tensor/io/stored_type.h"
-#include "wick/tensor/io/zip_writer.h"
 #include "wick/tensor/layout.h"
 
 namespace wick::io {

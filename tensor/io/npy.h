@@ -1,8 +1,9 @@
 // NumPy's formats: .npy is a header and one array, and .npz is a zip archive of those.
 #pragma once
 
-#include "wick/tensor/io/atomic_file.h"
-#include "wick/tensor/io/cursor.h"
+#include "wick/base/atomic_file.h"
+#include "wick/base/cursor.h"
+#include "wick/tensor/check.h"
 #include "wick/tensor/io/selection.h"
 
 namespace wick::io {

@@ -7,7 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "wick/tensor/io/cursor.h"
+#include "wick/base/cursor.h"
+#include "wick/tensor/check.h"
 
 namespace wick::io {
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <cstring>
 
+#include "wick/base/utf8.h"
 #include "wick/tensor/io/stored_type.h"
-#include "wick/tensor/io/utf8.h"
 
 namespace wick::io {
 namespace {

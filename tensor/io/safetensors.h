@@ -1,7 +1,7 @@
 // The safetensors format: the header's length in 8 bytes, a JSON header, then the tensors' bytes.
 #pragma once
 
-#include "wick/tensor/io/atomic_file.h"
+#include "wick/base/atomic_file.h"
 #include "wick/tensor/io/metadata.h"
 #include "wick/tensor/io/selection.h"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "wick/tensor/io/utf8.h"
+#include "wick/base/utf8.h"
 
 namespace wick::io {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "wick/tensor/io/atomic_file.h"
+#include "wick/base/atomic_file.h"
 #include "wick/tensor/io/metadata.h"
 #include "wick/tensor/io/stored_type.h"
 

@@ -6,8 +6,9 @@
 #include <unordered_set>
 #include <vector>
 
+#include "wick/base/input_file.h"
+#include "wick/tensor/check.h"
 #include "wick/tensor/io/contents.h"
-#include "wick/tensor/io/input_file.h"
 
 namespace wick::io {
 

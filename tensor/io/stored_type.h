@@ -4,7 +4,8 @@
 #include <span>
 #include <string_view>
 
-#include "wick/tensor/io/cursor.h"
+#include "wick/base/cursor.h"
+#include "wick/tensor/check.h"
 
 namespace wick::io {
 

@@ -1,7 +1,7 @@
 // The files of torch.save: a pickle whose tensors refer to storages that lie outside it.
 #pragma once
 
-#include "wick/tensor/io/atomic_file.h"
+#include "wick/base/atomic_file.h"
 #include "wick/tensor/io/selection.h"
 
 namespace wick::io {

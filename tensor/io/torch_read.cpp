@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <map>
 
-#include "wick/tensor/io/archive.h"
+#include "wick/fetch/archive.h"
 #include "wick/tensor/io/flatten.h"
 #include "wick/tensor/io/torch_file.h"
 #include "wick/tensor/io/torch_storages.h"

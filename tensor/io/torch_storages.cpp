@@ -1,6 +1,7 @@
 #include "wick/tensor/io/torch_storages.h"
 
-#include "wick/tensor/io/archive.h"
+#include "wick/fetch/archive.h"
+#include "wick/tensor/check.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/view.h"
 

@@ -1,8 +1,8 @@
 // Writes only what torch.load(weights_only=True) accepts, in pickle's protocol 2.
+#include "wick/fetch/zip_writer.h"
 #include "wick/tensor/io/pickle_opcodes.h"
 #include "wick/tensor/io/stored_type.h"
 #include "wick/tensor/io/torch_file.h"
-#include "wick/tensor/io/zip_writer.h"
 #include "wick/tensor/layout.h"
 
 namespace wick::io {

@@ -1,5 +1,5 @@
 // The trace of a job, and the overlap that it shows.
-#include "wick/tensor/trace.h"
+#include "wick/base/trace.h"
 
 #include <nlohmann/json.hpp>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "wick/tensor/io/shard_index.h"
+#include "wick/fetch/shard_index.h"
 
 #include "tests/fuzz/input.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tests/fuzz/input.h"
-#include "wick/tensor/io/input_file.h"
+#include "wick/base/input_file.h"
 #include "wick/tensor/state_dict.h"
 
 namespace wick::fuzz {

@@ -5,22 +5,23 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-# A folder may include itself, what it stands on, and what that stands on. An entry may also be one header.
+# A folder may include itself, what it stands on, and what that stands on.
 STANDS_ON: dict[str, list[str]] = {
-    "args": [],
-    "tensor": [],
-    "autograd": ["tensor"],
+    "base": [],
+    "fetch": ["base"],
+    "tensor": ["fetch"],
+    "graph": ["tensor"],
+    "autograd": ["graph"],
     "ops": ["autograd"],
     "nn": ["ops"],
     "optim": ["ops"],
     "data": ["ops"],
-    "dist": ["nn", "optim", "data/shard.h", "data/default_workers.h"],
-    "train": ["dist", "data", "args"],
+    "dist": ["nn", "optim", "data"],
+    "train": ["dist"],
+    "cli": ["train"],
 }
 # These see Wick as its users do.
-USERS = {"recipes", "cli", "examples"}
-# The training programs' parser and three helpers for files, whose headers include nothing else of Wick.
-SHARED_WITH_THE_TOOL = ("args/", "tensor/io/file_format.h", "tensor/io/metadata.h", "tensor/io/utf8.h")
+USERS = {"recipes", "examples"}
 UNRESTRICTED = {"tests", "bench"}
 
 SUFFIXES = {".h", ".cpp", ".cuh", ".cu"}
@@ -29,7 +30,7 @@ STANDARD_HEADER = re.compile(r"[a-z_]+")
 
 
 def reach(folder: str) -> set[str]:
-    return {folder}.union(*(reach(below) for below in STANDS_ON.get(folder, [])))
+    return {folder}.union(*(reach(below) for below in STANDS_ON[folder]))
 
 
 def fault(source: str, bracket: str, target: str, public: set[str]) -> str | None:
@@ -45,11 +46,9 @@ def fault(source: str, bracket: str, target: str, public: set[str]) -> str | Non
     header = target.removeprefix("wick/")
     if ".." in header.split("/"):
         return "a path must not climb out of its folder"
-    if folder == "cli" and header.startswith(SHARED_WITH_THE_TOOL):
-        return None
     if (source in public or folder in USERS) and header not in public:
         return "that header is not public"
-    if folder in STANDS_ON and not reach(folder) & {header, header.partition("/")[0]}:
+    if folder in STANDS_ON and header.partition("/")[0] not in reach(folder):
         return f"{folder}/ does not stand on it"
     return None
 

@@ -28,7 +28,7 @@ class Layering(unittest.TestCase):
             ("dist/world.cpp", '"wick/data/shard.h"'),
             ("ops/conv.h", "<vector>"),
             ("recipes/mnist.cpp", "<wick/wick.h>"),
-            ("cli/main.cpp", "<wick/args/parser.h>"),
+            ("cli/main.cpp", "<wick/base/argument_parser.h>"),
         ]:
             with self.subTest(source):
                 self.assertEqual(check(source, included).returncode, 0)
@@ -37,14 +37,17 @@ class Layering(unittest.TestCase):
         for source, included, reason in [
             ("tensor/io/file.cpp", '"wick/ops/conv.h"', "tensor/ does not stand on it"),
             ("optim/sgd.cpp", "<wick/nn/module.h>", "optim/ does not stand on it"),
-            ("dist/world.cpp", '"wick/data/loader.h"', "dist/ does not stand on it"),
+            ("data/loader.cpp", '"wick/dist/world.h"', "data/ does not stand on it"),
+            ("fetch/hub.cpp", '"wick/tensor/error.h"', "fetch/ does not stand on it"),
+            ("graph/graph.cpp", '"wick/autograd/node.h"', "graph/ does not stand on it"),
+            ("tensor/tensor.cpp", '"wick/graph/call.h"', "tensor/ does not stand on it"),
+            ("train/run.cpp", '"wick/cli/text.h"', "train/ does not stand on it"),
             ("train/run.cpp", '"wick/wick.h"', "train/ does not stand on it"),
             ("tensor/a.cpp", '"../ops/conv.h"', "wick/FOLDER/NAME.h"),
             ("tensor/a.cpp", '"wick/tensor/../ops/conv.h"', "must not climb"),
             ("recipes/mnist.cpp", '"wick/tensor/check.h"', "not public"),
-            ("recipes/mnist.cpp", "<wick/args/parser.h>", "not public"),
-            ("cli/main.cpp", "<wick/tensor/check.h>", "not public"),
-            ("args/parser.cpp", '"wick/tensor/check.h"', "args/ does not stand on it"),
+            ("recipes/mnist.cpp", "<wick/base/argument_parser.h>", "not public"),
+            ("base/utf8.cpp", '"wick/fetch/http.h"', "base/ does not stand on it"),
             ("recipes/mnist.cpp", '"../tensor/check.h"', "wick/FOLDER/NAME.h"),
             ("ops/conv.h", '"wick/tensor/check.h"', "not public"),
             ("ops/conv.h", "<Eigen/Core>", "only the standard library"),

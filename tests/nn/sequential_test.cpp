@@ -106,6 +106,9 @@ TEST(SequentialFusion, SavesTheTensorInBetween) {
   expect_fused(Sequential(BatchNorm1d(16), ReLU()), {4096, 16});
   expect_fused(Sequential(BatchNorm2d(16), ReLU()), {8, 16, 32, 32});
   expect_fused(Sequential(BatchNorm2d(16), nn::ReLU6()), {8, 16, 32, 32});
+  expect_fused(Sequential(Conv2d(2, 64, 1), nn::GELU()), {32, 2, 32, 32});
+  expect_fused(Sequential(Linear(2, 64), nn::SiLU()), {4096, 2});
+  expect_fused(Sequential(BatchNorm2d(16), nn::Hardswish()), {8, 16, 32, 32});
   expect_fused(Sequential(ReLU(), MaxPool2d(2)), {8, 16, 32, 32});
   expect_fused(Sequential(MaxPool2d(2), ReLU()), {8, 16, 32, 32});
 }

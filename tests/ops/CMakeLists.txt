@@ -1,6 +1,6 @@
 wick_add_tests(ops
   autocast_test.cpp batch_norm_test.cpp binary_test.cpp conv_test.cpp describe_test.cpp dropout_test.cpp
-  edge_cases_test.cpp errors_test.cpp loss_test.cpp matmul_test.cpp pool_test.cpp reduce_test.cpp unary_test.cpp
+  edge_cases_test.cpp epilogue_test.cpp errors_test.cpp loss_test.cpp matmul_test.cpp pool_test.cpp reduce_test.cpp unary_test.cpp
   views_test.cpp conv_algorithms_test.cpp)
 target_sources(ops_tests PRIVATE signals_test.cpp)
 wick_test_gpu_targets(ops)

@@ -75,7 +75,7 @@ int check(const ConvAlgorithm& algorithm, const Problem& problem, int trial) {
 class OwnConvolution : public testing::Test {
  protected:
   void SetUp() override {
-    if (cpu::isa() == cpu::Isa::baseline) GTEST_SKIP() << "Wick's own convolutions need AVX2";
+    if (!cpu::supports(cpu::Feature::avx2)) GTEST_SKIP() << "Wick's own convolutions need AVX2";
   }
 
   int64_t up_to(int64_t most) { return 1 + static_cast<int64_t>(random_() % most); }

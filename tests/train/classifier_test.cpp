@@ -8,8 +8,10 @@
 #include "tests/train/short_run.h"
 #include "wick/data/image_folder.h"
 #include "wick/nn/activation.h"
+#include "wick/nn/batch_norm.h"
 #include "wick/nn/dropout.h"
 #include "wick/nn/flatten.h"
+#include "wick/nn/lambda.h"
 #include "wick/nn/linear.h"
 #include "wick/nn/models/resnet.h"
 #include "wick/nn/sequential.h"
@@ -57,6 +59,47 @@ TEST_F(Classify, RebuildsANamedModelWithItsHead) {
   EXPECT_THAT(classifier.classes(), testing::ElementsAre("0", "1"));
   // The third output has no class, and softmax is not taken twice.
   expect_close(classifier.probabilities(zeros({3, 50, 20}, {DType::uint8})), tensor({0.1, 0.6}));
+}
+
+TEST_F(Classify, RebuildsAHeadFromItsOpsWhateverItsClasses) {
+  struct OwnHead : nn::Layer {
+    explicit OwnHead(int64_t features)
+        : body(add("body", nn::Sequential(nn::BatchNorm1d(features, {.eps = 0.5}), nn::Linear(features, 4),
+                                          nn::GELU()))) {}
+    Tensor forward(const Tensor& x) override { return softmax(last(leaky_relu(body(x), 0.3)), -1); }
+    nn::Sequential& body;
+    nn::Linear& last = add("last", nn::Linear(4, 2));
+  };
+  auto resnet = nn::models::resnet18([](int64_t features) { return OwnHead(features); });
+  save_run(out, resnet, {zeros({2, 3, 8, 8}, {DType::uint8}), tensor({0, 1}), data::ToTensor()},
+           {.model_name = "resnet18"});
+  const Tensor image = randint(0, 256, {1, 3, 8, 8}).to(DType::uint8);
+  resnet.eval();
+  expect_close(Classifier(out).probabilities(image), resnet(image / 255));
+}
+
+TEST_F(Classify, RefusesAHeadThatIsNoChainOfKnownOps) {
+  auto resnet = nn::models::resnet18([](int64_t features) {
+    return nn::Sequential(nn::Linear(features, 2), nn::Lambda([](const Tensor& x) { return x * relu(x); }));
+  });
+  save_run(out, resnet, {zeros({2, 3, 8, 8}, {DType::uint8}), tensor({0, 1})}, {.model_name = "resnet18"});
+  expect_error([&] { Classifier{out}; }, "its step \"mul\" cannot be rebuilt");
+}
+
+TEST_F(Classify, KnowsProbabilitiesByTheLastOpAndNotByTheLastModule) {
+  struct Gated : nn::Layer {
+    nn::Flatten& flat = add("flat", nn::Flatten());
+    Tensor scale = add_parameter("scale", ones({1}));
+    nn::Softmax& unused = add("unused", nn::Softmax(1));
+    bool ends_in_softmax = false;
+    Tensor forward(const Tensor& x) override {
+      return ends_in_softmax ? softmax(flat(x) * scale, 1).clone() : flat(x) * scale;
+    }
+  } gated;
+  save_run(out, gated, two_pixels());
+  expect_close(Classifier(out, gated).probabilities(black_and_white), odds);
+  gated.ends_in_softmax = true;
+  expect_close(Classifier(out, gated).probabilities(black_and_white), odds);
 }
 
 /// One step at a rate of 0, on a set of the program's own whose targets are rows of 0 and 1.

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "wick/base/atomic_file.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
-#include "wick/tensor/io/atomic_file.h"
 #include "wick/train/share.h"
 
 namespace wick::training {

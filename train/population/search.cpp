@@ -6,10 +6,10 @@
 #include <fstream>
 #include <iostream>
 
+#include "wick/base/atomic_file.h"
+#include "wick/base/input_file.h"
+#include "wick/base/utf8.h"
 #include "wick/tensor/check.h"
-#include "wick/tensor/io/atomic_file.h"
-#include "wick/tensor/io/input_file.h"
-#include "wick/tensor/io/utf8.h"
 #include "wick/train/checkpoint_file.h"
 #include "wick/train/diverged.h"
 #include "wick/train/metrics_file.h"

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <map>
 
-#include "wick/tensor/io/atomic_file.h"
+#include "wick/base/atomic_file.h"
 #include "wick/train/out_folder.h"
 #include "wick/train/report/chart.h"
 #include "wick/train/report/confusion.h"

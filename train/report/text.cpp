@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "wick/tensor/io/utf8.h"
+#include "wick/base/utf8.h"
 
 namespace wick::training::report {
 

@@ -1,4 +1,4 @@
-wick_add_tests(io archive_test.cpp file_test.cpp formats_test.cpp pickle_test.cpp shards_test.cpp utf8_test.cpp)
+wick_add_tests(io archive_test.cpp file_test.cpp formats_test.cpp pickle_test.cpp shards_test.cpp)
 
 # cross_check.py drives it.
 add_executable(file_probe file_probe.cpp)

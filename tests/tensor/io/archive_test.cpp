@@ -1,4 +1,4 @@
-#include "wick/tensor/io/archive.h"
+#include "wick/fetch/archive.h"
 
 #include <map>
 

@@ -11,9 +11,9 @@
 
 #include "tests/fuzz/seed.h"
 #include "tests/tensor/io/recorded.h"
+#include "wick/base/atomic_file.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/error.h"
-#include "wick/tensor/io/atomic_file.h"
 #include "wick/tensor/io/metadata.h"
 
 namespace wick::test {

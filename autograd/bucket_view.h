@@ -1,0 +1,67 @@
+// A leaf's gradient as a view of a bucket, as with PyTorch's gradient_as_bucket_view, and the means for the
+// bucket's reducer to follow backward passes.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "wick/tensor/storage.h"
+#include "wick/tensor/tensor.h"
+
+namespace wick::autograd {
+
+struct Node;
+
+/// Follows one backward pass. It is destroyed without end() if the pass throws.
+class BackwardObserver {
+ public:
+  BackwardObserver() = default;
+  virtual ~BackwardObserver() = default;
+  BackwardObserver(const BackwardObserver&) = delete;
+  BackwardObserver& operator=(const BackwardObserver&) = delete;
+
+  /// The first `done` nodes have run, and the next is about to.
+  virtual void advance(int64_t done) = 0;
+  virtual void end() = 0;
+};
+
+/// Hears of every pass that will add to the gradient of one of its leaves.
+class Reducer {
+ public:
+  Reducer();
+  virtual ~Reducer() = default;
+  Reducer(const Reducer&) = delete;
+  Reducer& operator=(const Reducer&) = delete;
+
+  /// The nodes will run in `order`. The reducers in one pass take turns by age, and the oldest `is_first`.
+  /// May return null.
+  virtual std::unique_ptr<BackwardObserver> begin(std::span<Node* const> order, bool is_first) = 0;
+
+  /// Later reducers have larger numbers.
+  const uint64_t serial;
+};
+
+/// Each gradient that lives here has a Storage of its own, which ends with it. So versions, captured steps
+/// and handles that outlive zero_grad() behave as they do without a bucket.
+class BucketView {
+ public:
+  /// `memory` is dense, and in every way like the leaf. Undefined means none.
+  void move_to(const Tensor& memory);
+  bool exists() const { return memory_.defined(); }
+  bool is_in_order(const Shape& order) const;
+
+  /// A new gradient in this place, not initialised. If the one before is still held, it moves out first.
+  Tensor claim();
+  /// Whether `tensor` is what claim() last returned.
+  bool holds(const Tensor& tensor) const;
+
+  std::weak_ptr<Reducer> reducer;
+  /// Set by each pass that adds to the gradient, and cleared by the reducer.
+  bool was_added_to = false;
+
+ private:
+  Tensor memory_;
+  std::weak_ptr<Storage> gradient_storage_;
+};
+
+}  // namespace wick::autograd

@@ -1,0 +1,10 @@
+target_sources(wick PRIVATE
+  archive.cpp download.cpp download_progress.cpp hub.cpp hub_settings.cpp retries.cpp shard_index.cpp zip_writer.cpp)
+target_link_libraries(wick PRIVATE LibArchive::LibArchive ZLIB::ZLIB nlohmann_json::nlohmann_json)
+if(WICK_HAS_CURL)
+  target_sources(wick PRIVATE http.cpp)
+  set_property(SOURCE http.cpp TARGET_DIRECTORY wick PROPERTY INCLUDE_DIRECTORIES ${WICK_CURL_INCLUDE})
+  target_link_libraries(wick PRIVATE ${WICK_CURL_LIBRARY})
+else()
+  target_sources(wick PRIVATE no_curl.cpp)
+endif()

@@ -1,0 +1,58 @@
+// The files inside a zip, tar or gzipped tar archive, one after another. Nothing is written to the disk.
+//
+//   for (Archive archive(file); archive.next();) {
+//     if (archive.name().ends_with(".bin")) parse(archive.content());
+//   }
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "wick/base/cursor.h"
+
+namespace wick::io {
+
+/// For the compressed members of one archive together.
+inline constexpr int64_t max_unpacked_bytes = int64_t{8} << 30;
+
+bool is_zip(const InputFile& file);
+/// Without gzip around it.
+bool is_tar(const InputFile& file);
+
+class Archive {
+ public:
+  /// The file must outlive it.
+  explicit Archive(const InputFile& file);
+  ~Archive();
+
+  /// Moves to the next regular file, if there is one. Only the call that returns false verifies the checksum
+  /// of a gzipped tar, so go on to the end.
+  bool next();
+  /// With its folders, as in "cifar-10-batches-bin/test_batch.bin".
+  const std::string& name() const { return name_; }
+
+  // Call one of these at most, once for each member.
+
+  /// Good until next(), and not for split(). Reading the last byte verifies a zip member's checksum.
+  Cursor content();
+  /// Good for as long as the file. A compressed member is unpacked into memory now; any other is read from
+  /// its place on demand, with no checksum.
+  Cursor lasting_content();
+
+ private:
+  struct Reader;
+
+  void unpack(void* destination, int64_t bytes);
+  [[noreturn]] void refuse_damage() const;
+
+  const InputFile& file_;
+  std::unique_ptr<Reader> reader_;
+  std::string name_;
+  int64_t size_ = 0;
+  bool is_stored_ = false;
+  int64_t stored_bytes_ = 0;
+  int64_t unpacked_bytes_ = 0;
+};
+
+}  // namespace wick::io

@@ -1,0 +1,28 @@
+// What holds while a layer runs.
+#pragma once
+
+#include "wick/base/scope.h"
+#include "wick/nn/module.h"
+#include "wick/tensor/modes.h"
+
+namespace wick::nn {
+
+class LayerCall final : Scope {
+ public:
+  [[nodiscard]] explicit LayerCall(const Layer& layer);
+  ~LayerCall();
+
+  /// Whether the running layer is an unregistered one that takes eval mode from its caller.
+  static bool follows_eval_mode();
+
+ private:
+  std::string path() const override;
+
+  const Layer& layer_;
+  const Module& root_;
+  const LayerCall* caller_;
+  bool follows_eval_mode_;
+  AutocastPhase precision_{AutocastMode::on};
+};
+
+}  // namespace wick::nn

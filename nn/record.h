@@ -1,0 +1,15 @@
+// Seeing a model as a list of ops:
+//
+//   std::cout << nn::record(model, zeros({1, 3, 224, 224}));
+#pragma once
+
+#include "wick/graph/graph.h"
+#include "wick/nn/module.h"
+
+namespace wick::nn {
+
+/// The ops of `layer(batch)`, which is computed in eval mode, without gradients and without Autocast. The
+/// layer's mode and the random state stay as they were.
+graph::Graph record(Layer& layer, const Tensor& batch);
+
+}  // namespace wick::nn

@@ -1,0 +1,1 @@
+wick_add_tests(base utf8_test.cpp)
