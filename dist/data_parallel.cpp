@@ -3,9 +3,9 @@
 #include <optional>
 
 #include "wick/base/trace.h"
-#include "wick/dist/replicas/agreement.h"
-#include "wick/dist/replicas/bucketer.h"
-#include "wick/dist/replicas/parcel.h"
+#include "wick/dist/data_parallel/coalesced_broadcast.h"
+#include "wick/dist/data_parallel/reducer.h"
+#include "wick/dist/data_parallel/replica_checks.h"
 #include "wick/tensor/grad_mode.h"
 #include "wick/tensor/modes.h"
 

@@ -1,8 +1,8 @@
 #include "wick/dist/distributed_optimizer.h"
 
-#include "wick/dist/replicas/agreement.h"
-#include "wick/dist/replicas/bucketer.h"
-#include "wick/dist/replicas/parcel.h"
+#include "wick/dist/data_parallel/coalesced_broadcast.h"
+#include "wick/dist/data_parallel/reducer.h"
+#include "wick/dist/data_parallel/replica_checks.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"

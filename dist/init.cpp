@@ -1,7 +1,7 @@
 // Joining a job.
 #include <algorithm>
 
-#include "wick/dist/job.h"
+#include "wick/dist/process_group.h"
 #include "wick/tensor/backend.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cuda.h"

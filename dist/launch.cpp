@@ -6,9 +6,9 @@
 #include <fstream>
 #include <iostream>
 
-#include "wick/dist/launcher/environment.h"
 #include "wick/dist/launcher/local_job.h"
-#include "wick/dist/launcher/relay.h"
+#include "wick/dist/launcher/signal_forwarder.h"
+#include "wick/dist/rendezvous/environment.h"
 #include "wick/tensor/check.h"
 
 namespace wick::dist {

@@ -1,7 +1,7 @@
 // The scope that rank 0 goes through first.
 #include <exception>
 
-#include "wick/dist/job.h"
+#include "wick/dist/process_group.h"
 
 namespace wick::dist {
 namespace {

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "wick/base/trace.h"
-#include "wick/dist/job.h"
-#include "wick/dist/ring.h"
+#include "wick/dist/process_group.h"
+#include "wick/dist/ring_all_reduce.h"
 #include "wick/tensor/backend.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cuda.h"

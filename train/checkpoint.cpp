@@ -6,7 +6,7 @@
 #include "wick/tensor/creation.h"
 #include "wick/tensor/grad_mode.h"
 #include "wick/tensor/io/safetensors.h"
-#include "wick/train/checkpoint_file.h"
+#include "wick/train/checkpoint/reading.h"
 
 namespace wick::training {
 namespace {

@@ -16,10 +16,10 @@
 #include "wick/tensor/check.h"
 #include "wick/tensor/grad_mode.h"
 #include "wick/tensor/random.h"
-#include "wick/train/checkpoint_file.h"
+#include "wick/train/checkpoint/reading.h"
+#include "wick/train/checkpoint/run_state.h"
+#include "wick/train/checkpoint/stored_head.h"
 #include "wick/train/out_folder.h"
-#include "wick/train/run_state.h"
-#include "wick/train/stored_head.h"
 
 namespace wick::training {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "wick/base/argument_parser.h"
 #include "wick/tensor/check.h"
-#include "wick/train/stored_run.h"
+#include "wick/train/checkpoint/stored_run.h"
 
 namespace wick::training {
 namespace {

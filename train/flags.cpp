@@ -3,8 +3,8 @@
 #include "wick/fetch/hub.h"
 #include "wick/nn/class_names.h"
 #include "wick/tensor/io/file.h"
+#include "wick/train/checkpoint/stored_run.h"
 #include "wick/train/quirks.h"
-#include "wick/train/stored_run.h"
 
 namespace wick::training {
 

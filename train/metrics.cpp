@@ -4,13 +4,13 @@
 #include <map>
 
 #include "wick/dist/distributed_optimizer.h"
+#include "wick/dist/host_collectives.h"
 #include "wick/ops/index.h"
 #include "wick/ops/loss.h"
 #include "wick/ops/reshape.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
-#include "wick/train/sample_record.h"
-#include "wick/train/share.h"
+#include "wick/train/checkpoint/dataset_fingerprint.h"
 
 namespace wick::training {
 namespace {

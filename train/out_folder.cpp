@@ -8,11 +8,11 @@
 #include <ctime>
 
 #include "wick/base/atomic_file.h"
-#include "wick/dist/replicas/drift.h"
+#include "wick/dist/data_parallel/drift.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/io/file.h"
-#include "wick/train/event_file.h"
-#include "wick/train/metrics_file.h"
+#include "wick/train/logs/metrics_file.h"
+#include "wick/train/logs/tensorboard_file.h"
 #include "wick/train/run.h"
 
 namespace wick::training {

@@ -10,8 +10,8 @@
 #include "wick/data/images/folder_tree.h"
 #include "wick/data/subset.h"
 #include "wick/tensor/check.h"
-#include "wick/train/format_1_data.h"
-#include "wick/train/stored_run.h"
+#include "wick/train/checkpoint/format_1_photos.h"
+#include "wick/train/checkpoint/stored_run.h"
 
 namespace wick::training {
 namespace {

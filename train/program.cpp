@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "wick/base/utf8.h"
+#include "wick/dist/host_collectives.h"
 #include "wick/dist/launch.h"
 #include "wick/ops/autocast.h"
 #include "wick/tensor/backend.h"
@@ -11,11 +12,10 @@
 #include "wick/tensor/cuda.h"
 #include "wick/tensor/modes.h"
 #include "wick/tensor/random.h"
+#include "wick/train/checkpoint/stored_run.h"
 #include "wick/train/command_line.h"
 #include "wick/train/diverged.h"
 #include "wick/train/run.h"
-#include "wick/train/share.h"
-#include "wick/train/stored_run.h"
 
 namespace wick::training {
 namespace {

@@ -1,8 +1,8 @@
 #include "wick/train/quirks.h"
 
 #include "wick/tensor/check.h"
+#include "wick/train/checkpoint/stored_run.h"
 #include "wick/train/out_folder.h"
-#include "wick/train/stored_run.h"
 
 namespace wick::training {
 namespace {

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "wick/dist/replicas/agreement.h"
-#include "wick/dist/replicas/drift.h"
+#include "wick/dist/data_parallel/drift.h"
+#include "wick/dist/data_parallel/replica_checks.h"
+#include "wick/dist/host_collectives.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
+#include "wick/train/checkpoint/dataset_fingerprint.h"
 #include "wick/train/diverged.h"
-#include "wick/train/sample_record.h"
-#include "wick/train/share.h"
 
 namespace wick::training {
 namespace {

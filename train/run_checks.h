@@ -8,8 +8,8 @@
 #include "wick/data/loader.h"
 #include "wick/dist/world.h"
 #include "wick/nn/module.h"
+#include "wick/train/checkpoint/run_state.h"
 #include "wick/train/metrics.h"
-#include "wick/train/run_state.h"
 
 namespace wick::training {
 

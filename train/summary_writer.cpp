@@ -1,7 +1,7 @@
 #include "wick/train/summary_writer.h"
 
 #include "wick/tensor/check.h"
-#include "wick/train/event_file.h"
+#include "wick/train/logs/tensorboard_file.h"
 
 namespace wick::training {
 

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <optional>
 
-#include "wick/dist/engine.h"
+#include "wick/dist/backend.h"
 
 namespace wick::dist {
 

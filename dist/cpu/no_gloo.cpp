@@ -1,5 +1,5 @@
 // Stands in for the CPU's engine in a build without Gloo.
-#include "wick/dist/engine.h"
+#include "wick/dist/backend.h"
 #include "wick/tensor/check.h"
 
 namespace wick::dist {

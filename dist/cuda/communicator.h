@@ -4,9 +4,9 @@
 #include <functional>
 #include <mutex>
 
-#include "wick/dist/cuda/closer.h"
+#include "wick/dist/backend.h"
 #include "wick/dist/cuda/nccl_functions.h"
-#include "wick/dist/engine.h"
+#include "wick/dist/cuda/shutdown_thread.h"
 
 namespace wick::dist {
 

@@ -1,5 +1,5 @@
 // Stands in for the GPU's engine in a build without NCCL.
-#include "wick/dist/engine.h"
+#include "wick/dist/backend.h"
 #include "wick/tensor/check.h"
 
 namespace wick::dist {

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "wick/dist/cuda/communicator.h"
-#include "wick/dist/cuda/marker.h"
+#include "wick/dist/cuda/completion_event.h"
 
 namespace wick::dist {
 

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "wick/dist/launcher/environment.h"
+#include "wick/dist/rendezvous/environment.h"
 #include "wick/dist/store/socket.h"
 #include "wick/tensor/check.h"
 

@@ -29,12 +29,12 @@ if(WICK_HAS_NCCL)
 endif()
 
 if(WICK_HAS_GLOO)
-  wick_add_tests(parallel bucketer_test.cpp data_parallel_test.cpp replicas.cpp sync_batch_norm_test.cpp
+  wick_add_tests(parallel reducer_test.cpp data_parallel_test.cpp replicas.cpp sync_batch_norm_test.cpp
                  trace_test.cpp)
   target_link_libraries(parallel_tests PRIVATE test_ranks nlohmann_json::nlohmann_json)
   set_property(SOURCE replicas.cpp PROPERTY COMPILE_DEFINITIONS WICK_HAS_NCCL=$<BOOL:${WICK_HAS_NCCL}>)
   if(WICK_HAS_NCCL AND NOT WICK_TEST_ON_GPU)
-    target_sources(parallel_tests PRIVATE bucketer_emulated_test.cpp)
+    target_sources(parallel_tests PRIVATE reducer_emulated_test.cpp)
     wick_add_gpu_run(parallel forward */cuda_* CUDA_EMULATOR_DEVICES=3)
     wick_add_gpu_run(parallel seeded JoinedBatch.*/cuda_2:SyncBatchNorm.Parts*/cuda_*
       CUDA_EMULATOR_THREADS=seeded CUDA_EMULATOR_STREAMS=seeded WICK_NO_CACHE=1)

@@ -8,7 +8,7 @@
 #include <future>
 
 #include "tests/support/expect.h"
-#include "wick/dist/engine.h"
+#include "wick/dist/backend.h"
 #include "wick/dist/store/socket.h"
 #include "wick/dist/store/store_server.h"
 #include "wick/tensor/check.h"

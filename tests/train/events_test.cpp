@@ -5,8 +5,8 @@
 #include "tests/support/expect.h"
 #include "tests/train/toy.h"
 #include "wick/tensor/check.h"
-#include "wick/train/event_file.h"
-#include "wick/train/metrics_file.h"
+#include "wick/train/logs/metrics_file.h"
+#include "wick/train/logs/tensorboard_file.h"
 
 namespace wick::test {
 namespace {

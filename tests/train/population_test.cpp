@@ -10,7 +10,7 @@
 #include "tests/train/metrics.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/io/file.h"
-#include "wick/train/population/rule.h"
+#include "wick/train/population/exploit_explore.h"
 
 namespace wick::test {
 namespace {

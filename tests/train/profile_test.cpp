@@ -1,4 +1,4 @@
-#include "wick/train/profile.h"
+#include "wick/train/logs/profile.h"
 
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>

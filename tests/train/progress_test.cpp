@@ -1,4 +1,4 @@
-#include "wick/train/progress.h"
+#include "wick/train/logs/progress.h"
 
 #include <gtest/gtest.h>
 

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "wick/tensor/creation.h"
-#include "wick/train/report/axis.h"
-#include "wick/train/report/page.h"
+#include "wick/train/logs/report/axis.h"
+#include "wick/train/logs/report/page.h"
 
 namespace wick::test {
 namespace {

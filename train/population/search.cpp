@@ -10,15 +10,15 @@
 #include "wick/base/input_file.h"
 #include "wick/base/utf8.h"
 #include "wick/tensor/check.h"
-#include "wick/train/checkpoint_file.h"
+#include "wick/train/checkpoint/reading.h"
+#include "wick/train/checkpoint/run_state.h"
+#include "wick/train/checkpoint/stored_run.h"
 #include "wick/train/diverged.h"
-#include "wick/train/metrics_file.h"
+#include "wick/train/logs/metrics_file.h"
 #include "wick/train/out_folder.h"
-#include "wick/train/population/record.h"
-#include "wick/train/population/turns.h"
+#include "wick/train/population/scheduler.h"
+#include "wick/train/population/search_state.h"
 #include "wick/train/run.h"
-#include "wick/train/run_state.h"
-#include "wick/train/stored_run.h"
 
 namespace wick::training {
 namespace {

@@ -1,4 +1,4 @@
-#include "wick/dist/launcher/environment.h"
+#include "wick/dist/rendezvous/environment.h"
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>

@@ -10,7 +10,7 @@
 #include "tests/dist/launch/support.h"
 #include "tests/support/files.h"
 #include "wick/dist/launcher/local_job.h"
-#include "wick/dist/launcher/seating.h"
+#include "wick/dist/rendezvous/topology.h"
 
 namespace wick::dist {
 namespace {

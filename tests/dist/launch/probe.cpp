@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "wick/dist/launch.h"
-#include "wick/dist/launcher/rendezvous.h"
+#include "wick/dist/rendezvous/rendezvous.h"
 #include "wick/dist/store/store_server.h"
 #include "wick/tensor/device.h"
 

@@ -1,0 +1,154 @@
+#include "wick/dist/rendezvous/handshake.h"
+
+#include <sstream>
+#include <thread>
+
+#include "wick/dist/rendezvous/topology.h"
+#include "wick/dist/store/socket.h"
+#include "wick/tensor/check.h"
+
+namespace wick::dist {
+namespace {
+
+constexpr std::string_view op = "dist::init";
+constexpr const char* root = "wick/";
+constexpr Seconds at_once(0);
+/// Opens a verdict that is an error's message, and not a placement.
+constexpr char bad_news = '!';
+
+std::string to_text(const Seat& seat) {
+  std::string text = fmt::format("{} {} {}", seat.machine, seat.quota.cores, seat.quota.group);
+  for (const int core : seat.cores) text += fmt::format(" {}", core);
+  return text;
+}
+
+Seat to_seat(const std::string& text) {
+  std::istringstream words(text);
+  Seat seat;
+  words >> seat.machine >> seat.quota.cores >> seat.quota.group;
+  for (int core = 0; words >> core;) seat.cores.push_back(core);
+  return seat;
+}
+
+class RollCall {
+ public:
+  RollCall(const JobEnvironment& job, Seconds timeout)
+      : job_(job),
+        timeout_(timeout),
+        deadline_(timeout),
+        store_(std::make_shared<Store>(job.store, root, timeout)) {}
+
+  Rendezvous run() {
+    if (job_.rank == 0) {
+      meeting_ = store_->add("meetings", 1);
+      sign_in();
+      announce(gather());
+    } else {
+      await_call();
+      sign_in();
+    }
+    return read_verdict();
+  }
+
+ private:
+  std::string key(std::string_view name, int64_t rank = 0) const {
+    return fmt::format("meeting/{}/{}/{}", meeting_, name, rank);
+  }
+
+  void await_call() {
+    const auto call = store_->get(fmt::format("ticket/{}", store_->add("tickets", 1)), deadline_.left());
+    if (!call) fail(op, "rank 0 did not join the job in {:.3g} s", timeout_.count());
+    int64_t size = 0;
+    std::istringstream(*call) >> meeting_ >> size;
+    if (size != job_.size)
+      object(fmt::format("rank {} was told that the job has {} ranks, but rank 0 that it has {}", job_.rank,
+                         job_.size, size));
+  }
+
+  [[noreturn]] void object(const std::string& problem) {
+    fail(op, "{}", store_->set_once(key("objection"), problem));
+  }
+
+  void sign_in() {
+    if (store_->add(key("claims", job_.rank), 1) > 1)
+      object(fmt::format("two processes were told that they are rank {}", job_.rank));
+    store_->set(key("seat", job_.rank), to_text(own_seat()));
+    const std::string address = store_->server_address();
+    if (!is_loopback(address)) store_->set_once(key("address"), address);
+    store_->add(key("present"), 1);
+  }
+
+  /// Returns what went wrong, if anything did.
+  std::optional<std::string> gather() {
+    const std::string call = fmt::format("{} {}", meeting_, job_.size);
+    int64_t answered = store_->add("answered", 0);
+    while (true) {
+      const bool is_whole = store_->add(key("present"), 0) >= job_.size;
+      if (auto objection = store_->get(key("objection"), at_once)) return objection;
+      if (is_whole) return std::nullopt;
+      if (deadline_.has_passed()) return absentees();
+      for (const int64_t tickets = store_->add("tickets", 0);
+           answered < tickets && !deadline_.has_passed();) {
+        answered = store_->add("answered", 1);
+        store_->set(fmt::format("ticket/{}", answered), call);
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    }
+  }
+
+  std::string absentees() {
+    constexpr int64_t most_named = 8;
+    std::string names;
+    int64_t count = 0;
+    for (int64_t rank = 0; rank < job_.size && count <= most_named; ++rank) {
+      if (store_->get(key("seat", rank), at_once)) continue;
+      names += ++count > most_named ? " and more" : fmt::format("{}{}", count > 1 ? ", " : "", rank);
+    }
+    // If all have signed, it is rank 0 that has stopped.
+    return fmt::format("{} {} did not join the job in {:.3g} s", count > 1 ? "ranks" : "rank",
+                       count > 0 ? names : "0", timeout_.count());
+  }
+
+  void announce(const std::optional<std::string>& problem) {
+    if (problem) {
+      for (int64_t rank = 0; rank < job_.size; ++rank) store_->set(key("verdict", rank), bad_news + *problem);
+      return;
+    }
+    std::vector<Seat> seats(job_.size);
+    for (int64_t rank = 0; rank < job_.size; ++rank)
+      seats[rank] = to_seat(store_->get(key("seat", rank), at_once).value_or(""));
+    for (const Placement& placement : place(seats)) {
+      store_->set(key("verdict", placement.rank),
+                  fmt::format("{} {} {}", placement.local_rank, placement.local_size, placement.cores));
+    }
+  }
+
+  Rendezvous read_verdict() {
+    const auto verdict = store_->get(key("verdict", job_.rank), deadline_.left());
+    if (!verdict) fail(op, "{}", absentees());
+    if (verdict->starts_with(bad_news)) fail(op, "{}", verdict->substr(1));
+    Placement placement{job_.rank, job_.size};
+    std::istringstream(*verdict) >> placement.local_rank >> placement.local_size >> placement.cores;
+    placement.local_rank = job_.local_rank.value_or(placement.local_rank);
+    placement.local_size = job_.local_size.value_or(std::max(placement.local_size, placement.local_rank + 1));
+
+    // Debian resolves a machine's own name to loopback. A rank that came that way would offer the others an
+    // address that they cannot reach, so it takes their way to the store.
+    Endpoint store{job_.store};
+    if (is_loopback(store_->server_address()))
+      store.host = store_->get(key("address"), at_once).value_or(store.host);
+    return {placement, store, fmt::format("{}world/{}/", root, meeting_), nullptr, store_};
+  }
+
+  const JobEnvironment& job_;
+  Seconds timeout_;
+  Deadline deadline_;
+  std::shared_ptr<Store> store_;
+  int64_t meeting_ = 0;
+};
+
+}  // namespace
+
+Rendezvous call_roll(const JobEnvironment& job, Seconds timeout) { return RollCall(job, timeout).run(); }
+
+}  // namespace wick::dist

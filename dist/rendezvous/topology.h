@@ -1,0 +1,27 @@
+// Which ranks share a machine and its cores. Only the ranks together know, since a launcher may bind each to
+// a core, several to a socket, or the whole job to a part of the machine.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "wick/dist/rendezvous/rendezvous.h"
+#include "wick/tensor/cpu/cgroup.h"
+
+namespace wick::dist {
+
+struct Seat {
+  /// One word, the same for all the processes of a machine.
+  std::string machine;
+  /// Those that the process may run on.
+  std::vector<int> cores;
+  /// Of 0 cores if there is none.
+  cpu::CpuQuota quota{};
+};
+
+Seat own_seat();
+/// From every rank's seat, in order. Each core is divided among the ranks that may run on it, and each quota
+/// among those that are under it.
+std::vector<Placement> place(const std::vector<Seat>& seats);
+
+}  // namespace wick::dist

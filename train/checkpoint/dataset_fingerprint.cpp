@@ -1,0 +1,63 @@
+#include "wick/train/checkpoint/dataset_fingerprint.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "wick/data/whole_set.h"
+#include "wick/tensor/check.h"
+
+namespace wick::training {
+namespace {
+
+/// Such as "; cat/7.jpg is new or has changed".
+std::string first_newcomer(std::vector<int64_t> before, const std::vector<int64_t>& now,
+                           const data::ImageDataset& images) {
+  std::ranges::sort(before);
+  const auto is_new = [&](int64_t fingerprint) { return !std::ranges::binary_search(before, fingerprint); };
+  const auto found = std::ranges::find_if(now, is_new);
+  if (found == now.end()) return "";
+  return fmt::format("; {} is new, renamed or changed",
+                     data::ImageSource::of(images).name(found - now.begin()));
+}
+
+}  // namespace
+
+const data::ImageDataset* images_of(const data::Dataset& dataset) {
+  return dynamic_cast<const data::ImageDataset*>(&data::whole_set(dataset));
+}
+
+bool are_numbers(const std::vector<std::string>& classes) {
+  int64_t label = 0;
+  return std::ranges::all_of(classes,
+                             [&](const std::string& name) { return name == std::to_string(label++); });
+}
+
+SampleRecord SampleRecord::of(const data::Dataset& dataset) {
+  const data::Dataset& whole = data::whole_set(dataset);
+  SampleRecord record{.size = whole.size()};
+  if (&whole != &dataset) {
+    record.subset.resize(dataset.size());
+    std::iota(record.subset.begin(), record.subset.end(), 0);
+    data::whole_set(dataset, record.subset);
+  }
+  if (const data::ImageDataset* images = images_of(dataset)) {
+    for (int64_t i = 0; i < record.size; ++i)
+      record.fingerprints.push_back(data::ImageSource::of(*images).fingerprint(i));
+  }
+  return record;
+}
+
+void SampleRecord::check_unchanged(const SampleRecord& now, const data::Dataset& dataset) const {
+  constexpr std::string_view way_out = "Put the data back as it was, or start a new run";
+  const bool has_fingerprints = !fingerprints.empty() && !now.fingerprints.empty();
+  if (size != now.size || (has_fingerprints && fingerprints != now.fingerprints)) {
+    fail("--resume", "the data has changed: the run began with {} samples, and there are now {}{}. {}", size,
+         now.size,
+         has_fingerprints ? first_newcomer(fingerprints, now.fingerprints, *images_of(dataset)) : "",
+         way_out);
+  }
+  if (subset != now.subset)
+    fail("--resume", "the data is split in another way than when the run began. {}", way_out);
+}
+
+}  // namespace wick::training

@@ -1,0 +1,48 @@
+#include "wick/train/logs/report/text.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "wick/base/utf8.h"
+
+namespace wick::training::report {
+
+std::string escaped(std::string_view text) {
+  std::string html;
+  for (const char byte : io::as_utf8(text)) {
+    switch (byte) {
+      case '&': html += "&amp;"; break;
+      case '<': html += "&lt;"; break;
+      case '>': html += "&gt;"; break;
+      case '"': html += "&quot;"; break;
+      default:
+        const bool is_control = static_cast<uint8_t>(byte) < ' ' || byte == '\x7F';
+        html += is_control && byte != '\n' && byte != '\t' ? io::replacement_character
+                                                           : std::string_view(&byte, 1);
+    }
+  }
+  return html;
+}
+
+std::string grouped(int64_t count) {
+  std::string digits = std::to_string(count);
+  for (int64_t at = std::ssize(digits) - 3; at > (count < 0 ? 1 : 0); at -= 3) digits.insert(at, 1, ',');
+  return digits;
+}
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", grouped(count), noun, count == 1 ? "" : "s");
+}
+
+std::string rounded(double value) { return std::isfinite(value) ? fmt::format("{:.4g}", value) : "–"; }
+
+std::string percent(double share) { return std::isfinite(share) ? fmt::format("{:.2f}%", 100 * share) : "–"; }
+
+std::string card(std::string_view title, std::string_view aside, std::string_view body) {
+  return fmt::format("<section><header><h2>{}</h2><p>{}</p></header>\n{}</section>\n", title, aside, body);
+}
+
+std::string note(std::string_view html) { return fmt::format("<p class=\"note\">{}</p>\n", html); }
+
+}  // namespace wick::training::report

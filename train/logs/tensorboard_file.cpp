@@ -1,0 +1,103 @@
+#include "wick/train/logs/tensorboard_file.h"
+
+#include <fcntl.h>
+
+#include <array>
+#include <bit>
+#include <chrono>
+#include <random>
+
+#include "wick/base/utf8.h"
+#include "wick/tensor/check.h"
+
+namespace wick::training {
+namespace {
+
+/// Castagnoli's polynomial, which is not zlib's.
+constexpr std::array<uint32_t, 256> crc_table = [] {
+  std::array<uint32_t, 256> table{};
+  for (uint32_t byte = 0; byte < table.size(); ++byte) {
+    uint32_t crc = byte;
+    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1U) ^ ((crc & 1U) * 0x82F63B78U);
+    table[byte] = crc;
+  }
+  return table;
+}();
+
+uint32_t masked_crc32c(std::string_view bytes) {
+  uint32_t crc = ~0U;
+  for (const char byte : bytes) crc = (crc >> 8U) ^ crc_table[(crc ^ static_cast<uint8_t>(byte)) & 0xFFU];
+  return std::rotr(~crc, 15) + 0xA282EAD8U;
+}
+
+template <class Number>
+std::string little_endian(Number number) {
+  static_assert(std::endian::native == std::endian::little);
+  return {reinterpret_cast<const char*>(&number), sizeof(number)};
+}
+
+std::string varint(uint64_t number) {
+  std::string bytes;
+  for (; number >= 0x80; number >>= 7U) bytes += static_cast<char>(number | 0x80U);
+  return bytes + static_cast<char>(number);
+}
+
+// A field opens with its number and the wire type of its value.
+std::string field(uint64_t number, int64_t value) { return varint(number << 3U) + varint(value); }
+std::string field(uint64_t number, double value) { return varint(number << 3U | 1U) + little_endian(value); }
+std::string field(uint64_t number, float value) { return varint(number << 3U | 5U) + little_endian(value); }
+std::string field(uint64_t number, const std::string& bytes) {
+  return varint(number << 3U | 2U) + varint(bytes.size()) + bytes;
+}
+
+// From TensorBoard's event.proto and summary.proto.
+enum EventField : uint8_t { event_wall_time = 1, event_step = 2, event_file_version = 3, event_summary = 5 };
+enum SummaryField : uint8_t { summary_value = 1 };
+enum ValueField : uint8_t { value_tag = 1, value_simple_value = 2 };
+
+std::string record(const std::string& event) {
+  const std::string length = little_endian<uint64_t>(event.size());
+  return length + little_endian(masked_crc32c(length)) + event + little_endian(masked_crc32c(event));
+}
+
+}  // namespace
+
+double wall_time() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+// The random part keeps apart the writers of several machines.
+EventFile::EventFile(std::string op, const std::filesystem::path& folder, std::string_view suffix)
+    : op_(std::move(op)),
+      path_(folder /
+            fmt::format("{}{:017.6f}.{:08x}{}", prefix, wall_time(), std::random_device()(), suffix)),
+      descriptor_(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+  if (!descriptor_.is_open()) refuse();
+  unwritten_ = record(field(event_wall_time, wall_time()) + field(event_file_version, "brain.Event:2"));
+  write();
+}
+
+void EventFile::add_scalar(std::string_view tag, double value, int64_t step, double time) {
+  // Protobuf's readers refuse a string that is not UTF-8.
+  const std::string scalar =
+      field(value_tag, io::as_utf8(tag)) + field(value_simple_value, static_cast<float>(value));
+  unwritten_ += record(field(event_wall_time, time) + field(event_step, step) +
+                       field(event_summary, field(summary_value, scalar)));
+}
+
+void EventFile::write() {
+  while (!unwritten_.empty()) {
+    const ssize_t written = ::write(descriptor_.get(), unwritten_.data(), unwritten_.size());
+    if (written < 0 && errno != EINTR) refuse();
+    if (written > 0) unwritten_.erase(0, written);
+  }
+}
+
+void EventFile::sync() {
+  write();
+  if (fsync(descriptor_.get()) != 0) refuse();
+}
+
+void EventFile::refuse() const { fail(op_, "cannot write {}: {}", path_.string(), io::system_reason()); }
+
+}  // namespace wick::training
