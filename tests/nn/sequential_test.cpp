@@ -201,7 +201,7 @@ TEST(Inference, NamesTheLayerThatDoesNotFit) {
 
 TEST(Inference, SizeThatWasNeverInferredIsAnError) {
   Sequential model(ReLU(), Sequential(ReLU(), Linear(infer, 2)));
-  expect_error([&] { model(ones({1, 3})); }, "Linear: the layer was given nn::infer");
+  expect_error([&] { model(ones({1, 3})); }, "1.1: the layer was given nn::infer");
   expect_error([&] { model.parameters(); }, "parameters: Linear \"1.1\" was given nn::infer");
   expect_error([&] { model.state_dict(); }, "never inferred");
   expect_error([&] { model.to(DType::float64); }, "never inferred");

@@ -8,6 +8,9 @@
 
 #include "tests/recipes/process.h"
 #include "tests/support/files.h"
+#include "wick/nn/linear.h"
+#include "wick/nn/sequential.h"
+#include "wick/tensor/creation.h"
 
 namespace wick::test {
 namespace {
@@ -39,7 +42,9 @@ TEST_F(Profile, CountsEachOpOfAStepOnceAndAgreesWithItsTrace) {
   const std::string out = train({"--profile", "--steps", "8"}).out;
   std::map<std::string, double> calls;
   double op_milliseconds = 0;
+  bool is_by_op = true;
   for (const std::string& line : lines_of(out)) {
+    if (line.ends_with("calls  shape")) is_by_op = false;
     std::istringstream row(line);
     double share = 0;
     char percent = 0;
@@ -48,7 +53,7 @@ TEST_F(Profile, CountsEachOpOfAStepOnceAndAgreesWithItsTrace) {
     std::string name;
     if (!std::getline(row >> share >> percent >> milliseconds >> count >> std::ws, name)) continue;
     calls[name] = count;
-    if (!name.starts_with("1x6x6")) op_milliseconds += milliseconds;
+    if (is_by_op) op_milliseconds += milliseconds;
   }
   for (const char* name :
        {"conv2d", "batch_norm", "dropout", "linear", "cross_entropy", "backward: batch_norm",
@@ -69,12 +74,23 @@ TEST_F(Profile, CountsEachOpOfAStepOnceAndAgreesWithItsTrace) {
 TEST_F(Profile, SumsTheShapesPastTheLongest30) {
   training::Profile profile(dir.path(), false, Device::cpu());
   profile.begin_step();
-  for (int shape = 0; shape < 35; ++shape)
-    const wick::trace::Span span("op", [&] { return std::to_string(shape); });
+  for (int shape = 0; shape < 35; ++shape) {
+    const wick::trace::Span span("op");
+    wick::trace::Span::describe(std::to_string(shape));
+  }
   profile.end_step();
   const std::string table = profile.table();
   EXPECT_THAT(table, HasSubstr("  5  5 others\n"));
   EXPECT_EQ(std::ranges::count_if(lines_of(table), testing::Matches(testing::EndsWith(": op"))), 30);
+}
+
+TEST_F(Profile, GivesEachLayerItsForwardAndBackwardPasses) {
+  nn::Sequential model(nn::Named("body", nn::Sequential(nn::Linear(2, 2))));
+  training::Profile profile(dir.path(), false, Device::cpu());
+  profile.begin_step();
+  model(ones({1, 2})).backward(ones({1, 2}));
+  profile.end_step();
+  EXPECT_THAT(profile.table(), HasSubstr("  2  body.0\n"));
 }
 
 TEST_F(Profile, IsOffByDefaultAndChangesNoResult) {
