@@ -3,6 +3,7 @@
 PROGRAMS names their folder, and LAUNCHER the `wick` tool if this build can run several ranks.
 """
 
+import csv
 import json
 import os
 import re
@@ -61,6 +62,37 @@ class Programs(unittest.TestCase):
         self.assertEqual(list(records[0]), ["step", "epoch", "split", "loss", "lr", "seconds"])
         self.assertEqual(list(records[-1]), ["step", "split", "loss", "accuracy", "samples"])
         self.assertEqual(records[-1]["accuracy"], 1)
+
+    def test_the_opening_examples_print_what_their_pages_say(self):
+        for name in ("cat", "dog"):
+            (self.folder / "photos" / name).mkdir(parents=True)
+            (self.folder / "photos" / name / "0.ppm").write_bytes(b"P6 1 1 255\nabc")
+        expected = {
+            "autograd-gradient": r"2\D+4\D+6",
+            "data-batches": r"\A(128 images, mean 0\.0714\d*\n){10}\Z",
+            "datasets-fashion": r"\A1280 images of 10 classes",
+            "files-weights": r"\A\Z",
+            "images-folder": r"\A2 images of 2 classes",
+            "optim-fit": r"\A(3\n|3\.0|2\.9)",
+            "pytorch-step": r"\A\Z",
+            "tensors-means": r"\d\n\Z",
+            "transforms-augment": r"\A-0\.6\d+\n\Z",
+        }
+        for program, pattern in expected.items():
+            with self.subTest(program):
+                self.assertRegex(self.output_of(PROGRAMS / f"docs-{program}"), pattern)
+
+    def test_the_distributed_examples_run_on_several_ranks(self):
+        launch = [LAUNCHER, "launch", "--nproc", "2"] if LAUNCHER else []
+        self.assertEqual(self.output_of(*launch, PROGRAMS / "docs-collectives-sum"), f"{2 if LAUNCHER else 1} ranks\n")
+        self.output_of(*launch, PROGRAMS / "docs-distributed-ranks")
+        self.assertTrue((self.folder / "model.safetensors").exists())
+
+    def test_the_search_runs_the_training_program(self):
+        (self.folder / "linear").symlink_to(PROGRAMS / "docs-training-linear")
+        self.output_of(PROGRAMS / "docs-population-search", "--data", "data", "--out", "search")
+        trials = csv.DictReader((self.folder / "search/trials.csv").read_text().splitlines())
+        self.assertEqual([float(trial["lr"]) for trial in trials], [0.01, 0.1])
 
 
 if __name__ == "__main__":
