@@ -36,6 +36,7 @@ class BatchNorm : public FusingLayer {
  private:
   friend class BatchNorm1d;
   friend class BatchNorm2d;
+  friend class ConvNormPair;
   friend struct SyncAccess;
 
   BatchNorm(bool is_2d, InputSize num_features, const BatchNormOptions& options);

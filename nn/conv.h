@@ -24,7 +24,10 @@ class Conv2d : public detail::Weighted {
   std::string extra_repr() const override;
 
  private:
+  friend class ConvNormPair;
+
   Tensor forward_fused(const Tensor& x, const Tensor& residual, Activation activation) override;
+  bool is_built() const { return weight_.defined(); }
   void build(int64_t in_channels, DType dtype);
 
   int64_t out_channels_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "wick/nn/activation.h"
-#include "wick/nn/fusing_layer.h"
+#include "wick/nn/conv_norm_pair.h"
 #include "wick/nn/module_list.h"
 #include "wick/nn/record.h"
 #include "wick/nn/repr.h"
@@ -61,15 +61,27 @@ Tensor Sequential::forward(const Tensor& x) {
     auto* const next = activation != nullptr ? fusable<FusingLayer>(index + 1) : nullptr;
     return next != nullptr && next->commutes_with(activation->activation_) ? next : nullptr;
   };
+  // The activation that the layer at `index` should apply, which is then the next layer.
+  const auto activation_after = [&](size_t index) {
+    const auto* const next = fusable<detail::ActivationLayer>(index + 1);
+    return next != nullptr && taker_after(index + 1) == nullptr ? next->activation_ : Activation::none;
+  };
   Tensor y = x;
+  const auto pair_at = [&](size_t index) {
+    auto* const conv = fusable<Conv2d>(index);
+    auto* const norm = conv != nullptr ? fusable<BatchNorm2d>(index + 1) : nullptr;
+    return norm != nullptr ? ConvNormPair::find(*conv, *norm, y, activation_after(index + 1)) : std::nullopt;
+  };
   for (size_t i = 0; i < layers_.size(); ++i) {
-    const auto* const following = fusable<detail::ActivationLayer>(i + 1);
-    if (FusingLayer* const taker = taker_after(i)) {
+    if (const std::optional<ConvNormPair> pair = pair_at(i)) {
+      y = (*pair)();
+      i += activation_after(i + 1) == Activation::none ? 1 : 2;
+    } else if (FusingLayer* const taker = taker_after(i)) {
       y = (*taker)(y, fusable<detail::ActivationLayer>(i)->activation_);
       ++i;
     } else if (auto* const layer = fusable<FusingLayer>(i);
-               layer != nullptr && following != nullptr && taker_after(i + 1) == nullptr) {
-      y = (*layer)(y, following->activation_);
+               layer != nullptr && activation_after(i) != Activation::none) {
+      y = (*layer)(y, activation_after(i));
       ++i;
     } else {
       y = (*layers_[i])(y);

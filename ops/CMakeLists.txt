@@ -1,7 +1,7 @@
 wick_public_headers(activation.h autocast.h batch_norm.h binary.h compare.h conv.h describe.h dropout.h index.h interpolate.h loss.h
                     matmul.h pool.h relu.h reshape.h size2d.h softmax.h unary.h)
 target_sources(wick PRIVATE
-  autocast.cpp batch_norm.cpp bias.cpp binary.cpp broadcast.cpp compare.cpp conv.cpp describe.cpp dropout.cpp epilogue.cpp
+  autocast.cpp batch_norm.cpp bias.cpp binary.cpp broadcast.cpp compare.cpp conv.cpp conv_batch_norm.cpp describe.cpp dropout.cpp epilogue.cpp
   image.cpp
   index.cpp interpolate.cpp loss.cpp matmul.cpp pool.cpp reduce.cpp resample.cpp reshape.cpp softmax.cpp
   unary.cpp views.cpp)
@@ -25,7 +25,7 @@ endif()
 if(WICK_HAS_CUDA)
   target_sources(wick PRIVATE
     cuda/bad_index.cpp cuda/batch_norm.cu cuda/class_loss.cu cuda/conv.cpp cuda/conv_algorithm.cpp
-    cuda/conv_kernels.cu cuda/conv_plan.cpp cuda/conv_search.cpp cuda/cudnn.cpp
+    cuda/conv_batch_norm.cu cuda/conv_kernels.cu cuda/conv_plan.cpp cuda/conv_search.cpp cuda/cudnn.cpp
     cuda/cudnn_batch_norm.cpp cuda/cudnn_legacy.cpp cuda/cudnn_pool.cpp cuda/cudnn_softmax.cpp
     cuda/dropout.cu cuda/elementwise.cu cuda/index.cu cuda/matmul.cpp cuda/max_pool.cu cuda/reduce.cu cuda/epilogue.cu
     cuda/plan_cache.cpp cuda/resample.cu cuda/softmax.cu cuda/versions.cpp)

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "wick/nn/conv_norm_pair.h"
 #include "wick/nn/init.h"
 #include "wick/nn/models/create.h"
 #include "wick/nn/sequential.h"
@@ -32,8 +33,12 @@ class ResidualBlock : public Layer {
   Tensor forward(const Tensor& x) override {
     Tensor y = x;
     for (size_t i = 0; i + 1 < convs_.size(); ++i) y = (*norms_[i])((*convs_[i])(y), Activation::relu);
+    if (const auto pair = ConvNormPair::find(*convs_.back(), *norms_.back(), y, Activation::relu)) {
+      const std::optional<ConvNormPair> projection = projection_as_pair(x);
+      return projection ? (*pair)(*projection) : (*pair)(shortcut(x));
+    }
     y = (*convs_.back())(y);
-    return (*norms_.back())(y, projection_ != nullptr ? (*projection_)(x) : x, Activation::relu);
+    return (*norms_.back())(y, shortcut(x), Activation::relu);
   }
 
  protected:
@@ -50,9 +55,18 @@ class ResidualBlock : public Layer {
   }
 
  private:
+  Tensor shortcut(const Tensor& x) const { return projection_ != nullptr ? (*projection_)(x) : x; }
+
+  std::optional<ConvNormPair> projection_as_pair(const Tensor& x) const {
+    // A program may have appended layers to it.
+    if (projection_ == nullptr || projection_->size() != 2) return std::nullopt;
+    return ConvNormPair::find(dynamic_cast<Conv2d&>((*projection_)[0]),
+                              dynamic_cast<BatchNorm2d&>((*projection_)[1]), x, Activation::none);
+  }
+
   std::vector<Conv2d*> convs_;
   std::vector<BatchNorm2d*> norms_;
-  Layer* projection_ = nullptr;
+  Sequential* projection_ = nullptr;
 };
 
 struct BasicBlock : ResidualBlock {

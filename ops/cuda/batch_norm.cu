@@ -147,18 +147,6 @@ struct FormulaGradient {
   float shifts[octet];
 };
 
-/// A GradOut as kernels take it.
-struct Sink {
-  explicit Sink(const GradOut& out) : data(elements<float>(out.tensor)), accumulate(out.accumulate) {}
-
-  __device__ void put(int64_t c, float value) const {
-    if (data != nullptr) data[c] = accumulate ? data[c] + value : value;
-  }
-
-  float* data;
-  bool accumulate;
-};
-
 struct SumPair {
   float plain;
   float centred;

@@ -7,6 +7,7 @@
 #include "wick/ops/cuda/cublas_lt_functions.h"
 #include "wick/ops/cuda/epilogue.h"
 #include "wick/ops/cuda/library.h"
+#include "wick/ops/cuda/matmul.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/layout.h"
 
@@ -27,7 +28,8 @@ void check(cublasStatus_t status) {
 /// A batch of matrices as cuBLASLt finds it in memory: `rows` counts the adjacent elements.
 struct Stored {
   explicit Stored(const Tensor& x)
-      : transposed(matrix_layout(x).transposed),
+      : dtype(x.dtype()),
+        transposed(matrix_layout(x).transposed),
         rows(x.size(transposed ? 1 : 2)),
         columns(x.size(transposed ? 2 : 1)),
         leading(matrix_layout(x).leading),
@@ -38,6 +40,7 @@ struct Stored {
   }
   auto operator<=>(const Stored&) const = default;
 
+  DType dtype;
   bool transposed;
   int64_t rows;
   int64_t columns;
@@ -52,7 +55,6 @@ struct Problem {
   Stored first;
   Stored second;
   Stored out;
-  DType dtype;
   bool has_bias;
   bool allow_tf32;
 
@@ -75,10 +77,10 @@ void set(Setter setter, const Descriptor& descriptor, Name name, const T& value)
   check(setter(descriptor.get(), name, static_cast<const void*>(&value), sizeof(T)));
 }
 
-Owned<cublasLtMatrixLayout_t> describe(const Stored& matrix, DType dtype) {
-  auto layout =
-      make(cublasLtMatrixLayoutCreate, cublasLtMatrixLayoutDestroy,
-           dtype == DType::bfloat16 ? CUDA_R_16BF : CUDA_R_32F, matrix.rows, matrix.columns, matrix.leading);
+Owned<cublasLtMatrixLayout_t> describe(const Stored& matrix) {
+  auto layout = make(cublasLtMatrixLayoutCreate, cublasLtMatrixLayoutDestroy,
+                     matrix.dtype == DType::bfloat16 ? CUDA_R_16BF : CUDA_R_32F, matrix.rows, matrix.columns,
+                     matrix.leading);
   if (matrix.batch > 1) {
     set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
         static_cast<int32_t>(matrix.batch));
@@ -93,9 +95,9 @@ class Plan {
   Plan(cublasLtHandle_t handle, const Problem& problem, const Tensor& bias)
       : operation_(make(cublasLtMatmulDescCreate, cublasLtMatmulDescDestroy,
                         problem.allow_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F)),
-        first_(describe(problem.first, problem.dtype)),
-        second_(describe(problem.second, problem.dtype)),
-        out_(describe(problem.out, problem.dtype)) {
+        first_(describe(problem.first)),
+        second_(describe(problem.second)),
+        out_(describe(problem.out)) {
     set(cublasLtMatmulDescSetAttribute, operation_, CUBLASLT_MATMUL_DESC_TRANSA,
         problem.first.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(cublasLtMatmulDescSetAttribute, operation_, CUBLASLT_MATMUL_DESC_TRANSB,
@@ -160,8 +162,8 @@ struct Library {
   Library() { check(cublasLtCreate(&handle)); }
 
   Plan& plan(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& out) {
-    const Problem problem{Stored(b), Stored(a),      Stored(out),
-                          a.dtype(), bias.defined(), a.dtype() == DType::float32 && settings().matmul_tf32};
+    const Problem problem{Stored(b), Stored(a), Stored(out), bias.defined(),
+                          a.dtype() == DType::float32 && settings().matmul_tf32};
     return plans.try_emplace(problem, handle, problem, bias).first->second;
   }
 
@@ -176,6 +178,8 @@ Tensor aligned(const Tensor& x) {
   copy_into(copy, x);
   return copy;
 }
+
+}  // namespace
 
 void product(const Tensor& a, const Tensor& b, const Tensor& bias, const GradOut& out) {
   const PerDevice<Library> library("matmul", a.device());
@@ -196,6 +200,8 @@ void product(const Tensor& a, const Tensor& b, const Tensor& bias, const GradOut
                   {result, out.accumulate || bias.defined()}));
   if (borrow_address(result) != borrow_address(out.tensor)) copy_into(out.tensor, result);
 }
+
+namespace {
 
 struct CudaMatmul final : MatmulKernels {
   void multiply(const Tensor& a, const Tensor& b, const Epilogue& epilogue,

@@ -7,6 +7,18 @@
 
 namespace wick::cuda {
 
+/// A GradOut as kernels take it.
+struct Sink {
+  explicit Sink(const GradOut& out) : data(elements<float>(out.tensor)), accumulate(out.accumulate) {}
+
+  __device__ void put(int64_t c, float value) const {
+    if (data != nullptr) data[c] = accumulate ? data[c] + value : value;
+  }
+
+  float* data;
+  bool accumulate;
+};
+
 /// Sets of blocks that can count themselves in one launch.
 inline constexpr int most_counters = 256;
 

@@ -1,6 +1,6 @@
 # These hold on any GPU, real or emulated.
-wick_add_tests(cuda conv_forms_test.cpp graph_test.cpp loader_test.cpp models.cpp reduce_columns_test.cpp
-               rounded_copy_test.cpp runtime_test.cpp small_inputs_test.cpp training_test.cpp)
+wick_add_tests(cuda conv_batch_norm_test.cpp conv_forms_test.cpp graph_test.cpp loader_test.cpp models.cpp
+               reduce_columns_test.cpp rounded_copy_test.cpp runtime_test.cpp small_inputs_test.cpp training_test.cpp)
 target_include_directories(cuda_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${WICK_CUDNN_INCLUDE})
 if(WICK_HAS_NVJPEG)
   target_sources(cuda_tests PRIVATE jpeg_test.cpp photos.cpp)

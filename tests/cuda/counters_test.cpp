@@ -198,7 +198,10 @@ void expect_plans(nn::Layer&& model, const Shape& batch, int64_t problems) {
   for (const std::string_view precision : {"fp32", "tf32", "bf16"}) {
     for (const bool deterministic : {false, true}) {
       SCOPED_TRACE(std::string(precision) + (deterministic ? ", deterministic" : ""));
-      cuda::settings() = {.conv_tf32 = precision == "tf32", .deterministic = deterministic};
+      // Otherwise some convolutions in bfloat16 would go to cuBLASLt.
+      cuda::settings() = {.conv_tf32 = precision == "tf32",
+                          .deterministic = deterministic,
+                          .prefer_cudnn = precision == "bf16"};
       const Autocast autocast(precision == "bf16");
       model.zero_grad();
       const Tensor x = empty(batch, {.device = gpu, .requires_grad = true});

@@ -46,7 +46,7 @@ Tensor unfused_block(nn::Module& block, const Tensor& x) {
   Tensor y = x;
   for (size_t i = 0; i + 1 < children.size(); i += 2)
     y = through(block, children[i + 1].name, through(block, children[i].name, i == 0 ? y : relu(y)));
-  return relu(y + (children.size() % 2 == 1 ? through(block, children.back().name, x) : x));
+  return relu(y + (children.size() % 2 == 1 ? layer_by_layer(children.back().module, x) : x));
 }
 
 Tensor unfused_resnet(nn::models::ResNet& net, const Tensor& x, bool pools) {

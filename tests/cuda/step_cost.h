@@ -26,7 +26,7 @@ Costs costs_of(const std::function<std::function<void()>()>& prepare);
 
 enum class Fusion : uint8_t {
   as_in_recipe,
-  none,  ///< Each ReLU, residual sum and log-softmax is an op of its own.
+  none,  ///< Each ReLU, residual sum, batch norm and log-softmax is an op of its own.
 };
 
 /// One step of `recipe`, such as "mnist", on a batch of images of this shape, with its default settings. With

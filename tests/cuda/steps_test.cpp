@@ -157,6 +157,13 @@ TEST(StepCost, BatchNormMakesEightPassesOverItsInputAndAdamSeven) {
   EXPECT_NEAR(static_cast<double>(adam.bytes) / (34'826 * sizeof(float)), 7, 0.01);
 }
 
+TEST(StepCost, ResNet50InBfloat16KeepsToItsBudget) {
+  cuda::settings() = {.deterministic = true};
+  const Cost cost = total(step_costs("resnet50", {256, 3, 224, 224}, Fusion::as_in_recipe, true));
+  EXPECT_LE(cost.launches, 490);
+  EXPECT_LE(cost.bytes, 76'959'000'000);
+}
+
 TEST(StepCost, FusionSavesWhatTheReLUsOfMnistWouldMove) {
   const Shape batch{128, 1, 28, 28};
   const Cost fused = total(step_costs("mnist", batch, Fusion::as_in_recipe));
