@@ -1,6 +1,6 @@
 // ResNet-50 with ImageNet's 1,000 outputs. It trains on one batch of photos, which stays on the device, so
 // that the time is that of the step alone.
-#include <wick/wick.h>
+#include "photo_training.h"
 
 using namespace wick;
 
@@ -9,8 +9,7 @@ namespace {
 constexpr int64_t steps_in_an_epoch = 200;
 
 data::Batch first_batch(int64_t side, const training::Flags& flags) {
-  const data::ImageFolder photos(
-      flags.data, {.transform = data::Compose({data::Resize({side, side}), data::ToTensor()})});
+  const data::ImageFolder photos = bench::photos_of(side, 32, flags);
   if (photos.size() < flags.batch_size * flags.world.size())
     throw Error("--data: " + photos.describe() + " do not fill a batch");
   data::LoaderOptions options = flags.loader_options();
@@ -26,25 +25,9 @@ data::Loader blanks(const training::Flags& flags) {
 }
 
 void train(int64_t side, const training::Flags& flags) {
-  if (side < 32 || side > 4096) throw Error("--image-size: the net takes sides of 32 to 4096");
   const data::Batch batch = first_batch(side, flags);
   nn::models::ResNet net = nn::models::resnet50();
-  flags.place(net);
-  dist::DataParallel model(net, flags.world);
-  optim::SGD sgd(net.parameters(), {.lr = flags.lr, .momentum = 0.9, .weight_decay = 1e-4});
-  auto step = capture([&](const Tensor& x, const Tensor& y) {
-    Tensor loss = cross_entropy(model(x), y);
-    sgd.zero_grad();
-    loss.backward();
-    sgd.step();
-    return loss;
-  });
-
-  training::Run run(flags, net, sgd, blanks(flags));
-  while (run.next_epoch()) {
-    for ([[maybe_unused]] const auto& blank : run.batches()) run.record_step(step(batch[0], batch[1]));
-  }
-  run.finish();
+  bench::train_with_sgd(net, 1e-4, blanks(flags), flags, &batch);
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 // A VGG-style net on a folder of photos, with widths and an image size that no recipe has.
-#include <wick/wick.h>
+#include "photo_training.h"
 
 using namespace wick;
 
@@ -13,29 +13,12 @@ nn::Sequential stage(int64_t in, int64_t out) {
 }
 
 void train(int64_t side, const training::Flags& flags) {
-  if (side < 16 || side > 4096) throw Error("--image-size: the net takes sides of 16 to 4096");
-  const data::ImageFolder photos(
-      flags.data, {.transform = data::Compose({data::Resize({side, side}), data::ToTensor()})});
+  const data::ImageFolder photos = bench::photos_of(side, 16, flags);
   const data::Loader batches(photos, flags.loader_options());
   nn::Sequential net(stage(3, 48), stage(48, 96), stage(96, 200), stage(200, 320), nn::Flatten(),
                      nn::Linear(320 * (side / 16) * (side / 16), 256), nn::ReLU(),
                      nn::Linear(256, std::ssize(photos.classes())));
-  flags.place(net);
-  dist::DataParallel model(net, flags.world);
-  optim::SGD sgd(net.parameters(), {.lr = flags.lr, .momentum = 0.9});
-  auto step = capture([&](const Tensor& x, const Tensor& y) {
-    Tensor loss = cross_entropy(model(x), y);
-    sgd.zero_grad();
-    loss.backward();
-    sgd.step();
-    return loss;
-  });
-
-  training::Run run(flags, net, sgd, batches);
-  while (run.next_epoch()) {
-    for (auto [x, y] : run.batches()) run.record_step(step(x, y));
-  }
-  run.finish();
+  bench::train_with_sgd(net, 0, batches, flags);
 }
 
 }  // namespace

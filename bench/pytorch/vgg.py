@@ -3,11 +3,9 @@
 import argparse
 
 import ranks
-import torch
-from harness import Run, Setup, make_parser
-from sets import Photos
+from harness import Setup, make_parser
+from photo_training import photos_of, train_with_sgd
 from torch import nn
-from torchvision import transforms
 
 
 def stage(inputs: int, outputs: int) -> nn.Sequential:
@@ -20,26 +18,13 @@ def stage(inputs: int, outputs: int) -> nn.Sequential:
 
 def train(flags: argparse.Namespace) -> None:
     setup = Setup(flags)
-    side = flags.image_size
-    photos = Photos(flags.data, transforms.Compose([transforms.Resize((side, side)), transforms.ToTensor()]), flags)
+    photos = photos_of(flags)
     setup.announce(len(photos))
     net = nn.Sequential(
         *(stage(3, 48), stage(48, 96), stage(96, 200), stage(200, 320), nn.Flatten()),
-        *(nn.Linear(320 * (side // 16) ** 2, 256), nn.ReLU(), nn.Linear(256, len(photos.classes))),
+        *(nn.Linear(320 * (flags.image_size // 16) ** 2, 256), nn.ReLU(), nn.Linear(256, len(photos.classes))),
     )
-    model = ranks.data_parallel(setup.place_model(net))
-    sgd = torch.optim.SGD(net.parameters(), flags.lr, 0.9, fused=setup.fused)
-
-    run = Run(setup, setup.loader(photos, flags.batch_size))
-    for _ in run.epochs():
-        for images, labels in run.batches():
-            with setup.autocast():
-                loss = nn.functional.cross_entropy(model(images), labels)
-            sgd.zero_grad()
-            loss.backward()
-            sgd.step()
-            run.record_step(loss, sgd)
-    run.finish(net)
+    train_with_sgd(net, 0, photos, setup)
 
 
 if __name__ == "__main__":
