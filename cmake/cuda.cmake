@@ -4,12 +4,13 @@
 set(WICK_CUDA_ARCHITECTURES "80;90" CACHE STRING "GPUs to compile for, oldest first; newer ones use PTX")
 
 # Sets WICK_NAME_INCLUDE and WICK_NAME_LIBRARY. Many GPU hosts have these libraries only where pip put them, under
-# their versioned names.
-function(wick_find_nvidia_library name version)
+# their versioned names, in `folder` of its package nvidia. Further places of that package may follow.
+function(wick_find_nvidia_library name version folder)
   string(TOUPPER ${name} variable)
-  execute_process(
-    COMMAND python3 -c "import nvidia.${name} as package; print(*package.__path__, sep=';', end='')"
-    OUTPUT_VARIABLE from_pip ERROR_QUIET)
+  execute_process(COMMAND python3 -c "import nvidia; print(*nvidia.__path__, sep=';', end='')"
+                  OUTPUT_VARIABLE from_pip ERROR_QUIET)
+  list(APPEND from_pip ${ARGN})
+  list(TRANSFORM from_pip APPEND /${folder})
   find_path(WICK_${variable}_INCLUDE ${name}.h HINTS ${CUDAToolkit_INCLUDE_DIRS} PATHS ${from_pip} PATH_SUFFIXES include)
   find_library(WICK_${variable}_LIBRARY lib${name}.so.${version}
     HINTS ${CUDAToolkit_LIBRARY_DIR} PATHS ${from_pip} PATH_SUFFIXES lib)
@@ -63,7 +64,7 @@ function(wick_find_cuda problem)
     return()
   endif()
 
-  wick_find_nvidia_library(cudnn 9)
+  wick_find_nvidia_library(cudnn 9 cudnn)
   if(NOT WICK_CUDNN_INCLUDE OR NOT WICK_CUDNN_LIBRARY)
     set(${problem} "cuDNN 9 was not found: install it, or set WICK_CUDNN_INCLUDE and WICK_CUDNN_LIBRARY" PARENT_SCOPE)
   elseif(NOT TARGET CUDA::cublasLt)
@@ -79,7 +80,7 @@ function(wick_find_nccl problem)
     set(${problem} "CUDA is off" PARENT_SCOPE)
     return()
   endif()
-  wick_find_nvidia_library(nccl 2)
+  wick_find_nvidia_library(nccl 2 nccl)
   if(NOT WICK_NCCL_INCLUDE OR NOT WICK_NCCL_LIBRARY)
     set(${problem} "not found: install it, or set WICK_NCCL_INCLUDE and WICK_NCCL_LIBRARY" PARENT_SCOPE)
     return()

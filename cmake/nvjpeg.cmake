@@ -8,19 +8,9 @@ function(wick_find_nvjpeg problem)
     set(${problem} "CUDA is off" PARENT_SCOPE)
     return()
   endif()
-  execute_process(COMMAND python3 -c "import nvidia; print(*nvidia.__path__, sep=';', end='')"
-                  OUTPUT_VARIABLE from_pip ERROR_QUIET)
-  # scripts/install.sh puts it here.
-  list(APPEND from_pip ${PROJECT_SOURCE_DIR}/.venv/nvjpeg/nvidia)
-  # Since CUDA 13, NVIDIA's packages share one folder.
-  if(CUDAToolkit_VERSION_MAJOR EQUAL 12)
-    list(TRANSFORM from_pip APPEND /nvjpeg)
-  else()
-    list(TRANSFORM from_pip APPEND /cu${CUDAToolkit_VERSION_MAJOR})
-  endif()
-  find_path(WICK_NVJPEG_INCLUDE nvjpeg.h HINTS ${CUDAToolkit_INCLUDE_DIRS} PATHS ${from_pip} PATH_SUFFIXES include)
-  find_library(WICK_NVJPEG_LIBRARY libnvjpeg.so.${CUDAToolkit_VERSION_MAJOR}
-    HINTS ${CUDAToolkit_LIBRARY_DIR} PATHS ${from_pip} PATH_SUFFIXES lib)
+  # Since CUDA 13, NVIDIA's packages share one folder. scripts/install.sh puts the package under .venv.
+  string(REPLACE cu12 nvjpeg folder cu${CUDAToolkit_VERSION_MAJOR})
+  wick_find_nvidia_library(nvjpeg ${CUDAToolkit_VERSION_MAJOR} ${folder} ${PROJECT_SOURCE_DIR}/.venv/nvjpeg/nvidia)
   if(NOT WICK_NVJPEG_INCLUDE OR NOT WICK_NVJPEG_LIBRARY)
     set(${problem} "not found: run scripts/install.sh nvjpeg, or set WICK_NVJPEG_INCLUDE and WICK_NVJPEG_LIBRARY"
         PARENT_SCOPE)

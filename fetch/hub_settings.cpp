@@ -4,7 +4,7 @@
 #include <charconv>
 
 #include "wick/base/input_file.h"
-#include "wick/base/text.h"
+#include "wick/base/user_folders.h"
 #include "wick/fetch/http.h"
 
 namespace wick::io {
@@ -17,23 +17,14 @@ bool is_on(const char* variable) {
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
-fs::path path_in(const char* variable) {
-  std::string path = environment(variable);
-  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, environment("HOME"));
-  return path;
-}
-
 /// The first of `variables` that is set, or else `name` in the package's home folder. It is empty if there is
 /// no home.
 fs::path place_of(std::initializer_list<const char*> variables, const char* name) {
   for (const char* variable : variables) {
     if (fs::path path = path_in(variable); !path.empty()) return path;
   }
-  for (const auto& [variable, below] :
-       {std::pair("HF_HOME", ""), {"XDG_CACHE_HOME", "huggingface"}, {"HOME", ".cache/huggingface"}}) {
-    if (const fs::path folder = path_in(variable); !folder.empty()) return folder / below / name;
-  }
-  return {};
+  const fs::path home = path_in("HF_HOME");
+  return home.empty() ? in_user_cache(fs::path("huggingface") / name) : home / name;
 }
 
 /// What `hf auth login` left. A file that is absent, another user's or no token must not stop a public

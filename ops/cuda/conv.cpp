@@ -13,7 +13,10 @@ namespace {
 /// The most that PyTorch tells cuDNN of, so that Wick is offered the same engines.
 constexpr int64_t useful_alignment = 32;
 
-using Algorithms = std::map<ConvProblem, ConvAlgorithm>;
+struct Choices {
+  std::optional<PlanCache> of_earlier_runs;
+  std::map<ConvProblem, ConvAlgorithm> algorithms;
+};
 
 /// If memory has run short, `algorithm` becomes the most frugal one.
 cudnnStatus_t run(const Cudnn& cudnn, const ConvProblem& problem, ConvAlgorithm& algorithm,
@@ -67,10 +70,12 @@ void convolve(const char* name, ConvPass pass, const ConvShape& shape, const Con
                             settings().deterministic};
 
   const Cudnn cudnn(name, device);
-  const PerDevice<Algorithms> chosen("plan", device);
-  auto found = chosen->find(problem);
-  if (found == chosen->end())
-    found = chosen->emplace(problem, choose_algorithm(cudnn, problem, tensors)).first;
+  const PerDevice<Choices> choices("plan", device);
+  auto& [cache, chosen] = *choices;
+  if (!cache) cache.emplace(device);
+  auto found = chosen.find(problem);
+  if (found == chosen.end())
+    found = chosen.emplace(problem, choose_algorithm(cudnn, problem, tensors, *cache)).first;
   run_or_replace(cudnn, problem, found->second, tensors);
 }
 

@@ -144,7 +144,7 @@ bool has_allowed_numerics(const Descriptor& configuration, const ConvProblem& pr
 }  // namespace
 
 std::vector<ConvPlan> ConvPlan::candidates(const Cudnn& cudnn, const ConvProblem& problem, size_t most,
-                                           int64_t first) {
+                                           int64_t first, std::string* refusal) {
   const Descriptor graph = describe_graph(cudnn, problem);
   std::vector<ConvPlan> plans;
   int64_t position = -1;
@@ -155,7 +155,9 @@ std::vector<ConvPlan> ConvPlan::candidates(const Cudnn& cudnn, const ConvProblem
       plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, cudnn.handle())
           .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
       // The heuristic also names engines that turn the problem down on a closer look.
-      if (plan.try_finalize() != CUDNN_STATUS_SUCCESS) continue;
+      const cudnnStatus_t status = plan.try_finalize();
+      if (status != CUDNN_STATUS_SUCCESS && refusal != nullptr) *refusal = explain(status);
+      if (status != CUDNN_STATUS_SUCCESS) continue;
       plans.push_back(ConvPlan(plan, position));
       if (plans.size() == most) return plans;
     }
@@ -164,11 +166,13 @@ std::vector<ConvPlan> ConvPlan::candidates(const Cudnn& cudnn, const ConvProblem
   return plans;
 }
 
-void ConvPlan::fail_for_none(const ConvProblem& problem) {
+ConvPlan ConvPlan::first_choice(const Cudnn& cudnn, const ConvProblem& problem) {
+  std::string refusal = "no engine was offered";
+  const std::vector<ConvPlan> plans = candidates(cudnn, problem, 1, 0, &refusal);
+  if (!plans.empty()) return plans.front();
   const std::array<Shape, 3> shapes = tensor_shapes(problem.shape);
   fail("conv2d", "cuDNN has no{} plan for {} input {} and weight {}: {}",
-       problem.deterministic ? " deterministic" : "", problem.dtype, shapes[0], shapes[1],
-       explain(CUDNN_STATUS_NOT_SUPPORTED));
+       problem.deterministic ? " deterministic" : "", problem.dtype, shapes[0], shapes[1], refusal);
 }
 
 ConvPlan::ConvPlan(Descriptor plan, int64_t position) : plan_(std::move(plan)), position_(position) {

@@ -33,11 +33,11 @@ struct ConvTensors {
 class ConvPlan {
  public:
   /// Up to `most` plans in the heuristic's order, from the position `first` on. Its fallbacks come only where
-  /// it has no other plan left.
+  /// it has no other plan left. `refusal` gets the reason of the last engine that turned the problem down.
   static std::vector<ConvPlan> candidates(const Cudnn& cudnn, const ConvProblem& problem, size_t most,
-                                          int64_t first = 0);
-  /// For a problem that has no candidates.
-  [[noreturn]] static void fail_for_none(const ConvProblem& problem);
+                                          int64_t first = 0, std::string* refusal = nullptr);
+  /// The first candidate. It is an error if there is none.
+  static ConvPlan first_choice(const Cudnn& cudnn, const ConvProblem& problem);
 
   /// Among all that the heuristic names, which are the same for the same card and release of cuDNN.
   int64_t position() const { return position_; }

@@ -1,7 +1,6 @@
 #include "wick/ops/cuda/conv_search.h"
 
 #include "wick/ops/cuda/conv_kernels.h"
-#include "wick/ops/cuda/plan_cache.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/error.h"
 
@@ -73,16 +72,14 @@ std::optional<ConvAlgorithm> recall(const Cudnn& cudnn, const ConvProblem& probl
 
 }  // namespace
 
-ConvAlgorithm choose_algorithm(const Cudnn& cudnn, const ConvProblem& problem, const ConvTensors& tensors) {
+ConvAlgorithm choose_algorithm(const Cudnn& cudnn, const ConvProblem& problem, const ConvTensors& tensors,
+                               const PlanCache& cache) {
   if (!problem.deterministic && is_worth_timing(problem.shape)) {
-    const PlanCache cache(tensors.x.device());
     std::optional<ConvAlgorithm> found = recall(cudnn, problem, cache);
     if (!found && capturing_graph() == 0) found = fastest(cudnn, problem, tensors, cache);
     if (found) return *std::move(found);
   }
-  const std::vector<ConvPlan> plans = ConvPlan::candidates(cudnn, problem, 1);
-  if (plans.empty()) ConvPlan::fail_for_none(problem);
-  return {problem, problem, plans.front()};
+  return {problem, problem, ConvPlan::first_choice(cudnn, problem)};
 }
 
 }  // namespace wick::cuda

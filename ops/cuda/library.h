@@ -21,6 +21,7 @@ class PerDevice {
     value_ = value.get();
   }
 
+  T& operator*() const { return *value_; }
   T* operator->() const { return value_; }
   cudaStream_t stream() const { return queue_.stream(); }
 

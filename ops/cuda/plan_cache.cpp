@@ -6,20 +6,11 @@
 #include <fstream>
 #include <sstream>
 
+#include "wick/base/user_folders.h"
 #include "wick/tensor/gpu.h"
 
 namespace wick::cuda {
 namespace {
-
-/// Empty if there is to be no file.
-std::filesystem::path cache_path() {
-  if (const char* given = std::getenv("WICK_PLAN_CACHE")) return given;
-  for (const auto& [variable, below] : {std::pair("XDG_CACHE_HOME", "wick"), {"HOME", ".cache/wick"}}) {
-    const char* folder = std::getenv(variable);
-    if (folder != nullptr && *folder != '\0') return std::filesystem::path(folder) / below / "conv-plans.tsv";
-  }
-  return {};
-}
 
 std::string to_text(const Window& window) {
   return fmt::format("{} {} {} {} {}", window.in, window.kernel, window.stride, window.padding,
@@ -30,8 +21,16 @@ std::string to_text(const Window& window) {
 
 PlanCache::PlanCache(Device device)
     : machine_(fmt::format("{}, {} multiprocessors, cuDNN {}", describe_card(device), multiprocessors(device),
-                           cudnnGetVersion())),
-      path_(cache_path()) {}
+                           cudnnGetVersion())) {
+  const char* given = std::getenv("WICK_PLAN_CACHE");
+  path_ = given != nullptr ? given : io::in_user_cache("wick/conv-plans.tsv");
+  std::ifstream file(path_);
+  for (std::string line; std::getline(file, line);) {
+    const size_t key_size = line.rfind('\t') + 1;
+    if (PlanChoice choice; std::istringstream(line.substr(key_size)) >> choice.form >> choice.position)
+      choices_[line.substr(0, key_size)] = choice;
+  }
+}
 
 std::string PlanCache::key_of(const ConvProblem& problem) const {
   const auto& [batch, channels, filters, groups, rows, columns] = problem.shape;
@@ -41,16 +40,8 @@ std::string PlanCache::key_of(const ConvProblem& problem) const {
 }
 
 std::optional<PlanChoice> PlanCache::find(const ConvProblem& problem) const {
-  const std::string key = key_of(problem);
-  std::ifstream file(path_);
-  std::optional<PlanChoice> latest;
-  for (std::string line; std::getline(file, line);) {
-    PlanChoice choice;
-    if (line.starts_with(key) &&
-        std::istringstream(line.substr(key.size())) >> choice.form >> choice.position)
-      latest = choice;
-  }
-  return latest;
+  const auto found = choices_.find(key_of(problem));
+  return found == choices_.end() ? std::nullopt : std::optional(found->second);
 }
 
 void PlanCache::add(const ConvProblem& problem, PlanChoice choice) const {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -17,7 +18,8 @@ struct PlanChoice {
   int64_t position = 0;
 };
 
-/// A file that cannot be read or written only makes the next run time its plans again.
+/// It reads the file once. A file that cannot be read or written only makes the next run time its plans
+/// again.
 class PlanCache {
  public:
   explicit PlanCache(Device device);
@@ -30,7 +32,9 @@ class PlanCache {
 
   /// The card and the libraries' releases.
   std::string machine_;
+  /// It is empty if there is to be no file.
   std::filesystem::path path_;
+  std::map<std::string, PlanChoice> choices_;
 };
 
 }  // namespace wick::cuda

@@ -46,16 +46,24 @@ TEST_F(ConvPlans, AreTimedOnceBehindADelayAndNeverInTheDeterministicMode) {
   emulator::configure({.plan_only = true});
   const Tensor x = images({4, 32, 17, 19}).to(gpu);
   const Tensor weight = images({32, 32, 3, 3}).to(gpu);
-  const auto convolve = [&] { conv2d(x, weight); };
+  const auto convolve = [&] {
+    emulator::reset_counters();
+    conv2d(x, weight);
+  };
   cuda::settings() = {.deterministic = true};
-  EXPECT_THAT(calls_of(convolve), ElementsAre(execute));
+  for (const int64_t planned : {1, 0}) {
+    EXPECT_THAT(calls_of(convolve), ElementsAre(execute));
+    EXPECT_EQ(emulator::counters().convolutions_planned, planned);
+  }
 
   cuda::settings() = {};
   const std::vector<std::string> timed = calls_of(convolve);
   ASSERT_GT(std::ranges::count(timed, "wait"), 4);
   EXPECT_THAT(std::vector(timed.begin(), timed.begin() + 6),
               ElementsAre(execute, HasSubstr("delay"), execute, execute, execute, "wait"));
+  EXPECT_EQ(emulator::counters().convolutions_planned, 1);
   EXPECT_THAT(calls_of(convolve), ElementsAre(execute));
+  EXPECT_EQ(emulator::counters().convolutions_planned, 0);
 }
 
 TEST_F(ConvPlans, AreKeptForTheNextRun) {
@@ -69,7 +77,8 @@ TEST_F(ConvPlans, AreKeptForTheNextRun) {
   const auto choice = [&](bool is_timed) {
     const cuda::Cudnn cudnn("test", gpu);
     emulator::reset_counters();
-    const cuda::ConvAlgorithm algorithm = cuda::choose_algorithm(cudnn, problem, tensors);
+    const cuda::ConvAlgorithm algorithm =
+        cuda::choose_algorithm(cudnn, problem, tensors, cuda::PlanCache(gpu));
     EXPECT_EQ(emulator::counters().library_calls > 0, is_timed);
     return std::pair(algorithm.allocate_scratch(tensors).tensors.x.size(1), algorithm.plan().position());
   };
@@ -87,6 +96,10 @@ TEST_F(ConvPlans, AreKeptForTheNextRun) {
   }
   problem.allow_tf32 = false;
   choice(true);
+
+  const cuda::PlanCache read_once(gpu);
+  write_file(dir / "new/plans", "");
+  EXPECT_TRUE(read_once.find(problem));
 }
 
 /// The result, and the gradients after two passes, the second of which adds.

@@ -191,8 +191,11 @@ TEST_F(Counted, AnEvaluationReadsOnlyAtItsEnd) {
 
 /// Passes a batch forward and backward in each precision, and throws if cuDNN has no plan for some part.
 /// `problems` are three for each of the model's different convolutions, and one more where the same one both
-/// writes its input's gradient and adds to it.
-void expect_plans(nn::Layer&& model, const Shape& batch, int64_t problems) {
+/// writes its input's gradient and adds to it. Timing plans other forms too: two paddings for each pass of
+/// the first convolution, and one form for each problem that adds to a sum. In bfloat16 no weight's gradient
+/// does, since each use rounds the weight anew.
+void expect_plans(nn::Layer&& model, const Shape& batch, int64_t problems, int64_t input_sums = 0,
+                  int64_t weight_sums = 0) {
   emulator::configure({.plan_only = true});
   model.to(gpu);
   for (const std::string_view precision : {"fp32", "tf32", "bf16"}) {
@@ -206,9 +209,8 @@ void expect_plans(nn::Layer&& model, const Shape& batch, int64_t problems) {
       model.zero_grad();
       const Tensor x = empty(batch, {.device = gpu, .requires_grad = true});
       const Counters counters = count([&] { model(x).sum().backward(); });
-      // Timing also plans the other forms of some problems.
-      EXPECT_GE(counters.convolutions_planned, problems);
-      EXPECT_LE(counters.convolutions_planned, deterministic ? problems : 3 * problems);
+      const int64_t other_forms = 2 * 3 + input_sums + (precision == "bf16" ? 0 : weight_sums);
+      EXPECT_EQ(counters.convolutions_planned, problems + (deterministic ? 0 : other_forms));
     }
   }
 }
@@ -220,17 +222,17 @@ struct H100Plans : GpuTest {
 
 TEST_F(H100Plans, Mnist) { expect_plans(mnist_net(), {128, 1, 28, 28}, 3 * 2); }
 
-TEST_F(H100Plans, Cifar) { expect_plans(nn::models::resnet18(10), {512, 3, 32, 32}, 3 * 11 + 4); }
+TEST_F(H100Plans, Cifar) { expect_plans(nn::models::resnet18(10), {512, 3, 32, 32}, 3 * 11 + 4, 7); }
 
-TEST_F(H100Plans, Finetune) { expect_plans(nn::models::resnet50(10), {256, 3, 224, 224}, 3 * 23); }
+TEST_F(H100Plans, Finetune) { expect_plans(nn::models::resnet50(10), {256, 3, 224, 224}, 3 * 23, 8); }
 
-TEST_F(H100Plans, Pbt) { expect_plans(nn::models::cifar_resnet18(), {64, 3, 32, 32}, 3 * 11 + 4); }
+TEST_F(H100Plans, Pbt) { expect_plans(nn::models::cifar_resnet18(), {64, 3, 32, 32}, 3 * 11 + 4, 7); }
 
 TEST_F(H100Plans, Pets) {
   int64_t parameters = 0;
   for (const Tensor& parameter : PetsNet().parameters()) parameters += parameter.numel();
   EXPECT_EQ(parameters, 2'662'146);
-  expect_plans(PetsNet(), {32, 1, 180, 180}, 3 * 6);
+  expect_plans(PetsNet(), {32, 1, 180, 180}, 3 * 6, 0, PetsNet::passes - 1);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Late streams, little memory and calls that fail.
 #include <cublasLt.h>
 #include <cuda_runtime_api.h>
+#include <cudnn.h>
 
 #include <future>
 
@@ -234,6 +235,36 @@ struct Workload {
   optim::Adam adam{model.parameters(), {.lr = 0}};
   Step step = capture([this](const Tensor& x, const Tensor& y) { return train_step(model, adam, x, y); });
 };
+
+/// Makes each call of `function` fail for which `fails()` holds, until the test ends.
+void fail_calls(const char* function, int status, const std::function<bool()>& fails) {
+  emulator::before_call(function, [=] {
+    if (fails()) emulator::fail_call(function, 1, status);
+    fail_calls(function, status, fails);
+  });
+}
+
+TEST_F(Faults, AConvolutionThatFailsWhileItIsRecordedTakesAnotherPlanOrIsAnError) {
+  Workload workload;
+  int failures_left = 1;
+  fail_calls("cudnnBackendExecute", CUDNN_STATUS_EXECUTION_FAILED,
+             [&] { return cuda::is_recording_graph() && failures_left-- > 0; });
+  EXPECT_NEAR(workload.run(), workload.expected_loss(), 1e-5);
+  EXPECT_LT(failures_left, 0);
+
+  failures_left = 1000;
+  expect_error([&] { workload.run(); }, "cuDNN reports CUDNN_STATUS_EXECUTION_FAILED");
+  failures_left = 0;
+  EXPECT_NEAR(workload.run(), workload.expected_loss(), 1e-5);
+}
+
+TEST_F(Faults, AConvolutionWithoutAPlanGivesTheLastEnginesReason) {
+  // Three tensors, the window, the operation, the graph and the heuristic come before the engines.
+  int calls = 0;
+  fail_calls("cudnnBackendFinalize", CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH, [&] { return ++calls > 7; });
+  expect_error([] { conv2d(zeros({1, 4, 3, 23}, {.device = gpu}), zeros({4, 4, 3, 3}, {.device = gpu})); },
+               "and weight [4, 4, 3, 3]: CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH");
+}
 
 TEST_F(Faults, EveryFailedCallIsAnErrorAfterWhichTrainingGoesOn) {
   Workload workload;

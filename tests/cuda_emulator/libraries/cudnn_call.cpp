@@ -50,7 +50,12 @@ Element element_of(cudnnDataType_t type) {
 }
 
 cudnnStatus_t cudnn_call(const char* function, const std::function<void()>& body) {
-  const std::lock_guard lock(state().mutex);
+  std::unique_lock lock(state().mutex);
+  if (const auto prelude = state().preludes.extract(function)) {
+    lock.unlock();
+    prelude.mapped()();
+    lock.lock();
+  }
   try {
     check_injected(function, CUDNN_STATUS_INTERNAL_ERROR);
     body();
