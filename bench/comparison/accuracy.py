@@ -1,4 +1,4 @@
-"""Whether whole runs of both sides score alike."""
+"""Whether whole runs of both sides learn alike."""
 
 import math
 import statistics
@@ -6,24 +6,33 @@ from collections.abc import Sequence
 
 from comparison.runner import AS_WRITTEN, WICK, ProgramError, Runner, report
 
+SEEDS = 5
 
-def check_accuracies(ours: Sequence[float], theirs: Sequence[float]) -> bool:
+
+def check_means(what: str, ours: Sequence[float], theirs: Sequence[float], least: float, most: float) -> bool:
+    """The means may differ by three standard errors, within bounds, so that noisy runs cannot excuse a fault."""
     standard_error = math.sqrt(sum(statistics.variance(side) / len(side) for side in (ours, theirs)))
-    allowed = max(3 * standard_error, 0.005)
+    allowed = min(max(3 * standard_error, least), most)
     wick, twin = statistics.mean(ours), statistics.mean(theirs)
-    text = f"mean accuracy: Wick {wick:.2%}, PyTorch {twin:.2%}; they may differ by {100 * allowed:.2f} points"
+    text = f"mean {what}: Wick {wick:.4f}, PyTorch {twin:.4f}; they may differ by {allowed:.4f}"
     return report(abs(wick - twin) < allowed, text)
 
 
 def accuracy(runner: Runner) -> bool:
-    """Whole runs with the seeds 0, 1 and 2."""
-    flags = runner.chosen("precision", "batch-size")
+    """Whole runs with five seeds: their test accuracies, and their training losses averaged over all steps."""
+    flags = [*runner.recipe.steady_flags, *runner.chosen("precision", "batch-size")]
     scores: dict[str, list[float]] = {WICK: [], AS_WRITTEN: []}
-    for seed in range(3):
-        for side, side_scores in scores.items():
-            evaluations = runner.run(side, *flags, "--seed", seed).column("test", "accuracy")
-            if not evaluations:
+    losses: dict[str, list[float]] = {WICK: [], AS_WRITTEN: []}
+    for seed in range(SEEDS):
+        for side in scores:
+            result = runner.run(side, *flags, "--seed", seed)
+            if not (evaluations := result.column("test", "accuracy")):
                 raise ProgramError(f"{side} evaluated nothing; {runner.data} needs train/ and val/")
-            side_scores.append(evaluations[-1])
-            print(f"seed {seed}: {side_scores[-1]:.2%}  {side}")
-    return check_accuracies(scores[WICK], scores[AS_WRITTEN])
+            if not (steps := result.column("train", "loss")):
+                raise ProgramError(f"{side} took no step")
+            scores[side].append(evaluations[-1])
+            losses[side].append(statistics.fmean(steps))
+            print(f"seed {seed}: accuracy {scores[side][-1]:.2%}, loss {losses[side][-1]:.4f}  {side}", flush=True)
+    size = abs(statistics.fmean(losses[AS_WRITTEN]))
+    scores_agree = check_means("accuracy", scores[WICK], scores[AS_WRITTEN], 0.005, 0.02)
+    return check_means("loss", losses[WICK], losses[AS_WRITTEN], 0.01 * size, 0.05 * size) and scores_agree

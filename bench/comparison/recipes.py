@@ -37,6 +37,8 @@ class Recipe:
     data_flags: Callable[[Path], Words] = whole_folder
     # Keep parity and speed from downloading.
     offline_flags: Words = ()
+    # `accuracy` takes these where the script's own settings make seeds differ by more than a fault would.
+    steady_flags: Words = ()
 
     parity_batch_size: int
     # Make the float64 steps, which are slow, smaller. Batch norm then has so few values that a deep model needs a low
@@ -78,6 +80,7 @@ RECIPES = {
     ),
     "cifar": Recipe(
         variants=(Variant("cifar10", ("--keep-quirks",)), Variant("cifar10")),
+        steady_flags=("--lr", 0.01),
         # The last maps are 1 x 1, and batch norm over fewer than 8 values on a rank magnifies rounding.
         parity_batch_size=16,
         update_tolerance=0.03,

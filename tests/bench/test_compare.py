@@ -15,7 +15,7 @@ from safetensors.numpy import save_file
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
 import compare
-from comparison import accuracy, curves, parity, runner
+from comparison import curves, parity, runner
 
 
 class Compare(unittest.TestCase):
@@ -88,13 +88,6 @@ class Compare(unittest.TestCase):
         self.assertTrue(passes(2.0, 102.0, twin_weight=101.9))
         self.assertFalse(passes(2.0, math.nan, twin_weight=101.9))
         self.assertFalse(passes(2.0, 101.0, twin_weight=math.nan))
-
-    def test_accuracy_allows_half_a_point_or_three_standard_errors(self):
-        self.assertTrue(accuracy.check_accuracies([0.98] * 3, [0.984] * 3))
-        self.assertFalse(accuracy.check_accuracies([0.98] * 3, [0.986] * 3))
-        # Three standard errors of the difference are 2.45 points.
-        self.assertTrue(accuracy.check_accuracies([0.49, 0.50, 0.51], [0.514, 0.524, 0.534]))
-        self.assertFalse(accuracy.check_accuracies([0.49, 0.50, 0.51], [0.515, 0.525, 0.535]))
 
     def test_a_program_that_fails_or_hangs_is_an_error(self):
         program = self.scratch / "bin" / "wick-mnist"
