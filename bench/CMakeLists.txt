@@ -1,30 +1,16 @@
-# dist/scaling.py drives it.
-add_executable(wick-bench-step dist/step.cpp)
-target_link_libraries(wick-bench-step PRIVATE wick::wick)
-target_compile_options(wick-bench-step PRIVATE -O0)
+# Each links as a user's program does, so it sees only the public headers. Its time goes into the library.
+function(wick_add_benchmark name optimisation)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE wick::wick)
+  target_compile_options(${name} PRIVATE ${optimisation})
+endfunction()
 
-add_executable(wick-bench-loading data/loading.cpp)
-target_link_libraries(wick-bench-loading PRIVATE wick::wick)
-target_compile_options(wick-bench-loading PRIVATE -O1)
-
-# dist/all_reduce.py drives it.
-add_executable(wick-bench-all-reduce dist/all_reduce.cpp)
-target_link_libraries(wick-bench-all-reduce PRIVATE wick::wick)
-target_compile_options(wick-bench-all-reduce PRIVATE -O1)
-
-# A net that no kernel was tuned for. compare.py runs it beside pytorch/vgg.py.
-add_executable(wick-vgg vgg.cpp)
-target_link_libraries(wick-vgg PRIVATE wick::wick)
-target_compile_options(wick-vgg PRIVATE -O0)
-
-# compare.py runs it beside pytorch/resnet50.py.
-add_executable(wick-resnet50 resnet50.cpp)
-target_link_libraries(wick-resnet50 PRIVATE wick::wick)
-target_compile_options(wick-resnet50 PRIVATE -O0)
-
-add_executable(wick-bench-capture capture.cpp)
-target_link_libraries(wick-bench-capture PRIVATE wick::wick)
-target_compile_options(wick-bench-capture PRIVATE -O0)
+wick_add_benchmark(wick-bench-step -O0 dist/step.cpp)
+wick_add_benchmark(wick-bench-loading -O1 data/loading.cpp)
+wick_add_benchmark(wick-bench-all-reduce -O1 dist/all_reduce.cpp)
+wick_add_benchmark(wick-bench-capture -O0 capture.cpp)
+wick_add_benchmark(wick-vgg -O0 vgg.cpp)
+wick_add_benchmark(wick-resnet50 -O0 resnet50.cpp)
 
 # `compare.py profile` has the driver load it into a recipe.
 if(WICK_HAS_CUDA)
@@ -47,11 +33,8 @@ if(NOT benchmark_FOUND)
   return()
 endif()
 
-# It links like any user's program, so it sees the public headers alone.
-add_executable(wick-bench kernels/main.cpp kernels/models.cpp kernels/peak.cpp kernels/products.cpp kernels/rows.cpp
-                          kernels/streaming.cpp)
-target_link_libraries(wick-bench PRIVATE wick::wick benchmark::benchmark OpenMP::OpenMP_CXX)
-# The time goes into the library.
-target_compile_options(wick-bench PRIVATE -O1)
+wick_add_benchmark(wick-bench -O1
+  kernels/main.cpp kernels/models.cpp kernels/peak.cpp kernels/products.cpp kernels/rows.cpp kernels/streaming.cpp)
+target_link_libraries(wick-bench PRIVATE benchmark::benchmark OpenMP::OpenMP_CXX)
 # A sanitizer would time its own checks.
 set_property(SOURCE kernels/peak.cpp PROPERTY COMPILE_OPTIONS -O3 -fno-sanitize=all)

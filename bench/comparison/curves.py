@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from xml.sax.saxutils import escape
 
-from comparison.runner import AS_WRITTEN, ProgramError, Runner, report
+from comparison.runner import AS_WRITTEN, WICK, ProgramError, Runner, report
 
 WIDTH, HEIGHT = 560, 300
 LEFT, RIGHT, TOP, BOTTOM = 56, WIDTH - 20, 36, HEIGHT - 40
@@ -68,8 +68,8 @@ def curves(runner: Runner) -> bool:
     start = runner.run(AS_WRITTEN, *flags, "--no-eval", "--steps", 0)
     # An epoch has at least one step.
     flags += ["--init", start.weights_file, "--steps", steps, "--epochs", steps]
-    results = runner.run_both(*flags, *([] if runner.options.eval else ["--no-eval"]))
-    sides = dict(zip(("Wick", "PyTorch"), results, strict=True))
+    flags += [] if runner.options.eval else ["--no-eval"]
+    sides = {"Wick": runner.run(WICK, *flags), "PyTorch": runner.run(AS_WRITTEN, *flags)}
     losses = {side: result.column("train", "loss") for side, result in sides.items()}
 
     tail = math.ceil(steps / 10)

@@ -16,7 +16,6 @@ from comparison.runner import TWINS, measure_peaks, output_of, program
 from comparison.speed_table import table
 from comparison.timing import spread
 
-BENCH = TWINS.parent
 # Bytes, and the calls to time.
 SUMS = {16 << 10: 200, 1 << 20: 100, 16 << 20: 8}
 
@@ -60,7 +59,7 @@ def loader_rows(options: argparse.Namespace) -> Iterator[Row]:
         if path is None:
             continue
         wick = seconds(program(options, "wick-bench-loading"), what, path)
-        twin = min(seconds(sys.executable, BENCH / "data/loading_twin.py", what, path, n) for n in (0, options.threads))
+        twin = min(seconds(sys.executable, TWINS / "loading.py", what, path, n) for n in (0, options.threads))
         values = 3 * 32 * 32
         if what == "photos":
             with Image.open(
@@ -72,7 +71,7 @@ def loader_rows(options: argparse.Namespace) -> Iterator[Row]:
 
 def all_reduce_rows(options: argparse.Namespace) -> Iterator[Row]:
     cases = [f"{size}:{calls}" for size, calls in SUMS.items()]
-    programs = [program(options, "wick-bench-all-reduce")], [sys.executable, BENCH / "dist/all_reduce_twin.py"]
+    programs = [program(options, "wick-bench-all-reduce")], [sys.executable, TWINS / "all_reduce.py"]
     output = "".join(output_of(*words, 2, *cases, threads=None, timeout=options.timeout) for words in programs)
     times = {(name, int(size)): float(t) for name, size, t in re.findall(r"(\w+) (\d+) (\d+\.\d+)$", output, re.M)}
     peak = measure_peaks(options)["bytes"]

@@ -227,9 +227,6 @@ class Runner:
         while self.folders:
             shutil.rmtree(self.folders.pop())
 
-    def run_both(self, *flags: object) -> tuple[Result, Result]:
-        return self.run(WICK, *flags), self.run(AS_WRITTEN, *flags)
-
     def chosen(self, *names: str) -> list[object]:
         """As flags, those of the comparison's options that the user has given."""
         values = {name: getattr(self.options, name.replace("-", "_")) for name in names}

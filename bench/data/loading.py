@@ -34,7 +34,7 @@ def verdict(passed: bool, text: str) -> bool:
 
 def compare(wick: Path, what: str, path: Path, least: float) -> bool:
     def twin(workers: int) -> float:
-        return measure(sys.executable, "-W", "ignore", HERE / "loading_twin.py", what, path, workers)["rate"]
+        return measure(sys.executable, "-W", "ignore", HERE / "../pytorch/loading.py", what, path, workers)["rate"]
 
     cores = len(os.sched_getaffinity(0))
     tried = {workers: twin(workers) for workers in sorted({0, cores // 2, cores, 2 * cores})}

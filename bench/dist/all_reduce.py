@@ -29,12 +29,12 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5, help="in each, the programs take turns")
     options = parser.parse_args()
 
-    programs = [[str(options.build / "bin/wick-bench-all-reduce")], [sys.executable, str(HERE / "all_reduce_twin.py")]]
+    programs = [[options.build / "bin/wick-bench-all-reduce"], [sys.executable, HERE / "../pytorch/all_reduce.py"]]
     arguments = [str(options.ranks), *(f"{size}:{calls_for(size)}" for size in SIZES)]
     times: dict[tuple[str, int], list[float]] = defaultdict(list)
     for _ in range(options.rounds):
         for program in programs:
-            output = subprocess.run(program + arguments, check=True, stdout=subprocess.PIPE, text=True).stdout
+            output = subprocess.run([*program, *arguments], check=True, stdout=subprocess.PIPE, text=True).stdout
             # PyTorch's Gloo prints lines of its own.
             for name, size_in_bytes, taken in re.findall(r"(\w+) (\d+) (\d+\.\d+)$", output, re.MULTILINE):
                 times[name, int(size_in_bytes)].append(float(taken))

@@ -46,7 +46,7 @@ def spread(values: Sequence[float], form: str) -> str:
 
 def compare_scaling(wick: Path, batch_size: int, turns: int) -> bool:
     ours: list[list[object]] = [[wick, ranks, batch_size, DEFAULT_CAP_MB] for ranks in (1, 2)]
-    theirs: list[list[object]] = [[sys.executable, HERE / "step_twin.py", ranks, batch_size] for ranks in (1, 2)]
+    theirs: list[list[object]] = [[sys.executable, HERE / "../pytorch/step.py", ranks, batch_size] for ranks in (1, 2)]
     times = time_in_turns(ours + theirs, turns)
     print("| | 1 rank, ms a step | 2 ranks, ms a step | Efficiency |\n|---|---|---|---|")
     medians = []

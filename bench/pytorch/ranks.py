@@ -58,10 +58,12 @@ def run_rank(body: Body, flags: argparse.Namespace, number: int, store: Path) ->
 
 
 def launch(body: Body, flags: argparse.Namespace) -> None:
+    """A single rank runs in this process, and has no process group."""
+    return body(flags) if flags.nproc == 1 else spawn(body, flags)
+
+
+def spawn(body: Body, flags: argparse.Namespace) -> None:
     """Call it before PyTorch has started threads or touched a GPU, as the ranks are forked."""
-    if flags.nproc == 1:
-        body(flags)
-        return
     context = multiprocessing.get_context("fork")
     with tempfile.TemporaryDirectory() as folder:
         store = Path(folder, "store")

@@ -1,4 +1,4 @@
-"""PyTorch's side of loading.py. The arguments are cifar or photos, the path, and the number of workers."""
+"""PyTorch's side of data/loading.py. The arguments are cifar or photos, the path, and the number of workers."""
 
 import json
 import sys
