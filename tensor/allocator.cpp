@@ -1,9 +1,8 @@
 #include "wick/tensor/allocator.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <string_view>
 
+#include "wick/base/text.h"
 #include "wick/tensor/check.h"
 
 #if __has_include(<sanitizer/asan_interface.h>)
@@ -28,10 +27,7 @@ double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20);
 
 }  // namespace
 
-bool caching_is_wanted() {
-  const char* setting = std::getenv("WICK_NO_CACHE");
-  return setting == nullptr || std::string_view(setting) != "1";
-}
+bool caching_is_wanted() { return io::environment("WICK_NO_CACHE") != "1"; }
 
 CachingAllocator::CachingAllocator(std::string name, std::unique_ptr<MemorySource> source, bool caches)
     : name_(std::move(name)), source_(std::move(source)), caches_(caches) {}

@@ -52,7 +52,7 @@ void check_inputs(const std::vector<Tensor>& inputs) {
 
 struct StepRunner::State {
   /// Of the last call. It is empty after an error, so that the next call runs the step plainly.
-  std::optional<Signature> precedent;
+  std::optional<Signature> last_signature;
   cuda::GraphRunner run_as_graph;
 };
 
@@ -62,21 +62,21 @@ Tensor StepRunner::run(const std::vector<Tensor>& inputs, const Step& step) {
   // Inside another captured step, this one's work becomes part of that graph.
   if (device.is_cpu() || StorageLog::is_active()) return detached(step(inputs));
   if (!state_) state_ = std::make_shared<State>();
-  auto& [precedent, run_as_graph] = *state_;
+  auto& [last_signature, run_as_graph] = *state_;
   Signature signature(inputs);
 
   // A tensor that the step drops must not be reused before the graph that reads it has been launched.
   const StorageLog keep_older_tensors;
   Tensor result;
   const auto call = [&] { result = detached(step(inputs)); };
-  if (std::exchange(precedent, std::nullopt) == signature) {
+  if (std::exchange(last_signature, std::nullopt) == signature) {
     run_as_graph(call);
   } else {
     // A plain run makes the plans and the optimiser's state, which a graph needs beforehand.
     run_as_graph = cuda::graph_runner(device);
     call();
   }
-  precedent = std::move(signature);
+  last_signature = std::move(signature);
   return result;
 }
 

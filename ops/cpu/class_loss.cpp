@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "wick/ops/cpu/softmax_row.h"
-#include "wick/tensor/cpu/parallel.h"
 
 namespace wick {
 namespace {
@@ -33,7 +32,7 @@ class Rows {
       if (labels_[row] < 0 || labels_[row] >= classes_) loss_.bad_label(labels_[row], classes_).raise();
       total_weight += weights_[labels_[row]];
     }
-    for_each_row([=, this](int64_t row) { row_losses[row] = row_loss(row); });
+    cpu::for_each_row(count_, classes_, [=, this](int64_t row) { row_losses[row] = row_loss(row); });
     const double divisor = loss_.reduction == Reduction::mean ? total_weight : 1;
     *divisor_ = static_cast<C>(divisor);
     if (loss_.reduction != Reduction::none)
@@ -42,7 +41,7 @@ class Rows {
 
   void backward(const C* grad, T* out) const {
     const auto all_weights = static_cast<C>(std::accumulate(weights_.begin(), weights_.end(), 0.0));
-    for_each_row([=, this](int64_t row) {
+    cpu::for_each_row(count_, classes_, [=, this](int64_t row) {
       const C scale = is_ignored(row) ? 0 : grad[loss_.reduction == Reduction::none ? row : 0] / *divisor_;
       row_gradient(row, scale, all_weights, out + row * classes_);
     });
@@ -50,13 +49,6 @@ class Rows {
 
  private:
   bool is_ignored(int64_t row) const { return labels_[row] == loss_.ignore_index; }
-
-  template <class Body>
-  void for_each_row(const Body& body) const {
-    cpu::parallel_vectorized(count_, cpu::exp_cost * classes_, [=](int64_t first, int64_t last) {
-      for (int64_t row = first; row < last; ++row) body(row);
-    });
-  }
 
   C row_loss(int64_t row) const {
     const T* x = scores_ + row * classes_;

@@ -1,6 +1,6 @@
 // Convolution on the CPU: the choice of algorithm.
-#include <cstdlib>
 
+#include "wick/base/text.h"
 #include "wick/ops/cpu/conv_algorithm.h"
 #include "wick/ops/cpu/widened.h"
 #include "wick/ops/cpu/winograd.h"
@@ -11,8 +11,7 @@ namespace cpu {
 namespace {
 
 bool winograd_is_wanted() {
-  const char* setting = std::getenv("WICK_CPU_WINOGRAD");
-  const std::string_view text = setting == nullptr ? "" : setting;
+  const std::string text = io::environment("WICK_CPU_WINOGRAD");
   if (!text.empty() && text != "0" && text != "1")
     fail("WICK_CPU_WINOGRAD", "got \"{}\", but expects 0 or 1", text);
   return text != "0";

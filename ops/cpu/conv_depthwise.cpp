@@ -125,12 +125,9 @@ void gather(const ConvShape& shape, ConvPass pass, const Tensor& source, const T
       for (int64_t tap = 0; tap < taps; ++tap)
         filters[tap * channels + c] = static_cast<float>(given[c * taps + tap]);
     }
-    const Gather<T> kernel{channels,
-                           elements<T>(source),
-                           filters,
-                           bias.defined() ? elements<float>(wide_bias) : nullptr,
-                           elements<T>(out.tensor),
-                           out.accumulate};
+    const Gather<T> kernel{
+        channels,      elements<T>(source), filters, elements<float>(wide_bias), elements<T>(out.tensor),
+        out.accumulate};
     std::vector<PixelGroups::Pixels> sorted;
     const Span mine = piece(chunks, workers, worker);
     for (int64_t chunk = mine.begin; chunk < mine.end; ++chunk)

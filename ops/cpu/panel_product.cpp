@@ -172,11 +172,8 @@ const TileKernel* tile_kernels(const PanelProduct& /*product*/) {
 
 }  // namespace
 
-Words words_for([[maybe_unused]] DType dtype) {
-#ifdef __x86_64__
-  if (dtype == DType::bfloat16 && supports(Feature::avx512_bf16)) return Words::bfloat16_pairs;
-#endif
-  return Words::floats;
+Words words_for(DType dtype) {
+  return dtype == DType::bfloat16 && supports(Feature::avx512_bf16) ? Words::bfloat16_pairs : Words::floats;
 }
 
 int64_t panel_width(int64_t columns, int64_t most) {

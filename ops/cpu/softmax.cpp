@@ -2,7 +2,6 @@
 #include "wick/ops/kernels/softmax.h"
 
 #include "wick/ops/cpu/softmax_row.h"
-#include "wick/tensor/cpu/parallel.h"
 
 namespace wick {
 namespace {
@@ -36,29 +35,24 @@ void backward_row(bool log, int64_t length, const T* grad, const T* y, T* out) {
   }
 }
 
-/// Calls `body(offset)` for each row.
-template <class Body>
-void for_each_row(const Tensor& x, int64_t length, const Body& body) {
-  cpu::parallel_vectorized(x.numel() / length, cpu::exp_cost * length, [=](int64_t first, int64_t last) {
-    for (int64_t row = first; row < last; ++row) body(row * length);
-  });
-}
-
 struct CpuSoftmax final : SoftmaxKernels {
   void forward(bool log, int64_t length, const Tensor& x, const Tensor& y) const override {
     visit_floating(x.dtype(), [&]<class T>() {
-      for_each_row(x, length, [=, in = elements<T>(x), out = elements<T>(y)](int64_t row) {
-        forward_row(log, length, in + row, out + row);
-      });
+      cpu::for_each_row(x.numel() / length, length,
+                        [=, in = elements<T>(x), out = elements<T>(y)](int64_t row) {
+                          forward_row(log, length, in + row * length, out + row * length);
+                        });
     });
   }
 
   void backward(bool log, int64_t length, const Tensor& grad, const Tensor& y,
                 const Tensor& out) const override {
     visit_floating(y.dtype(), [&]<class T>() {
-      for_each_row(y, length,
-                   [=, g = elements<T>(grad), saved = elements<T>(y), result = elements<T>(out)](
-                       int64_t row) { backward_row(log, length, g + row, saved + row, result + row); });
+      cpu::for_each_row(
+          y.numel() / length, length,
+          [=, g = elements<T>(grad), saved = elements<T>(y), result = elements<T>(out)](int64_t row) {
+            backward_row(log, length, g + row * length, saved + row * length, result + row * length);
+          });
     });
   }
 };

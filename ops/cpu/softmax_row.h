@@ -1,15 +1,22 @@
-// The normaliser of one row of logits, for softmax and cross-entropy.
+// What softmax and cross-entropy share: the loop over rows of logits, and the normaliser of one row.
 #pragma once
 
 #include <limits>
 
 #include "wick/ops/cpu/vector_math.h"
+#include "wick/tensor/cpu/parallel.h"
 #include "wick/tensor/element_types.h"
 
 namespace wick::cpu {
 
-/// What an exp costs, in simple element operations.
-inline constexpr int64_t exp_cost = 8;
+/// Calls `body(row)`, vectorized and in parallel, for each row of `length` logits.
+template <class Body>
+void for_each_row(int64_t rows, int64_t length, const Body& body) {
+  constexpr int64_t exp_cost = 8;
+  parallel_vectorized(rows, exp_cost * length, [=](int64_t first, int64_t last) {
+    for (int64_t row = first; row < last; ++row) body(row);
+  });
+}
 
 /// softmax(row)[i] = exp(row[i] - maximum) / sum. A NaN in the row shows in `sum`.
 template <class T>

@@ -7,12 +7,12 @@
 #include <array>
 #include <atomic>
 #include <chrono>
-#include <cstdlib>
 #include <fstream>
 #include <system_error>
 #include <thread>
 #include <utility>
 
+#include "wick/base/text.h"
 #include "wick/tensor/cpu/cgroup.h"
 #include "wick/tensor/device.h"
 
@@ -31,10 +31,7 @@ std::atomic<Clock::time_point> pause_end;
 
 bool user_has_chosen() {
   return std::ranges::any_of(std::array{"OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME"},
-                             [](const char* name) {
-                               const char* value = std::getenv(name);
-                               return value != nullptr && *value != '\0';
-                             });
+                             [](const char* name) { return !io::environment(name).empty(); });
 }
 
 /// OpenMP ends the process if it cannot start a thread, so stay far from any limit on them.

@@ -2,7 +2,6 @@
 
 #include <omp.h>
 
-#include <cstdlib>
 #include <exception>
 
 #include "wick/base/text.h"
@@ -18,8 +17,7 @@ void follow_quota() {
   thread_local bool is_done = false;
   if (is_done || omp_in_parallel() != 0) return;
   is_done = true;
-  const char* setting = std::getenv("OMP_NUM_THREADS");
-  if ((setting == nullptr || *setting == '\0') && omp_get_max_threads() == omp_get_num_procs())
+  if (io::environment("OMP_NUM_THREADS").empty() && omp_get_max_threads() == omp_get_num_procs())
     omp_set_num_threads(cpu::usable_cores());
 }
 

@@ -18,9 +18,9 @@ constexpr int64_t largest_staged_upload = int64_t{256} << 20;
 
 int64_t bytes_of(const Tensor& tensor) { return tensor.numel() * element_size(tensor.dtype()); }
 
-/// What travels: dense in the target's order, and in the narrower of the two types.
-struct Parcel {
-  Parcel(const Tensor& target, const Tensor& source)
+/// The form in which a tensor is copied: dense in the target's order, and in the narrower of the two types.
+struct Staging {
+  Staging(const Tensor& target, const Tensor& source)
       : shape(target.shape()),
         order(dim_order(target)),
         dtype(element_size(source.dtype()) < element_size(target.dtype()) ? source.dtype() : target.dtype()) {
@@ -88,15 +88,15 @@ void copy_between_gpus(const Tensor& target, const Tensor& source) {
 void transfer(const Tensor& target, const Tensor& source) {
   require_available(source.device());
   if (target.numel() == 0) return;
-  const Parcel parcel(target, source);
-  const Tensor arrived = parcel.place_for(target);
+  const Staging staging(target, source);
+  const Tensor arrived = staging.place_for(target);
   if (source.device().is_cuda() && target.device().is_cuda()) {
-    copy_between_gpus(arrived, parcel.packed(source));
+    copy_between_gpus(arrived, staging.packed(source));
   } else if (source.device().is_cpu() && bytes_of(arrived) <= largest_staged_upload) {
     // Through pinned memory of our own, so that the host need not wait and the source is free to change.
-    copy_with_host(arrived, parcel.pinned(source));
+    copy_with_host(arrived, staging.pinned(source));
   } else {
-    const Tensor sent = parcel.packed(source);
+    const Tensor sent = staging.packed(source);
     copy_with_host(arrived, sent);
     Stream::current(source.device().is_cuda() ? source.device() : target.device()).synchronize();
   }

@@ -64,22 +64,16 @@ void save(const StateDict& tensors, const std::filesystem::path& path, const Sav
   for (const auto& [name, tensor] : tensors) {
     if (!io::is_utf8(name)) file.refuse(fmt::format("the name {} is not UTF-8", io::quote(name)));
   }
-  const auto check_no_metadata = [&] {
-    if (!options.metadata.empty()) file.refuse("its format cannot hold metadata; use .safetensors");
-  };
-  switch (io::format_named_by(path)) {
+  const FileFormat format = io::format_named_by(path);
+  if (!options.metadata.empty() &&
+      (format == FileFormat::torch || format == FileFormat::npz || format == FileFormat::npy))
+    file.refuse("its format cannot hold metadata; use .safetensors");
+  switch (format) {
     case FileFormat::safetensors:
     case FileFormat::unnamed: io::write_safetensors(tensors, file, options.metadata); break;
-    case FileFormat::torch:
-      check_no_metadata();
-      io::write_torch(tensors, file);
-      break;
-    case FileFormat::npz:
-      check_no_metadata();
-      io::write_npz(tensors, file);
-      break;
+    case FileFormat::torch: io::write_torch(tensors, file); break;
+    case FileFormat::npz: io::write_npz(tensors, file); break;
     case FileFormat::npy:
-      check_no_metadata();
       if (tensors.size() != 1)
         file.refuse(fmt::format("an .npy file holds one tensor, not {}; use .npz", tensors.size()));
       io::write_npy(tensors.begin()->second, file);

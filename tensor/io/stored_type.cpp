@@ -1,5 +1,7 @@
 #include "wick/tensor/io/stored_type.h"
 
+#include <Eigen/Core>
+
 #include <algorithm>
 #include <array>
 
@@ -9,22 +11,9 @@
 namespace wick::io {
 namespace {
 
-template <class Stored>
-void widen_integers(const void* stored, void* loaded, int64_t count) {
-  std::copy_n(static_cast<const Stored*>(stored), count, static_cast<int64_t*>(loaded));
-}
-
-float from_half(uint16_t half) {
-  const int32_t magnitude = half & 0x7fff;
-  // The exponent's bias goes from 15 to 127, and that of infinity and NaN to its top.
-  const int32_t normal = (magnitude << 13) + ((magnitude >= 0x7c00 ? 224 : 112) << 23);
-  const auto subnormal = std::bit_cast<int32_t>(static_cast<float>(magnitude) * 0x1p-24F);
-  return std::bit_cast<float>((magnitude < 0x400 ? subnormal : normal) | ((half & 0x8000U) << 16U));
-}
-
-void widen_halves(const void* stored, void* loaded, int64_t count) {
-  const auto* halves = static_cast<const uint16_t*>(stored);
-  std::transform(halves, halves + count, static_cast<float*>(loaded), from_half);
+template <class Stored, class Loaded = int64_t>
+void widen(const void* stored, void* loaded, int64_t count) {
+  std::copy_n(static_cast<const Stored*>(stored), count, static_cast<Loaded*>(loaded));
 }
 
 // The type that a DType is written as comes before those that are widened to it.
@@ -35,12 +24,12 @@ constexpr std::array stored_types = {
     StoredType{"BF16", "", "bfloat16", "BFloat16", 2, DType::bfloat16},
     StoredType{"F32", "f4", "float32", "Float", 4, DType::float32},
     StoredType{"F64", "f8", "float64", "Double", 8, DType::float64},
-    StoredType{"F16", "f2", "float16", "Half", 2, DType::float32, widen_halves},
-    StoredType{"I8", "i1", "int8", "Char", 1, DType::int64, widen_integers<int8_t>},
-    StoredType{"I16", "i2", "int16", "Short", 2, DType::int64, widen_integers<int16_t>},
-    StoredType{"U16", "u2", "uint16", "", 2, DType::int64, widen_integers<uint16_t>},
-    StoredType{"I32", "i4", "int32", "Int", 4, DType::int64, widen_integers<int32_t>},
-    StoredType{"U32", "u4", "uint32", "", 4, DType::int64, widen_integers<uint32_t>},
+    StoredType{"F16", "f2", "float16", "Half", 2, DType::float32, widen<Eigen::half, float>},
+    StoredType{"I8", "i1", "int8", "Char", 1, DType::int64, widen<int8_t>},
+    StoredType{"I16", "i2", "int16", "Short", 2, DType::int64, widen<int16_t>},
+    StoredType{"U16", "u2", "uint16", "", 2, DType::int64, widen<uint16_t>},
+    StoredType{"I32", "i4", "int32", "Int", 4, DType::int64, widen<int32_t>},
+    StoredType{"U32", "u4", "uint32", "", 4, DType::int64, widen<uint32_t>},
 };
 
 const StoredType* find_numpy_type(std::string_view type) {
