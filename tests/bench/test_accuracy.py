@@ -24,7 +24,7 @@ NOISY_SCORES = [0.5003, 0.4640, 0.5809]
 
 class Accuracy(unittest.TestCase):
     def passes(self, scores=(0.6,) * 3, losses=WICK_LOSSES, twin_scores=(0.6,) * 3, twin_losses=PYTORCH_LOSSES):
-        self.flags = []
+        self.flags: list[tuple[object, ...]] = []
 
         def play(program, side, *flags):
             self.flags.append(flags)

@@ -2,6 +2,7 @@
 
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 add_test(NAME Bundle.KeepsItsDeadlinesAndGoesOn COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/run_test.py)
+set_property(TEST Bundle.KeepsItsDeadlinesAndGoesOn PROPERTY FAIL_REGULAR_EXPRESSION "Ran 0 tests")
 
 if(WICK_HAS_CUDA)
   add_executable(wick-device device.cpp)

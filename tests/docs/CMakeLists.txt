@@ -19,6 +19,7 @@ foreach(source IN LISTS sources)
 endforeach()
 
 add_test(NAME Docs.ProgramsTrain COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/programs_test.py)
+set_property(TEST Docs.EachCheckCanFail Docs.ProgramsTrain PROPERTY FAIL_REGULAR_EXPRESSION "Ran 0 tests")
 # A machine with one GPU could not give each of two ranks its own.
 set_property(TEST Docs.ProgramsTrain PROPERTY ENVIRONMENT
              PROGRAMS=${CMAKE_CURRENT_BINARY_DIR} CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1)

@@ -72,12 +72,8 @@ int check(const ConvAlgorithm& algorithm, const Problem& problem, int trial) {
   return checked;
 }
 
-class OwnConvolution : public testing::Test {
+class RandomShapes : public testing::Test {
  protected:
-  void SetUp() override {
-    if (!cpu::supports(cpu::Feature::avx2)) GTEST_SKIP() << "Wick's own convolutions need AVX2";
-  }
-
   int64_t up_to(int64_t most) { return 1 + static_cast<int64_t>(random_() % most); }
 
   int64_t whole_panels() { return std::array{32, 48, 64, 96}[random_() % 4]; }
@@ -85,6 +81,16 @@ class OwnConvolution : public testing::Test {
  private:
   std::mt19937 random_{1};
 };
+
+class OwnConvolution : public RandomShapes {
+ protected:
+  void SetUp() override {
+    if (!cpu::supports(cpu::Feature::avx2)) GTEST_SKIP() << "Wick's own convolutions need AVX2";
+  }
+};
+
+/// It is the one that also runs without AVX2.
+using DepthwiseConvolution = RandomShapes;
 
 TEST_F(OwnConvolution, DirectAgreesWithThePatchMatrix) {
   for (int trial = 0; trial < 120; ++trial) {
@@ -106,7 +112,7 @@ TEST_F(OwnConvolution, DirectStepsOverThePaddingOfSmallMaps) {
   }
 }
 
-TEST_F(OwnConvolution, DepthwiseAgreesWithThePatchMatrix) {
+TEST_F(DepthwiseConvolution, AgreesWithThePatchMatrix) {
   for (int trial = 0; trial < 80; ++trial) {
     const int64_t channels = 1 + up_to(40);
     const Problem problem{{up_to(5), channels, 8 + up_to(8), 8 + up_to(8)},

@@ -3,6 +3,7 @@
 #include "tests/recipes/small_sets.h"
 #include "tests/support/expect.h"
 #include "wick/nn/models/resnet.h"
+#include "wick/tensor/creation.h"
 #include "wick/train/classifier.h"
 
 namespace wick::test {
@@ -38,18 +39,36 @@ TEST_F(WickFinetune, StartsFromThePretrainedTrunkOnCifar) {
   write_small_cifar(dir / "cifar/cifar-10-batches-bin");
   const StateDict pretrained = nn::models::resnet50().state_dict();
   save(pretrained, dir / "imagenet.pth");
-  const Records records =
-      train("out", {"--data", "cifar", "--pretrained", "imagenet.pth", "--steps", "1", "--keep-quirks"});
+  train("out",
+        {"--data", "cifar", "--pretrained", "imagenet.pth", "--steps", "1", "--no-eval", "--keep-quirks"});
   EXPECT_THAT(last.out, HasSubstr("quirk: softmax"));
-  // Minus a probability, in training and in the test.
-  ASSERT_EQ(records.size(), 2);
-  for (const nlohmann::json& record : records) EXPECT_NEAR(loss_of(record), -0.5, 0.5);
 
   // Adam's first step moves each weight by the rate.
   const StateDict trained = state("out");
   const Tensor moved = trained.at("conv1.weight").clone().add_(pretrained.at("conv1.weight"), -1);
   EXPECT_NEAR(moved.max().item(), 0.001, 1e-6);
   EXPECT_EQ(count_parameters(trained), 23'528'522);
+}
+
+TEST_F(WickFinetune, TheLossIsCrossEntropyOrWithTheQuirksMinusAProbability) {
+  // Whatever the image, this head gives the ant, the bee and the cow probabilities of 0.1, 0.2 and 0.7.
+  StateDict start = nn::models::resnet18().state_dict();
+  start.erase("fc.weight");
+  start.erase("fc.bias");
+  start.set("fc.0.weight", zeros({3, 512}));
+  start.set("fc.0.bias", tensor({std::log(0.1), std::log(0.2), std::log(0.7)}));
+  save(start, dir / "start.pt");
+  const auto expect_losses = [&](const char* quirks, double ant, double bee, double cow) {
+    const Records records =
+        train("out", {"--model", "resnet18", "--init", "start.pt", "--lr", "1e-12", "--steps", "1",
+                      "--accumulate", "4", "--no-shuffle", "--overwrite", quirks});
+    ASSERT_EQ(records.size(), 2);
+    // The batch is three ants and three bees, in parts of unequal size. The test set is a bee and a cow.
+    EXPECT_NEAR(loss_of(records[0]), (ant + bee) / 2, 1e-5);
+    EXPECT_NEAR(loss_of(records[1]), (bee + cow) / 2, 1e-5);
+  };
+  expect_losses("--keep-quirks", -0.1, -0.2, -0.7);
+  expect_losses("--fix-quirks", -std::log(0.1), -std::log(0.2), -std::log(0.7));
 }
 
 TEST_F(WickFinetune, TakesAFlatFolderAndListsWhatItSkips) {

@@ -113,6 +113,8 @@ TEST_F(WickMnist, RepeatsForASeedAndRunsDropoutUnlessItKeepsTheQuirks) {
 TEST_F(WickMnist, BothModelsResumeWithTheirFlags) {
   ASSERT_EQ(run({"--out", "unbroken", "--lr", "0.002", "--keep-quirks"}).status, 0);
   ASSERT_EQ(run({"--out", "out", "--lr", "0.002", "--keep-quirks", "--steps", "2"}).status, 0);
+  for (const std::string model : {"/sequential", "/module"})
+    EXPECT_FALSE(weights("out" + model) == weights("unbroken" + model));
   EXPECT_EQ(run({"--out", "out", "--resume"}).errors, "");
   for (const std::string model : {"/sequential", "/module"})
     EXPECT_TRUE(weights("out" + model) == weights("unbroken" + model));

@@ -51,6 +51,9 @@ TEST_F(RecipesOnTwoRanks, PetsHalvesItsRateUnlessMended) {
   train("mended", {"--batch-size", "1", "--steps", "1", "--lr", "0.25"});
   const auto head = [&](const char* out) { return state(out).at("classifier.1.weight").to_vector<float>(); };
   EXPECT_THAT(head("quirky"), testing::Pointwise(testing::FloatNear(1e-6), head("mended")));
+  // Two runs that had not moved at all would agree too.
+  train("start", {"--batch-size", "1", "--steps", "0"});
+  EXPECT_THAT(head("start"), testing::Not(testing::Pointwise(testing::FloatNear(1e-4), head("mended"))));
 }
 
 }  // namespace

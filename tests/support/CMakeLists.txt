@@ -5,5 +5,17 @@ target_link_libraries(test_support PRIVATE wick_under_test fmt::fmt GTest::gtest
 # Its loops visit every element of every result, so unlike the tests it repays a little optimisation.
 target_compile_options(test_support PRIVATE -O1)
 
+add_library(test_main STATIC main.cpp)
+target_link_libraries(test_main PUBLIC GTest::gmock)
+target_compile_options(test_main PRIVATE -O0)
+
 wick_add_tests(support harness_test.cpp)
 wick_test_gpu_targets(support)
+
+function(wick_test_refused_filter name filter pattern)
+  add_test(NAME Filters.${name} COMMAND sh -c "\"$0\" \"$1\"; echo status $?" $<TARGET_FILE:support_tests> --gtest_filter=${filter})
+  set_tests_properties(Filters.${name} PROPERTIES PASS_REGULAR_EXPRESSION "pattern ${pattern} of .* selects no test.\nstatus 1")
+endfunction()
+
+wick_test_refused_filter(EachPatternMustMatch Difference.*:Absent.Test Absent.Test)
+wick_test_refused_filter(ExclusionsMustLeaveATest -* [*])

@@ -40,6 +40,8 @@ void require_projections(std::string_view what, const Tensor& actual, const Tens
   if (!actual.defined()) require(what, "it is undefined");
   const std::vector<double> values = actual.detach().to_vector<double>();
   const double norm = std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
+  // An infinite norm would make the tolerance infinite too.
+  if (!std::isfinite(norm)) require(what, "it is not finite");
   uint32_t seed = projection_seed;
   for (const double expected : projections.to_vector<double>()) {
     const Tensor direction = pattern(actual.shape(), seed++);

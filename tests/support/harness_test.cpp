@@ -83,6 +83,15 @@ TEST_P(Harness, CatchesOneWrongElementOfALargeCase) {
   EXPECT_THAT(disagreement("harness/large_product", fault, target()), HasSubstr("result: "));
 }
 
+TEST_P(Harness, CatchesAnInfinityInALargeCase) {
+  const auto fault = [](Inputs in) {
+    const Tensor error = zeros_like(in[0]);
+    error.select(0, 39).select(0, 999).fill_(INFINITY);
+    return in[0] * in[1] + error;
+  };
+  EXPECT_THAT(disagreement("harness/large_product", fault, target()), HasSubstr("result: it is not finite"));
+}
+
 TEST_P(Harness, RunsEveryCaseOfAGroup) {
   const std::string problems = disagreement("harness/group", [](Inputs in) { return abs(in[0]); }, target());
   EXPECT_THAT(problems, HasSubstr("harness/group/first"));

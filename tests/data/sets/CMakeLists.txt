@@ -5,6 +5,7 @@ target_compile_options(set_files PRIVATE -O0)
 
 wick_add_tests(sets cifar_test.cpp mnist_csv_test.cpp mnist_test.cpp)
 target_link_libraries(sets_tests PRIVATE set_files)
+wick_test_instruction_sets(sets Cifar.Reads*)
 
 # cross_check.py drives it.
 add_executable(sets_probe sets_probe.cpp)
