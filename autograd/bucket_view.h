@@ -33,8 +33,8 @@ class Reducer {
   Reducer(const Reducer&) = delete;
   Reducer& operator=(const Reducer&) = delete;
 
-  /// The nodes will run in `order`. The reducers in one pass take turns by age, and the oldest `is_first`.
-  /// May return null.
+  /// The nodes will run in `order`. A pass calls its reducers from the oldest to the newest, and `is_first`
+  /// holds until one returns an observer. The result may be null.
   virtual std::unique_ptr<BackwardObserver> begin(std::span<Node* const> order, bool is_first) = 0;
 
   /// Later reducers have larger numbers.
@@ -45,18 +45,18 @@ class Reducer {
 /// and handles that outlive zero_grad() behave as they do without a bucket.
 class BucketView {
  public:
-  /// `memory` is dense, and in every way like the leaf. Undefined means none.
+  /// `memory` is dense, and in every way like the leaf. An undefined one takes the leaf out of its bucket.
   void move_to(const Tensor& memory);
   bool exists() const { return memory_.defined(); }
   bool is_in_order(const Shape& order) const;
 
-  /// A new gradient in this place, not initialised. If the one before is still held, it moves out first.
+  /// A new, uninitialised gradient in the bucket. If the last one is still in use, it is copied out first.
   Tensor claim();
   /// Whether `tensor` is what claim() last returned.
   bool holds(const Tensor& tensor) const;
 
   std::weak_ptr<Reducer> reducer;
-  /// Set by each pass that adds to the gradient, and cleared by the reducer.
+  /// Each pass that adds to the gradient sets this, and the reducer clears it.
   bool was_added_to = false;
 
  private:

@@ -48,7 +48,7 @@ void keep_gradient(Output& output, const Tensor& grad, bool may_take) {
   }
 }
 
-/// By age.
+/// The key is the serial number, so the oldest comes first.
 using Reducers = std::map<uint64_t, std::shared_ptr<Reducer>>;
 
 Reducers reducers_of(const std::vector<Node*>& nodes) {
@@ -62,7 +62,7 @@ Reducers reducers_of(const std::vector<Node*>& nodes) {
 }
 
 void run_hooks(const Output& output, Tensor& grad) {
-  // A copy, since a hook may remove itself.
+  // The loop runs over a copy, since a hook may remove itself.
   for (const auto hooks = output.hooks; const auto& [id, hook] : hooks) {
     const bool is_shared = !is_exclusive(grad);
     const uint64_t version = impl(grad).storage->version;
@@ -164,7 +164,7 @@ bool Engine::needs(const Edge& edge) const { return edge.node && tasks_.at(edge.
 
 /// The order depends on the graph alone, so it is known before anything runs.
 std::vector<Node*> Engine::schedule(Node* root) {
-  // Leaves go first, so that their hooks fire as early as they can; then the latest call.
+  // Leaves go first, so that their hooks fire as early as they can. Otherwise the latest call does.
   const auto comes_later = [](const Node* a, const Node* b) {
     return std::pair(a->is_leaf(), a->sequence) < std::pair(b->is_leaf(), b->sequence);
   };
@@ -222,7 +222,7 @@ void Engine::call_backward(Node& node, Task& task) {
     Backward backward = call.handle();
     node.backward(backward);
   }
-  // Letting go of these first can leave a result as the only handle on its memory.
+  // The gradients are dropped first, so that a result can be the only handle on its memory and be reused.
   call.grads.clear();
   if (!retain_graph_ && !node.saved.empty()) {
     node.saved.clear();

@@ -27,7 +27,7 @@ class Engine {
     /// Uses of the node's outputs that have yet to send their gradient.
     int64_t waiting_for = 0;
     std::vector<Tensor> grads;
-    /// Whether a wanted gradient is at this node or beyond it, and whether it is beyond it.
+    /// A node is needed if it or an earlier node gets a wanted gradient, and runs if an earlier one does.
     bool is_needed = false;
     bool runs = false;
     bool leaf_was_added_to = false;
@@ -64,11 +64,11 @@ struct detail::Call {
 /// new tensor. It has the input's shape and type, and is not wanted if the input needs no gradient.
 GradOut gradient_out(Backward& backward, int input, MemoryFormat format = MemoryFormat::contiguous);
 
-/// The gradient of an op's only output, dense in `order`. The engine lets go of it, so this is called once,
-/// in place of Backward::grad, and the op may overwrite a result that is_exclusive().
+/// The gradient of an op's only output, dense in `order`. Call this once, in place of Backward::grad. The
+/// engine drops its own handle, so the op may overwrite the result if that is_exclusive().
 Tensor take_gradient(Backward& backward, const Shape& order);
 
-/// Memory for a map over `grad`: its own if nothing else can see it, which spares the caches a tensor.
+/// Memory for an element-wise function of `grad`. It is `grad` itself if nothing else can see that.
 Tensor reuse_or_allocate(const Tensor& grad);
 
 /// Whether record() would record a call with this input. Ops ask before saving what only its gradient needs.

@@ -23,8 +23,8 @@ void check_index(const Node& node, std::string_view what, int index, size_t coun
   }
 }
 
-/// Whether this is the first use of a leaf that no module or optimiser has, as in `randn(shape, options) *
-/// 0.01`.
+/// Whether this is the first use of a leaf that no module or optimiser has. The result of such an op, as of
+/// `randn(shape, options) * 0.01`, is often mistaken for a leaf.
 bool is_passing_leaf(const Tensor& input) {
   return is_tracked(input) && !impl(input).node && is_loose(input);
 }
@@ -89,7 +89,7 @@ bool is_tracked(const Tensor& input) { return is_grad_enabled() && input.defined
 std::vector<Tensor> record_many(std::string_view name, const std::vector<Tensor>& outputs,
                                 const std::vector<Tensor>& inputs, const std::vector<Tensor>& saved,
                                 BackwardFunction backward) {
-  // New handles, so that an output that is also an input leaves that input as it was.
+  // The results are new handles, so that an output that is also an input leaves that input as it was.
   std::vector<Tensor> results;
   results.reserve(outputs.size());
   for (const Tensor& output : outputs) {

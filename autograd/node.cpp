@@ -9,7 +9,7 @@
 namespace wick::autograd {
 namespace {
 
-/// Deleting a node drops its inputs. Those land back here, and wait in a list instead of nesting.
+/// Deleting a node deletes its inputs. They wait in a list, since recursion could overflow the stack.
 void delete_node(Node* node) {
   thread_local std::vector<Node*>* waiting = nullptr;
   if (waiting != nullptr) return waiting->push_back(node);

@@ -36,7 +36,7 @@ struct Output {
   bool keeps_grad = false;
   Tensor grad;
   BucketView bucket_view;
-  /// Keyed by when they were added, which is the order in which they run.
+  /// Hooks are keyed by when they were added, which is the order in which they run.
   std::map<uint64_t, std::function<Tensor(const Tensor&)>> hooks;
   std::map<uint64_t, std::function<void()>> post_accumulate_hooks;
 };
@@ -47,7 +47,7 @@ struct SavedTensor {
 };
 
 struct Node {
-  /// Destroys chains of any length without recursion.
+  /// A new node. Its deleter destroys a chain of any length without recursion.
   static std::shared_ptr<Node> make();
 
   bool is_leaf() const { return !backward; }
@@ -64,7 +64,7 @@ struct Node {
   std::vector<SavedTensor> saved;
   bool saved_were_freed = false;
   BackwardFunction backward;
-  /// If `backward` makes a collective: an address that stands for the layer, from step to step.
+  /// If `backward` calls a collective, this address identifies its layer from step to step.
   const void* collective = nullptr;
 };
 

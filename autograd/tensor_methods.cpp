@@ -22,7 +22,7 @@ void check_requires_grad(std::string_view op, const Tensor& tensor) {
     fail(op, "the tensor {} needs no gradient, so it will get none", tensor.shape());
 }
 
-/// Returns the function that removes it.
+/// Adds the hook, and returns the function that removes it.
 template <class Hooks>
 std::function<void()> add_hook(std::string_view op, const Tensor& tensor, Hooks autograd::Output::* list,
                                typename Hooks::mapped_type hook) {
@@ -30,7 +30,7 @@ std::function<void()> add_hook(std::string_view op, const Tensor& tensor, Hooks 
   check_requires_grad(op, tensor);
   const uint64_t id = next_id++;
   (output_of(tensor).*list).emplace(id, std::move(hook));
-  // Any other tensor's hook goes with the step that made the tensor.
+  // Only a leaf's hook outlives the step, and so changes the work of later steps.
   if (tensor.is_leaf()) note_change();
   return [weak = std::weak_ptr(impl(tensor).node), output = impl(tensor).output, list, id] {
     const auto node = weak.lock();

@@ -7,8 +7,8 @@
 
 namespace wick::optim {
 
-/// Scales the gradients so that their norm, taken as one vector, is at most `max_norm`. Returns the norm from
-/// before, on their device: nothing waits for it. `norm_type` may be infinity.
+/// Scales the gradients so that their norm, taken as one vector, is at most `max_norm`. Returns the norm
+/// before scaling, on their device, so the host does not wait for it. `norm_type` may be infinity.
 Tensor clip_grad_norm_(const std::vector<Tensor>& params, double max_norm, double norm_type = 2);
 
 /// Clamps each element to [-clip_value, clip_value].

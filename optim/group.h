@@ -14,13 +14,13 @@ class FusedGroup {
 
   const std::vector<Tensor>& params() const { return params_; }
   const Hyperparameters& settings() const { return settings_; }
-  /// Checks them, and uploads them at once, so that a captured step sees them.
+  /// Checks the settings and uploads them at once, so that a captured step sees them.
   void set_settings(const Hyperparameters& settings);
 
   /// Makes state and scratch where they are lacking or the parameter has moved, and throws if the group
   /// cannot be updated. Once steps are steady it allocates and uploads nothing.
   void prepare();
-  /// Follows prepare(), under NoGrad.
+  /// Call it after prepare(), under NoGrad.
   void update();
 
   std::vector<ParamState> states;

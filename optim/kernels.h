@@ -25,7 +25,7 @@ struct Slot {
   Tensor param;
   Tensor grad;
   ParamState state;
-  /// If defined, as it is only on a GPU, it gets the new float32 parameter in bfloat16.
+  /// If this is defined, it gets the new float32 parameter rounded to bfloat16. Only a GPU has one.
   Tensor rounded{};
 };
 

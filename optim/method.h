@@ -16,7 +16,7 @@ struct Setting {
 struct Method {
   std::string_view name;
   void (OptimKernels::*kernel)(std::span<const Slot>, const Tensor&) const;
-  // Both under their names in a state dict.
+  // The settings and the moments have the names that a state dict gives them.
   std::span<const Setting> settings;
   std::span<const std::string_view> moments;
   /// SGD keeps no state while its momentum is 0.

@@ -17,7 +17,7 @@ class ScheduleList;
 struct ParamGroup {
   std::vector<Tensor> params{};
   std::optional<double> lr{};
-  /// For Adam, the first beta.
+  /// For Adam, this is the first beta.
   std::optional<double> momentum{};
   std::optional<double> weight_decay{};
 };
@@ -25,7 +25,7 @@ struct ParamGroup {
 /// The settings of a group that may change during training.
 struct GroupSettings {
   double lr = 0;
-  /// For Adam, the first beta.
+  /// For Adam, this is the first beta.
   double momentum = 0;
   double weight_decay = 0;
   /// The rate that schedules start from. The first schedule that is made records it.
@@ -48,10 +48,10 @@ class Optimizer {
   virtual void set_settings(int64_t group, const GroupSettings& settings) = 0;
 
   double lr(int64_t group = 0) const { return settings(group).lr; }
-  /// For one group, or by default for all.
+  /// Sets the rate of one group, or by default of all.
   void set_lr(double lr, std::optional<int64_t> group = {});
 
-  /// Settings and running state, which is not copied. Parameters are known by their position. Wick's
+  /// The settings and the running state, whose tensors are not copied. A parameter's key is its index. Wick's
   /// optimisers add the positions of their schedules.
   virtual StateDict state_dict() const = 0;
   /// Checks all of `state` before it changes anything.

@@ -13,14 +13,14 @@ inline double initial_lr(const GroupSettings& settings) { return settings.initia
 /// Whether two rates differ only by the rounding of a schedule that began at `initial`.
 inline bool is_same_rate(double a, double b, double initial) { return std::abs(a - b) <= 1e-10 * initial; }
 
-/// Each has its `initial_lr`.
+/// The settings of every group, each with its `initial_lr` filled in.
 std::vector<GroupSettings> settings_of(const Optimizer& optimizer);
-/// Gives every group its settings, or, if the optimiser refuses some, none.
+/// Gives every group its settings. If the optimiser refuses any, no group changes.
 void set_all(Optimizer& optimizer, const std::vector<GroupSettings>& groups);
 
-/// The settings that schedules change, with one element for each group.
+/// Saves the settings that schedules change, with one element for each group.
 void write_rates(const Optimizer& optimizer, StateDict& state, const std::string& prefix);
-/// Puts them into `groups`.
+/// Reads what write_rates() saved into `groups`.
 void read_rates(StateReader& reader, const std::string& prefix, std::vector<GroupSettings>& groups);
 
 }  // namespace wick::optim::detail

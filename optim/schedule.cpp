@@ -14,7 +14,7 @@ namespace {
 
 using namespace detail;
 
-/// The first number of an outline. States hold them, so they never change. A user's own schedule has 0.
+/// The first number of an outline. Saved states hold these, so they never change. A user's schedule has 0.
 enum Kind : int64_t {
   step_kind = 1,
   multi_step_kind,
@@ -63,8 +63,8 @@ void LRScheduler::move_to(int64_t epoch) {
   last_epoch_ = epoch;
 }
 
-// Making a schedule changes the optimiser. With the settings here too, it does not matter whether the
-// optimiser's own state is loaded before that or after.
+// Making a schedule changes the optimiser's settings. This state holds them too, so the optimiser's own state
+// may be loaded before the schedule is made or after.
 StateDict LRScheduler::state_dict() const {
   StateDict state;
   Position{last_epoch_, outline()}.write(state, "");
@@ -137,7 +137,7 @@ std::vector<int64_t> CosineAnnealingLR::outline() const { return {cosine_kind, t
 
 bool CosineAnnealingLR::fits_some_length(double initial, double lr, int64_t epoch) const {
   const double progress = std::acos(2 * (lr - eta_min_) / (initial - eta_min_) - 1) / std::numbers::pi;
-  // On the way down, or on the way up again.
+  // The rate may be on its way down, or on its way up again.
   return std::ranges::any_of(std::array{progress, 2 - progress},
                              [&](double part) {
                                const int64_t t_max = nearest_length(static_cast<double>(epoch) / part);

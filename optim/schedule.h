@@ -36,7 +36,7 @@ class LRScheduler {
   friend class SequentialLR;
   friend class detail::ScheduleList;
 
-  /// Turns a group's settings of the epoch before into those of `epoch`. Their `initial_lr` is set.
+  /// Turns a group's settings of the epoch before into those of `epoch`. They always have an `initial_lr`.
   virtual void adjust(GroupSettings& settings, int64_t group, int64_t epoch) const = 0;
   /// A number for the kind of schedule, and then its arguments that count epochs.
   virtual std::vector<int64_t> outline() const { return {0}; }
@@ -125,7 +125,7 @@ struct OneCycleLROptions {
 class OneCycleLR final : public LRScheduler {
  public:
   OneCycleLR(Optimizer& optimizer, double max_lr, int64_t total_steps, const OneCycleLROptions& options = {});
-  /// With a peak for each group.
+  /// This one takes a peak rate for each group.
   OneCycleLR(Optimizer& optimizer, std::vector<double> max_lrs, int64_t total_steps,
              const OneCycleLROptions& options = {});
 
@@ -153,7 +153,7 @@ class SequentialLR final : public LRScheduler {
   }
 
  private:
-  /// Checks the arguments, and has the optimiser know this schedule in place of its parts.
+  /// Checks the arguments, and registers this schedule with the optimiser in place of its parts.
   void take_over();
   void adjust(GroupSettings& settings, int64_t group, int64_t epoch) const override;
   std::vector<int64_t> outline() const override;

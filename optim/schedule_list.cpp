@@ -55,7 +55,7 @@ void ScheduleList::absorb(const LRScheduler& part, const LRScheduler& whole) {
   Slot* const outer = find(whole);
   if (inner == nullptr) return;
   if (inner->loaded) waiting_.insert(waiting_.begin(), *inner->loaded);
-  // The whole takes the place of its oldest part, and what that one found.
+  // The whole takes the slot of its oldest part, and keeps the settings from before that part started.
   if (inner < outer) {
     *inner = {.schedule = outer->schedule, .found = inner->found};
     slots_.erase(slots_.begin() + (outer - slots_.data()));
@@ -136,7 +136,7 @@ GroupSettings ScheduleList::replayed(GroupSettings settings, int64_t group,
 bool ScheduleList::was_saved_at_another_length(const Slot& slot) const {
   if (!slot.loaded) return false;
   if (!slot.loaded->outline.empty()) return slot.loaded->outline != slot.schedule->outline();
-  // Only the rate can tell, and one that was set by hand must stay.
+  // Without an outline, only the rate can show another length. A rate that was set by hand must stay.
   for (int64_t group = 0; const GroupSettings& saved : settings_of(optimizer())) {
     const double unscheduled = replayed(saved, group, slot.schedule).lr;
     if (!is_same_rate(saved.lr, replayed(saved, group++).lr, initial_lr(saved)) &&

@@ -12,7 +12,7 @@ namespace wick::optim::detail {
 /// Where a schedule stood when it was saved.
 struct Position {
   int64_t epoch = 0;
-  /// From LRScheduler::outline(). The first release did not save it.
+  /// What LRScheduler::outline() gave. It is empty in the states of the first release.
   std::vector<int64_t> outline{};
 
   static Position read(StateReader& reader, const std::string& prefix);
@@ -23,10 +23,10 @@ struct Position {
 class ScheduleList {
  public:
   explicit ScheduleList(Optimizer* owner) : owner(owner) {}
-  /// A wrapper has that of the optimiser inside it.
+  /// The optimiser's list. A wrapper shares the list of the optimiser inside it.
   static const std::shared_ptr<ScheduleList>& of(const Optimizer& optimizer);
 
-  /// Throws if it has been destroyed.
+  /// Throws if the optimiser has been destroyed.
   Optimizer& optimizer() const;
   bool empty() const { return slots_.empty() && waiting_.empty(); }
 
@@ -40,7 +40,7 @@ class ScheduleList {
   /// A schedule has stepped, so the rates are no longer those of the state that was loaded.
   void note_step();
 
-  /// Under `prefix` and each schedule's number.
+  /// Saves each position under `prefix` and its schedule's number.
   void write(StateDict& state, const std::string& prefix) const;
   static std::vector<Position> read(StateReader& reader, const std::string& prefix);
   // Both expect the optimiser to have the settings that were saved with the positions.
@@ -52,7 +52,7 @@ class ScheduleList {
  private:
   struct Slot {
     LRScheduler* schedule;
-    /// Until the next step.
+    /// The position that was loaded, which is kept until the next step.
     std::optional<Position> loaded{};
     /// The optimiser's settings from before the schedule started, while positions are waiting.
     std::vector<GroupSettings> found{};
@@ -66,7 +66,7 @@ class ScheduleList {
   bool was_saved_at_another_length(const Slot& slot) const;
   void move_to_new_curves();
 
-  /// In the order in which the schedules were made.
+  /// The slots are in the order in which the schedules were made.
   std::vector<Slot> slots_;
   /// Loaded positions whose schedules have not been made yet.
   std::vector<Position> waiting_;

@@ -22,8 +22,8 @@ struct Hyperparameters {
   double decoupled_weight_decay = 0;
 };
 
-/// The float32 value of a bfloat16 parameter. A remainder too large to have come from rounding it is left
-/// from before the program overwrote it, or from an overflow.
+/// The float32 value of a bfloat16 parameter. A remainder too large to have come from rounding is ignored,
+/// since the program has then overwritten the parameter, or it has overflowed.
 WICK_HOST_DEVICE inline float unrounded(float param, float remainder) {
   return std::fabs(remainder) * 128 < std::fabs(param) ? param + remainder : param;
 }

@@ -18,7 +18,7 @@ namespace {
 constexpr int64_t largest_small_block = int64_t{1} << 20;
 constexpr int64_t tolerated_surplus = int64_t{32} << 20;
 constexpr int64_t largest_request = int64_t{1} << 58;
-/// Blocks merge only within a segment, so a lazy one has room for so many more of the size that opens it.
+/// Blocks merge only within a segment, so a lazy segment has room for this many blocks like its first.
 constexpr int64_t blocks_in_a_shared_segment = 8;
 
 int64_t round_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
@@ -44,7 +44,7 @@ std::byte* CachingAllocator::allocate(int64_t bytes, Pool pool) {
   FreeList& candidates = free_lists_[{pool, is_small}];
   auto fit = candidates.lower_bound({size, nullptr});
   if (shares_segments(size)) {
-    // The earliest that fits. The smallest would often be a segment's end, whose pages are still untouched.
+    // This takes the first fit. The best fit would often be a segment's end, whose pages are untouched.
     fit = std::ranges::min_element(fit, candidates.end(), {}, [&](const FreeList::value_type& entry) {
       return std::pair(blocks_.at(entry.second).segment_number, entry.second);
     });

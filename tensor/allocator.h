@@ -21,19 +21,19 @@ class MemorySource {
   MemorySource& operator=(const MemorySource&) = delete;
   virtual ~MemorySource() = default;
 
-  /// Aligned to CachingAllocator::alignment; null if the memory has run out.
+  /// A segment that is aligned to CachingAllocator::alignment, or null if the memory has run out.
   virtual std::byte* acquire(int64_t bytes) = 0;
   virtual void release(std::byte* segment) = 0;
   /// Whether the part of a segment that is never written costs nothing.
   virtual bool is_lazy() const { return false; }
-  /// Makes such a part of these bytes again, as far as it can.
+  /// Gives the pages of these bytes back to the system where it can, so that they cost nothing again.
   virtual void discard(std::byte* /*data*/, int64_t /*bytes*/) {}
 };
 
-/// A freed block serves only its own pool. Work on one stream runs in order, so that needs no waiting; but a
-/// block that is freed while a graph is being recorded is not done with until that has been launched.
+/// A freed block is reused only in its own pool, which needs no waiting, as a stream's work runs in order.
+/// Graphs have their own pools, since a block that is freed during a recording is in use until the launch.
 struct Pool {
-  /// 0 outside graphs.
+  /// It is 0 outside graphs.
   int64_t graph = 0;
   int stream = 0;
 
@@ -43,10 +43,10 @@ struct Pool {
 /// False with the environment variable WICK_NO_CACHE=1, which lets memory checkers see each tensor's bounds.
 bool caching_is_wanted();
 
-/// Thread-safe.
+/// Any thread may call it at any time.
 class CachingAllocator {
  public:
-  /// What cuBLASLt assumes, and a multiple of every cache line and vector.
+  /// cuBLASLt assumes this alignment, which is also a multiple of every cache line and vector.
   static constexpr int64_t alignment = 256;
   /// Segments are multiples of this: one huge page.
   static constexpr int64_t segment_unit = int64_t{2} << 20;
@@ -57,7 +57,7 @@ class CachingAllocator {
   CachingAllocator(const CachingAllocator&) = delete;
   CachingAllocator& operator=(const CachingAllocator&) = delete;
 
-  /// Null for no bytes. If the source runs out, this empties the cache and tries again before it throws.
+  /// Returns null for 0 bytes. If the source runs out, this empties the cache and retries before it throws.
   std::byte* allocate(int64_t bytes, Pool pool = {});
   void free(std::byte* data);
 
@@ -80,7 +80,7 @@ class CachingAllocator {
   };
   using Blocks = std::map<std::byte*, Block>;
 
-  /// Free blocks merge only within a segment, so where room costs nothing, large blocks get roomy ones.
+  /// Free blocks merge only within a segment, so large blocks share roomy segments where room is free.
   bool shares_segments(int64_t size) const;
   Blocks::iterator add_segment(int64_t size, FreeList& list);
   void absorb_next_if_free(Blocks::iterator block);
@@ -91,7 +91,7 @@ class CachingAllocator {
   bool caches_;
   std::mutex mutex_;
   Blocks blocks_;
-  /// By pool and by whether blocks are small, so that a small long-lived one cannot pin a large segment.
+  /// Each pool lists its small blocks apart, so that a small, long-lived one cannot pin a large segment.
   std::map<std::pair<Pool, bool>, FreeList> free_lists_;
   int pauses_ = 0;
   MemoryStats stats_;

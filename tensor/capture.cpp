@@ -33,7 +33,7 @@ struct Signature {
   std::vector<InputKind> inputs;
   bool records_gradients = is_grad_enabled();
   AutocastMode autocast = autocast_mode();
-  /// As bytes, so that no field can be forgotten.
+  /// The settings are compared as bytes, so that no field can be forgotten.
   std::array<char, sizeof(cuda::Settings)> settings = std::bit_cast<decltype(settings)>(cuda::settings());
   uint64_t modes = modes_fingerprint();
 };
@@ -51,7 +51,7 @@ void check_inputs(const std::vector<Tensor>& inputs) {
 }  // namespace
 
 struct StepRunner::State {
-  /// Of the last call. It is empty after an error, so that the next call runs the step plainly.
+  /// It is empty after an error, so that the next call runs the step plainly.
   std::optional<Signature> last_signature;
   cuda::GraphRunner run_as_graph;
 };

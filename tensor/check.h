@@ -18,7 +18,7 @@ struct Argument {
 };
 
 void check_defined(std::string_view op, Argument argument);
-/// Also checks that it is defined.
+/// It also checks that the tensor is defined.
 void check_floating(std::string_view op, Argument argument);
 /// Undefined arguments after the first are optional ones, and are passed over.
 void check_same_device(std::string_view op, std::initializer_list<Argument> arguments);

@@ -8,10 +8,10 @@
 
 namespace wick::cuda {
 
-/// 0 without a driver.
+/// The number of usable GPUs, which is 0 without a driver.
 int device_count();
 
-/// For the whole process. Change them only while no other thread runs ops.
+/// These settings hold for the whole process. Change them only while no other thread runs ops.
 struct Settings {
   /// Let float32 convolutions round their operands to TF32, on tensor cores. The defaults are PyTorch's.
   bool conv_tf32 = true;

@@ -22,7 +22,7 @@ using GraphRunner = std::function<void(const std::function<void()>& body)>;
 GraphRunner graph_runner(Device device);
 /// Whether this thread is inside such a `body`, where it cannot read a value from the GPU.
 bool is_recording_graph();
-/// Only there: the work of the two, which must not depend on each other, may run at the same time.
+/// Call this only inside such a `body`. The two must not depend on each other, as their work may overlap.
 void queue_side_by_side(Device device, const std::function<void()>& first,
                         const std::function<void()>& second);
 /// Calls `action`, whose work is never recorded. Inside such a `body`, the work so far is launched first, and

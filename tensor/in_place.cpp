@@ -18,7 +18,7 @@ std::pair<uintptr_t, uintptr_t> extent(const Tensor& tensor) {
   return {first, first + (last + 1) * element_size(tensor.dtype())};
 }
 
-/// An element that is only read for its own new value is safe.
+/// Whether writing `target` may change `source` before it is read. Identical views are safe.
 bool may_clobber(const Tensor& target, const Tensor& source) {
   if (target.numel() == 0 || target.device() != source.device()) return false;
   if (borrow_address(target) == borrow_address(source) && target.dtype() == source.dtype() &&

@@ -39,7 +39,7 @@ struct RandomKernels : KernelFamily {
   static const RandomKernels& cpu();
   static const RandomKernels& cuda();
 
-  /// It is no copy from the host, so a graph can hold it.
+  /// The key is a kernel's argument, and not a copy from the host, so a graph can hold this call.
   virtual void store_key(const RandomKey& key, const Tensor& out) const = 0;
   /// Fills the row-major `out`.
   virtual void sample(const Distribution& distribution, const Tensor& key, const Tensor& out) const = 0;

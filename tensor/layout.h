@@ -36,7 +36,7 @@ bool broadcasts_to(const Shape& from, const Shape& to);
 Tensor allocate(const Shape& shape, const Shape& order, DType dtype, Device device);
 Tensor allocate(const Shape& shape, DType dtype, Device device,
                 MemoryFormat format = MemoryFormat::contiguous);
-/// With the shape, device and order in memory of `model`.
+/// An uninitialised tensor with the shape, device and order in memory of `model`.
 Tensor allocate_like(const Tensor& model, DType dtype);
 
 /// Copies between tensors of one shape, whatever their types, strides and devices. It checks nothing.

@@ -8,26 +8,26 @@
 
 namespace wick {
 
-/// A number above all that it gave before. Leaves and modules take one, which tells the older of two.
+/// A rising serial number. Each leaf and each module takes one, which tells which of two is older.
 uint64_t next_birth();
 
-/// It may also be what one op made of a new leaf, which people take for a leaf.
+/// Notes a new leaf, or the result of one op on a new leaf, which people often mistake for a leaf.
 void note_leaf(const Tensor& leaf);
 /// A module has the leaf as a parameter.
 void note_parameter(const Tensor& leaf);
 /// An optimiser was given the leaf.
 void note_optimised(const Tensor& leaf);
 bool is_optimised(const Tensor& leaf);
-/// A user's optimiser tells nobody of its leaves, so each optimiser leaves a function that notes them.
+/// A user's optimiser never calls note_optimised(), so every optimiser registers a function that does.
 void add_optimiser(const void* optimiser, std::function<void()> note_its_leaves);
 void remove_optimiser(const void* optimiser);
-/// Calls the functions that this thread left. Another's optimiser may be half made, and so may one whose
-/// constructor is calling.
+/// Calls only the functions that this thread registered, since another thread's optimiser may be half made.
+/// For the same reason, an optimiser's constructor must not call this.
 void ask_optimisers();
-/// Whether neither a module nor an optimiser has it.
+/// Whether the leaf is loose, which means that neither a module nor an optimiser has it.
 bool is_loose(const Tensor& leaf);
 
-/// The loose ones that were born between two others.
+/// The loose leaves whose numbers from next_birth() lie between these two.
 std::vector<Tensor> loose_leaves(uint64_t after, uint64_t before);
 
 }  // namespace wick

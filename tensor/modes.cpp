@@ -24,7 +24,7 @@ AutocastPhase::AutocastPhase(AutocastMode mode) : outer_(autocast_mode()) {
 AutocastPhase::~AutocastPhase() { autocast_mode() = outer_; }
 
 void note_flip(const void* switch_address) {
-  // Hashed as bytes: a pointer's own hash is its value, and those of evenly spaced objects would cancel.
+  // The address is hashed as bytes, since a pointer hashes to itself, and evenly spaced ones would cancel.
   const std::string_view bytes(reinterpret_cast<const char*>(&switch_address), sizeof switch_address);
   flips ^= std::hash<std::string_view>()(bytes);
 }

@@ -9,9 +9,9 @@ namespace wick {
 namespace detail {
 enum class AutocastMode : uint8_t {
   off,
-  /// Around code that is mostly no forward pass. A layer turns Autocast on while it runs. Outside layers,
-  /// losses are float32, and a product is rounded only if autograd records it or an operand is bfloat16
-  /// already.
+  /// This mode surrounds code that is mostly not a forward pass. A layer turns Autocast on while it runs.
+  /// Outside layers, losses are float32, and a product is rounded only if autograd records it or an operand
+  /// is bfloat16 already.
   forward_only,
   on,
 };
@@ -19,7 +19,7 @@ enum class AutocastMode : uint8_t {
 
 using detail::AutocastMode;
 
-/// This thread's.
+/// The mode of this thread's Autocast.
 AutocastMode& autocast_mode();
 
 /// While one lives, this thread's Autocast is in `mode`, unless it is off.

@@ -11,7 +11,7 @@ namespace {
 
 std::atomic<uint64_t> generation = 0;
 
-/// It differs after anything that could have changed the weight.
+/// A weight's stamp differs after anything that could have changed the weight.
 struct Stamp {
   static Stamp of(const TensorImpl& weight) {
     return {weight.storage->serial, weight.offset, weight.storage->accesses, generation};
@@ -33,7 +33,7 @@ bool is_like(const Tensor& copy, const Tensor& weight) {
 
 struct RoundedCopy {
   Tensor values;
-  /// Of the weight when the values were written.
+  /// The weight's stamp when the values were written.
   std::optional<Stamp> stamp{};
 };
 

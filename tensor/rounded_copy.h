@@ -15,7 +15,7 @@ Tensor begin_rounded_copy(const Tensor& weight);
 /// Call it once that update has been queued.
 void finish_rounded_copy(const Tensor& weight);
 
-/// For when queued work may have been dropped, and with it the writing of a copy.
+/// Call it when queued work may have been dropped, since that work may have included writing a copy.
 void outdate_rounded_copies();
 
 }  // namespace wick

@@ -26,9 +26,9 @@ struct Storage {
   std::function<void(void*)> deleter;
   /// Counts changes in place, so that autograd notices when a tensor that it saved was changed.
   std::atomic<uint64_t> version = 0;
-  /// On a GPU: how often an address in it has been taken, for reading or for writing.
+  /// How often an address in a GPU's buffer has been taken, for reading or for writing.
   std::atomic<uint64_t> accesses = 0;
-  /// On a GPU: whether the program has had an address in it, through which it can write at any time.
+  /// Whether the program has had an address in a GPU's buffer, through which it can write at any time.
   std::atomic<bool> is_exposed = false;
   /// Whether Autocast has asked for it in bfloat16 since an optimiser last updated it.
   std::atomic<bool> was_rounded = false;

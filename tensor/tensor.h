@@ -58,7 +58,7 @@ class Tensor {
   bool defined() const { return impl_ != nullptr; }
 
   const Shape& shape() const&;
-  /// In elements.
+  /// The strides count elements, not bytes.
   const Shape& strides() const&;
   // A temporary gives copies, so that `for (int64_t size : f(x).shape())` is safe.
   Shape shape() const&& { return shape(); }
@@ -106,7 +106,7 @@ class Tensor {
   bool requires_grad() const;
   Tensor requires_grad_(bool requires_grad = true) const;
   bool is_leaf() const;
-  /// Undefined until a backward pass reaches this leaf.
+  /// The gradient, which is undefined until a backward pass reaches this leaf.
   Tensor grad() const;
   /// Pass `{}` to clear the gradient.
   void set_grad(const Tensor& grad) const;
@@ -154,7 +154,7 @@ class Tensor {
   Tensor argmin() const;
   Tensor argmax(int64_t dim, ReduceOptions options = {}) const;
   Tensor argmin(int64_t dim, ReduceOptions options = {}) const;
-  /// Sorted, best first. NaN counts as the largest value.
+  /// The results are sorted, best first. NaN counts as the largest value.
   ValuesAndIndices topk(int64_t k, TopkOptions options = {}) const;
 
  private:
@@ -182,7 +182,7 @@ class Operand {
   Operand(T number) : number_(number) {}
 
   bool is_tensor() const { return tensor_.defined(); }
-  /// Undefined for a number.
+  /// The tensor, which is undefined if the operand is a number.
   const Tensor& tensor() const { return tensor_; }
   Scalar number() const { return number_; }
 

@@ -5,7 +5,7 @@
 
 namespace wick::view {
 
-/// Unchecked. `offset` counts elements from the first one of `x`.
+/// This one checks nothing. `offset` counts elements from the first one of `x`.
 Tensor strided(const Tensor& x, const Shape& shape, const Shape& strides, int64_t offset = 0);
 inline Tensor alias(const Tensor& x) { return strided(x, x.shape(), x.strides()); }
 

@@ -145,7 +145,7 @@ class GradientBefore {
     if (is_formula(saves_)) tiles_ = {norm.tiled_means(), norm.tiled_scales(), norm.tiled_biases(epilogue)};
   }
 
-  /// The block, in `buffer` unless there is no activation.
+  /// The block's gradient before the activation. It is in `buffer`, unless there is no activation.
   const T* block(int64_t begin, int64_t count, T* buffer) const {
     if (saves_ == Saves::mask) cpu::mask_block_gradient(begin, count, grad_ + begin, mask_, buffer);
     if (is_formula(saves_)) {

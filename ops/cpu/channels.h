@@ -35,8 +35,8 @@ Aligned<T> tile_channels(int64_t channels, const Value& value) {
 }
 
 /// N sums for each channel, laid out as [N, C]. `add(begin, count, sums)` adds one block's terms to
-/// `sums[n][0 .. count)`, which are of type T. Those take a few dozen terms before they move into a Total,
-/// and the order of all additions is the same for any number of threads.
+/// `sums[n][0 .. count)`, which are of type T. After a few dozen terms, each such sum is added to a Total.
+/// The order of all additions is the same for any number of threads.
 template <class T, class Total, size_t N, class Add>
 std::vector<Total> sum_channels(int64_t total, int64_t channels, const Add& add) {
   constexpr int64_t terms = 64;
@@ -48,7 +48,7 @@ std::vector<Total> sum_channels(int64_t total, int64_t channels, const Add& add)
 
   parallel_for(chunks, chunk, [&](int64_t first, int64_t last) {
     Aligned<T> scratch(N * width);
-    // From the end, which whoever wrote it left in the cache, to the start, where the next pass begins.
+    // The loop runs backwards: the last op left the end in the cache, and the next pass begins at the start.
     for (int64_t index = last - 1; index >= first; --index) {
       std::ranges::fill(scratch, T{});
       vectorized([=, running = scratch.data(), out = partial.data() + index * results] {

@@ -17,7 +17,7 @@ bool winograd_is_wanted() {
   return text != "0";
 }
 
-/// The products along one axis that are not with padding.
+/// The number of products along one axis, without those that multiply padding.
 int64_t products(const Window& window) {
   int64_t count = 0;
   for (int64_t position = 0; position < window.out; ++position) {
@@ -27,14 +27,14 @@ int64_t products(const Window& window) {
   return count;
 }
 
-/// In direct float32 products for each pair of channels. Its own run at about two thirds of their rate,
-/// transforms included, and transforming the filters costs as much as a few more tiles.
+/// The cost for each pair of channels, counted in direct float32 products. Winograd's products run at about
+/// two thirds of that rate, transforms included, and transforming the filters costs a few more tiles.
 int64_t winograd_cost(const ConvShape& shape, ConvPass pass, int64_t tile) {
   const winograd::Tiling tiling(shape, pass, tile);
   return (tiling.count + 8) * tiling.positions * (tile == winograd::small_tile ? 15 : 16) / 10;
 }
 
-/// Null unless one of them is ahead of the direct convolution.
+/// The quicker of the two Winograd algorithms, or null if neither beats the direct convolution.
 const ConvAlgorithm* best_winograd(const ConvShape& shape, ConvPass pass, DType dtype) {
   // Narrow layers come early, where a flat background gives exact zeros and ties. Winograd's rounding would
   // decide those otherwise than PyTorch does.
@@ -48,7 +48,7 @@ const ConvAlgorithm* best_winograd(const ConvShape& shape, ConvPass pass, DType 
   return small < direct ? &ConvAlgorithm::winograd() : nullptr;
 }
 
-/// For channels that fill no panel, its weight gradient sums over one image at a time.
+/// Where channels fill no panel, the direct weight gradient sums image by image, which is slow on small maps.
 bool direct_is_ahead(const ConvShape& shape, ConvPass pass) {
   return pass != ConvPass::weight_gradient || panel_width(shape.in_channels) > 0 ||
          shape.rows.out * shape.columns.out >= 49;
@@ -76,7 +76,7 @@ namespace {
 
 using cpu::ConvAlgorithm;
 
-/// Calls `body(algorithm, as_taken, out)`, where `as_taken` gives an operand in the type of that `out`.
+/// Calls `body(algorithm, as_taken, out)`. `as_taken` converts an operand to a type that the algorithm takes.
 template <class Body>
 void run(const ConvShape& shape, ConvPass pass, const GradOut& out, const Body& body) {
   const ConvAlgorithm& algorithm = ConvAlgorithm::choose(shape, pass, out.tensor.dtype());

@@ -5,18 +5,18 @@
 
 namespace wick::cpu {
 
-/// As ConvKernels, without the ReLU.
+/// The three passes of ConvKernels, with a bias but no other epilogue.
 struct ConvAlgorithm : KernelFamily {
-  /// Patches are copied into matrices. It alone takes float64.
+  /// This one copies patches into matrices, and is the only one that takes float64.
   static const ConvAlgorithm& im2col();
-  /// oneDNN, where the build has it and it has more than its reference kernel; else im2col.
+  /// This is oneDNN, if the build has it and it has a fast kernel for the shape. Otherwise it is im2col.
   static const ConvAlgorithm& library();
   static const ConvAlgorithm& direct();
   static const ConvAlgorithm& depthwise();
   static const ConvAlgorithm& winograd();
-  /// With larger tiles, for bfloat16 alone.
+  /// This one has larger tiles, and takes only bfloat16.
   static const ConvAlgorithm& large_winograd();
-  /// Whichever is chosen for with_whole_panels(), on copies.
+  /// This one copies the operands into the shape of with_whole_panels(), and runs the choice for that shape.
   static const ConvAlgorithm& padded();
   static const ConvAlgorithm& choose(const ConvShape& shape, ConvPass pass, DType dtype);
 
@@ -31,7 +31,7 @@ struct ConvAlgorithm : KernelFamily {
                                const GradOut& out) const = 0;
 };
 
-/// With the fewest channels more that fill whole panels. It needs AVX2.
+/// The shape with its channels rounded up to fill whole panels. It needs AVX2.
 ConvShape with_whole_panels(ConvShape shape);
 
 /// The part of direct() that has a file of its own.

@@ -72,11 +72,11 @@ struct Correlate {
 template <class S, int64_t count, class Kernel>
 [[gnu::always_inline]] inline void over_channels(const Kernel& kernel, Taps taps,
                                                  const PixelGroups::Pixels& pixels, int64_t first) {
-  // Copies, since a store of vectors may alias anything else.
+  // The offsets are copied, since the compiler must assume that a store of vectors may change the originals.
   std::array<int64_t, count> sources, targets;
   std::copy_n(&pixels.sources[first], count, sources.begin());
   std::copy_n(&pixels.targets[first], count, targets.begin());
-  // Only whole runs of neighbours gain. The last tap and, with a stride, the middle one meet new memory.
+  // Prefetching helps only neighbouring pixels. The last tap reads new memory, as does a strided middle one.
   const int64_t span = sources.back() - sources.front() + kernel.channels;
   if (count > 1 && !taps.empty() && span <= 2 * count * kernel.channels) {
     const auto* start = kernel.source + sources.front();

@@ -14,8 +14,8 @@ namespace {
 /// The packed filters that stay in the second-level cache while all pixels pass over them.
 constexpr int64_t block_words = 64 * 1024;
 
-/// The memory a dozen pixels beyond `offsets`, which count in `unit` bytes. It is nothing unless most of it
-/// will be used, which is about `pixels` pixels for each offset.
+/// The memory to prefetch, a dozen pixels beyond `offsets`, which count in `unit` bytes. Each offset uses
+/// about `pixels` pixels. The result is empty if much of that memory would go unused.
 Ahead coming(const Tensor& tensor, const std::vector<int64_t>& offsets, int64_t unit, int64_t pixels) {
   const int64_t pixel = tensor.size(1) * element_size(tensor.dtype());
   const int64_t bytes = (offsets.back() - offsets.front()) * unit + pixel;
@@ -116,11 +116,11 @@ class Gather {
   int64_t channels_;
   int64_t width_;
   int64_t workers_;
-  /// Those of the source that a pixel reads and its neighbours before it did not.
+  /// How many pixels of the source a pixel of the result reads that its earlier neighbours did not.
   int64_t new_pixels_;
-  /// Those that any pixel has. On a small map the others meet only padding.
+  /// The taps that at least one pixel uses. On a small map the others meet only padding.
   std::vector<int64_t> taps_;
-  /// For each group.
+  /// The stretches of each group of pixels.
   std::vector<std::vector<Stretch>> stretches_;
 };
 

@@ -19,8 +19,8 @@ struct Pixel {
   int64_t column;
 };
 
-/// Output pixels in groups of images, and within a group by position. Even on a small map, those for which a
-/// tap is padding then lie together, and the product can step over them.
+/// Orders output pixels by group of images, and within a group by position. The pixels for which a tap is
+/// padding then lie together even on a small map, so the product can step over them.
 class PixelOrder {
  public:
   PixelOrder(const ConvShape& shape, int64_t block)
@@ -53,8 +53,8 @@ class PixelOrder {
   int64_t group_;
 };
 
-/// Where the input lies under tap (r, s) of each pixel, and which lines of the sum that makes. Lines that
-/// are all padding are left out of both.
+/// Fills `inputs` with the input's offset under tap (r, s) of each pixel, and `stretches` with the matching
+/// lines of the sum. Lines that are all padding are left out of both.
 void find_inputs(const ConvShape& shape, std::span<const Pixel> pixels, int64_t r, int64_t s, Words words,
                  std::vector<int64_t>& inputs, std::vector<Stretch>& stretches) {
   const int64_t per_line = words == Words::floats ? 1 : 2;
@@ -147,8 +147,8 @@ void pad_image(const ConvShape& shape, const float* image, float* padded) {
                 padded + (row + shape.rows.padding) * (inside + 2 * margin) + margin);
 }
 
-/// For channels that fill no panel, as in a first layer. Rows are the elements of a filter, read from the
-/// image where they lie, and columns are filters.
+/// This serves channels that fill no panel, as in a first layer. Rows are the elements of a filter, which are
+/// read from the image in place, and columns are filters.
 void sum_thin(const ConvShape& shape, const Tensor& grad, const Tensor& input, const GradOut& out) {
   const Tensor x = widened(input);
   const auto& [batch, channels, filters, groups, rows, columns] = shape;

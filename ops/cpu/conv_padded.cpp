@@ -30,7 +30,7 @@ Tensor pad(const Tensor& tensor, int64_t first, int64_t second = 0) {
   return room;
 }
 
-/// Has `write` fill a padded result, and takes `out` from that.
+/// Calls `write` on a padded result, and then copies or adds its real channels to `out`.
 template <class Write>
 void unpad(const GradOut& out, int64_t first, int64_t second, const Write& write) {
   if (out.tensor.size(0) == first && out.tensor.size(1) == second) return write(out);

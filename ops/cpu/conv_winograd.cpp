@@ -12,7 +12,7 @@ namespace {
 
 using namespace winograd;
 
-/// With fewer tiles for each, workers share them and take different filters.
+/// If workers would get fewer tiles than this each, they share the tiles and take different filters.
 constexpr int64_t least_part = 96;
 
 /// `count` panels of `lines` for each position. A panel's positions lie together.

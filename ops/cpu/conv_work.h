@@ -30,12 +30,12 @@ void for_each_block(Span span, int64_t most, const Body& body) {
   }
 }
 
-/// The part of a tensor's memory that `span` is of `count`; nothing if that would crowd the cache.
+/// The memory of `span`, where the tensor is `count` equal items. It is empty if it would crowd the cache.
 Ahead share_of(const Tensor& tensor, Span span, int64_t count);
 
 /// Workers as a grid. Those of one part take the same pixels, and those of one slice the same filters.
 struct Grid {
-  /// Parts of at least `least_items` items if possible, since each slice prepares its pixels again.
+  /// It takes the fewest slices that leave each part `least_items` items, as each slice packs pixels again.
   Grid(int64_t workers, int64_t items, int64_t least_items, int64_t most_slices);
 
   int64_t workers() const { return parts * slices; }
@@ -52,7 +52,7 @@ class PartialSums {
   float* of(int64_t part) const;
   /// Whether the part's first terms must be added to what is there.
   bool starts_full(int64_t part) const { return part < in_place_ && out_.accumulate; }
-  /// Adds them up, in order.
+  /// Adds the parts' sums to the result, in order.
   void finish() const;
 
  private:

@@ -26,7 +26,7 @@ struct Gemm {
   bool accumulate;
 };
 
-/// No size is 0. It uses all threads, unless it is called from a parallel loop.
+/// No size may be 0. The product uses all threads, unless it is called from a parallel loop.
 void gemm(const Gemm<float>& product);
 void gemm(const Gemm<double>& product);
 

@@ -50,7 +50,7 @@ struct CpuIndex final : IndexKernels {
     });
   }
 
-  // On one thread, since indices may repeat.
+  // It runs on one thread, since indices may repeat.
   void scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& picked) const override {
     const Shape order = dim_order(x);
     const Places places(BadIndex::Source::gather, x, dim, index, order);

@@ -5,7 +5,7 @@
 
 namespace wick::cpu {
 
-/// Such as "oneDNN 2.6.3".
+/// The library's name and version, such as "oneDNN 2.6.3".
 std::string float32_library();
 
 }  // namespace wick::cpu

@@ -66,7 +66,7 @@ void mask_block_gradient(int64_t begin, int64_t count, const T* grad, const Mask
   WideWords words;
   for (int64_t lane = 0; lane < mask_lanes; ++lane)
     words[lane] = words[mask_lanes + lane] = mask[begin / mask_block][lane];
-  // Choosing needs no arithmetic, and so no rounding.
+  // A bfloat16 is copied as bits, since choosing needs no arithmetic or rounding.
   using Stored = std::conditional_t<std::is_same_v<T, BFloat16>, uint16_t, T>;
   for_each_mask_bit(count, [&](int64_t i, int64_t lane, uint32_t bit) {
     const Stored g = reinterpret_cast<const Stored*>(grad)[i];

@@ -36,7 +36,7 @@ void multiply_each(const Tensor& a, const Tensor& b, const GradOut& out) {
   cpu::parallel_for(batch, m * n * k / 8, products);
 }
 
-/// Widening keeps the order in memory, which may have the matrices interleaved if they overlapped before.
+/// Widening keeps the order in memory. That can interleave overlapping matrices, which then need a copy.
 Tensor wide_matrices(const Tensor& x) {
   const Tensor wide = cpu::widened(x);
   return has_matrix_layout(wide) ? wide : in_format(wide, MemoryFormat::contiguous);

@@ -85,7 +85,7 @@ std::optional<Plan> make_plan(const ConvShape& shape, ConvPass pass, bool has_bi
   const Desc x({batch, channels, rows.in, columns.in}, f32, Tag::nhwc);
   const Desc y({batch, filters, rows.out, columns.out}, f32, Tag::nhwc);
   const Desc bias = has_bias ? Desc({filters}, f32, Tag::x) : Desc();
-  // Early releases of oneDNN 2 lack the name gohwi for the second.
+  // abdec is gohwi, a name that early releases of oneDNN 2 lack.
   const Desc weight(weight_sizes, f32, groups == 1 ? Tag::ohwi : Tag::abdec);
   const Desc any_weight(weight_sizes, f32, Tag::any);
   const Sizes padding{rows.padding, columns.padding};
@@ -121,7 +121,7 @@ std::optional<Plan> make_plan(const ConvShape& shape, ConvPass pass, bool has_bi
   return finish(backward, backward.diff_weights_desc());
 }
 
-/// Null if oneDNN has no fast kernel for it. A primitive is made for a number of threads.
+/// The plan, or null if oneDNN has no fast kernel for the shape. Each number of threads needs its own.
 const Plan* find_plan(const ConvShape& shape, ConvPass pass, bool has_bias) {
   thread_local std::map<std::tuple<ConvShape, ConvPass, bool, int>, std::optional<Plan>> plans;
   const std::tuple key(shape, pass, has_bias, get_num_threads());

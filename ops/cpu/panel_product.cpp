@@ -66,7 +66,7 @@ template <class W, int64_t rows, int64_t vectors, class T>
       for (size_t i = 0; i < 2; ++i) {
         __builtin_prefetch(reinterpret_cast<const void*>(ahead[i]), 0, 2);
         ahead[i] += progress.steps[i];
-        // Or else GCC keeps the two in a vector register, at the cost of the multiply-adds' turns.
+        // Without this, GCC adds the two addresses in a vector unit, which the multiply-adds need.
         asm("" : "+r"(ahead[i]));
       }
       Floats line[vectors];
@@ -139,7 +139,7 @@ struct Avx512Pairs {
   }
 };
 
-/// By the number of rows, less one.
+/// The tile kernels, indexed by their number of rows less one.
 template <template <int64_t, int64_t, class> class Kernel, int64_t vectors>
 const TileKernel* tile_kernels(DType c_dtype) {
   const auto table = []<class T>(T) -> const TileKernel* {
@@ -189,7 +189,7 @@ void multiply(const PanelProduct& product) {
   const int64_t rows = std::ssize(product.a_rows);
   if (rows == 0 || (product.stretches.empty() && product.accumulate && product.bias == nullptr)) return;
   const TileKernel* const kernels = tile_kernels(product);
-  // Tiles of nearly one height, since a low one has too few sums to hide the latency of adding.
+  // Tiles have nearly one height, since a low one has too few sums to hide the latency of adding.
   const int64_t tiles = ceil_div(rows, most_rows);
   const int64_t low = rows / tiles;
   int64_t lines = 0;

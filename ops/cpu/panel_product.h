@@ -12,7 +12,7 @@ namespace wick::cpu {
 /// What the 32-bit words of both sides hold. A pair is two neighbours along the sum.
 enum class Words : uint8_t { floats, bfloat16_pairs };
 
-/// Pairs for bfloat16 on a CPU that multiplies them; else floats.
+/// The words are pairs for bfloat16 on a CPU that multiplies pairs, and otherwise floats.
 Words words_for(DType dtype);
 
 /// The widest panel up to `most` that divides `columns`, or 0 if none does or the CPU lacks AVX2.
@@ -83,7 +83,7 @@ struct PanelProduct {
   std::array<Ahead, 2> ahead{};
 };
 
-/// On the calling thread.
+/// The product runs on the calling thread alone.
 void multiply(const PanelProduct& product);
 
 }  // namespace wick::cpu

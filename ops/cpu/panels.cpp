@@ -67,7 +67,7 @@ template <int... lanes>
 #endif
 }
 
-/// Moves bits, so it serves for pairs too.
+/// It only moves the bits of a float, so it serves for pairs of bfloat16 too.
 template <class T>
 void transpose(const T* from, int64_t row_stride, int64_t depth, const Panels& to) {
   using S = Simd<4>;

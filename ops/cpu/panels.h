@@ -24,7 +24,7 @@ inline int64_t lines_for(int64_t depth, Words words) {
   return words == Words::floats ? depth : (depth + 1) / 2;
 }
 
-/// `words` and a cache line, so that arrays this far apart do not compete for the same sets of a cache.
+/// `words` rounded up to an odd number of cache lines, so that arrays this far apart use different sets.
 inline int64_t staggered(int64_t words) { return (words + 31) / 32 * 32 + 16; }
 
 /// Stands for a row of zeros among offsets.
@@ -42,7 +42,7 @@ std::vector<int64_t> multiples(int64_t count, int64_t step);
 /// A left side whose rows are the columns of packed panels reads panels of this width: one cache line.
 inline constexpr int64_t left_width = 16;
 
-/// Where each of its rows starts.
+/// Where each row of such a left side starts.
 std::vector<int64_t> left_rows(int64_t count, int64_t panel_stride);
 
 }  // namespace wick::cpu

@@ -11,7 +11,7 @@ namespace wick::cpu {
 class PixelGroups {
  public:
   struct Tap {
-    /// In the filter, row by row.
+    /// The tap's place in the filter, counted row by row.
     int64_t index;
     /// How many pixels its source lies beyond that of the group's first tap.
     int64_t distance;
@@ -25,7 +25,7 @@ class PixelGroups {
 
   PixelGroups(const ConvShape& shape, ConvPass pass);
 
-  /// Each group's.
+  /// The taps of each group.
   const std::vector<std::vector<Tap>>& taps() const { return taps_; }
   /// The target's rows, of all images.
   int64_t lines() const { return batch_ * rows_.size; }
@@ -35,7 +35,7 @@ class PixelGroups {
   void sort(Span lines, int64_t source_step, int64_t target_step, std::vector<Pixels>& groups) const;
 
  private:
-  /// The same along one axis.
+  /// The groups of positions along one axis.
   struct Axis {
     Axis(const Window& window, bool is_reversed);
 

@@ -47,7 +47,7 @@ void for_each_pixel(const Links<Label>& rows, const Links<Label>& columns, Combi
   const int64_t width = target.size(3);
   const int64_t count = target.size(0) * height;
   if (count == 0) return;
-  // Where lines are short, what lies a fixed distance ahead may be what another link is reading now.
+  // Short lines are prefetched whole lines ahead, since another link may be reading what lies nearer.
   const int64_t advance =
       std::max<int64_t>(source.size(2) / height, 1) * source.size(3) * channels * sizeof(T);
   const int64_t distance =

@@ -6,7 +6,7 @@
 
 namespace wick::cpu {
 
-/// About what arrives from memory during one wait for it.
+/// Memory delivers about this many bytes in the time of one cache miss.
 inline constexpr int64_t prefetch_distance = 4096;
 
 /// Fetches the `bytes` that lie `distance` bytes beyond `data`. They need not be valid.

@@ -32,7 +32,7 @@ struct Sum {
     }
   }
 
-  /// For few results with many terms each: the threads share the terms.
+  /// This serves few results with many terms each, so the threads share the terms.
   void of_long_columns() const {
     const int64_t total = shape.n * shape.inner;
     for (int64_t o = 0; o < shape.outer; ++o) {

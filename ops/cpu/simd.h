@@ -36,7 +36,7 @@ struct Simd {
     *reinterpret_cast<StoredFloats*>(to) = from;
   }
 
-  /// Rounds as BFloat16 does. It has no comparison, which GCC would take apart before it is inlined.
+  /// Rounds as BFloat16 does. It avoids a vector comparison, which GCC would split up before inlining.
   [[gnu::always_inline]] static void store(BFloat16* to, const Floats& from) {
     const Bits bits = reinterpret_cast<Bits>(from);
     const Bits is_nan =

@@ -12,11 +12,11 @@ namespace wick::cpu::winograd {
 
 inline constexpr int64_t taps = 9;
 inline constexpr int64_t small_tile = 4;
-/// For bfloat16 images alone, whose own rounding hides its greater error.
+/// Only bfloat16 images use the large tile, since their own rounding hides its greater error.
 inline constexpr int64_t large_tile = 6;
 
-/// What a pass writes or, for the weight gradient, the result's gradient, cut into square tiles that are
-/// numbered image by image and row by row.
+/// The square tiles of what a pass writes, numbered image by image and row by row. For the weight gradient,
+/// they are the tiles of the result's gradient.
 struct Tiling {
   Tiling(const ConvShape& shape, ConvPass pass, int64_t side)
       : outputs(side),

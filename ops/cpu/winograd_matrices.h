@@ -119,7 +119,7 @@ using A = Evaluation<outputs, false>;
 template <int64_t outputs>
 using G = Evaluation<outputs, true>;
 
-/// Of A or G.
+/// The transpose of A or G.
 template <class M>
 struct Transposed {
   static constexpr int64_t in = M::out;

@@ -48,8 +48,8 @@ constexpr int large_table = 511;
 /// An empty tensor still gets a block, to count its step.
 WICK_HOST_DEVICE int64_t blocks_for(int64_t count) { return count == 0 ? 1 : ceil_div(count, chunk); }
 
-/// Reads the step count for this block, and advances it once all of the entry's blocks have read it. They
-/// count themselves in its upper bits, which the last one clears; none waits for another.
+/// Reads the step count for this block, and advances it once all of the entry's blocks have read it. The
+/// blocks are counted in its upper bits, which the last one clears, so none waits for another.
 __device__ int64_t take_step(const Entry& entry) {
   constexpr unsigned long long reader = 1ULL << 40U;
   const unsigned long long before = atomicAdd(entry.step, reader);

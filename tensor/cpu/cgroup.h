@@ -8,9 +8,9 @@
 namespace wick::cpu {
 
 struct CpuQuota {
-  /// Rounded up, since a thread can use part of a core.
+  /// The quota is rounded up, since a thread can use part of a core.
   int cores = 0;
-  /// The same for all the processes of a machine that share this quota.
+  /// This number is the same for all the processes of a machine that share the quota.
   uint64_t group = 0;
 };
 

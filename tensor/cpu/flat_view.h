@@ -11,7 +11,7 @@
 
 namespace wick::cpu {
 
-/// Elements in a block: a few of them stay in the first-level cache.
+/// The elements in a block. A few blocks of this size fit in the first-level cache.
 inline constexpr int64_t block_size = 1024;
 
 template <class T>
@@ -24,7 +24,7 @@ class FlatView {
 
   /// Converts elements [begin, begin + count) into `values`, an array of `dtype`.
   void gather(int64_t begin, int64_t count, void* values, DType dtype) const;
-  /// The reverse.
+  /// Converts `values`, an array of `dtype`, into those elements.
   void scatter(int64_t begin, int64_t count, const void* values, DType dtype) const;
   /// Where those elements are, counted from the first one of the tensor.
   void offsets(int64_t begin, int64_t count, int64_t* out) const;

@@ -9,8 +9,8 @@
 namespace wick {
 namespace {
 
-/// Whole segments are mapped, so that releasing one really returns it, and ask for huge pages, which cut
-/// page faults and TLB misses. Other sizes are the uncached mode's, and stay where memory checkers look.
+/// Whole segments are mapped, so that releasing one really returns it. They ask for huge pages, which cut
+/// page faults and TLB misses. Without the cache, blocks come from the heap, where memory checkers look.
 class HostMemory final : public MemorySource {
  public:
   std::byte* acquire(int64_t bytes) override {
@@ -61,7 +61,7 @@ struct CpuMemory final : MemoryKernels {
   void free(Device device, std::byte* data) const override { cache(device).free(data); }
 
   CachingAllocator& cache(Device /*device*/) const override {
-    // Never destroyed: tensors in static storage may outlive any static allocator.
+    // It is never destroyed, since tensors in static storage may outlive any static allocator.
     static auto* const instance = new CachingAllocator("cpu", std::make_unique<HostMemory>());
     return *instance;
   }

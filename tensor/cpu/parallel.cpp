@@ -31,7 +31,7 @@ int get_num_threads() {
 void set_num_threads(int count) {
   constexpr int most = 4096;
   if (count < 1 || count > most) fail("set_num_threads", "got {}, but expects 1 to {}", count, most);
-  // First, so that the quota cannot later replace this choice.
+  // The quota is applied first, so that it cannot later replace this choice.
   follow_quota();
   omp_set_num_threads(count);
 }

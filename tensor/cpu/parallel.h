@@ -9,7 +9,7 @@
 
 namespace wick::cpu {
 
-/// About as many simple element operations as it costs to wake a thread.
+/// Waking a thread costs about this many simple element operations.
 inline constexpr int64_t parallel_threshold = 32768;
 
 void parallel_for_erased(int64_t count, int64_t cost, void (*call)(const void*, int64_t, int64_t),
@@ -25,7 +25,7 @@ void parallel_for(int64_t count, int64_t cost, const Body& body) {
   parallel_for_erased(count, cost, call, &body);
 }
 
-/// Each includes those before it. AVX2 comes with FMA, and AVX-512 with its VL, BW and DQ parts.
+/// Each feature includes those before it. AVX2 comes with FMA, and AVX-512 with its VL, BW and DQ parts.
 enum class Feature : uint8_t { baseline, avx2, avx512, avx512_bf16 };
 
 /// Whether this CPU has it, and the environment variable WICK_CPU_ISA allows it.

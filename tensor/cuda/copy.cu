@@ -29,7 +29,7 @@ struct AddScaled {
 void assign(const char* name, const Tensor& target, const Operand& source, DType from) {
   const Device device = target.device();
   const MapOperands<1> operands(target, {source});
-  // The casts of mixed precision, and pixels on their way in.
+  // The casts of mixed precision and of a batch's pixels have dense kernels of their own.
   if (operands.is_dense(DType::bfloat16, DType::float32))
     return map_dense<BFloat16, float>(name, device, Identity(), operands);
   if (operands.is_dense(DType::float32, DType::bfloat16))

@@ -45,8 +45,8 @@ Clusters clusters_of(cudaGraph_t recording, size_t node_count) {
 /// The graphs of a step, kept from call to call. There is one, unless between_graphs() divides the step.
 class Graphs {
  public:
-  /// Updating costs far less than instantiating, but serves only a graph of the same form. It leaves earlier
-  /// launches as they were. It may accept other clusters, and yet keep the old ones.
+  /// Updating costs far less than instantiating and leaves earlier launches alone, but needs a graph of the
+  /// same form. The clusters are compared here, since an update may accept new ones and keep the old.
   cudaGraphExec_t load(size_t number, cudaGraph_t recording, Clusters clusters) {
     if (number >= kept_.size()) kept_.resize(number + 1);
     Kept& kept = kept_[number];
@@ -105,8 +105,8 @@ class Recorder {
   static inline Recorder* current = nullptr;
 
  private:
-  /// Calls `next` even if `first` throws, whose error says more than what follows from it. Either may
-  /// have lost recorded work.
+  /// Calls `next` even if `first` throws. The first error is the one rethrown, since it is the cause. After
+  /// any error, recorded work may have been lost.
   void follow_with(const std::function<void()>& first, void (Recorder::*next)()) {
     std::exception_ptr error;
     try {

@@ -28,8 +28,8 @@ void launch_grid(const char* name, Device device, dim3 grid, void (*kernel)(Para
   check(cudaLaunchKernelEx(&config, kernel, arguments...), name);
 }
 
-/// For a kernel that loops over `threads` items with for_each_item(). A few waves of blocks even out the
-/// load.
+/// Queues a kernel that loops over `threads` items with for_each_item(). The grid is a few waves of blocks,
+/// which evens out the load.
 template <class... Parameters, class... Arguments>
 void launch(const char* name, Device device, int64_t threads, void (*kernel)(Parameters...),
             const Arguments&... arguments) {

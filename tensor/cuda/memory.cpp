@@ -15,15 +15,15 @@ namespace wick {
 namespace cuda {
 namespace {
 
-/// A host that runs far ahead of the device waits at this many blocks, or bytes of pinned ones, instead of
-/// taking ever more memory.
+/// A host that runs far ahead of the device waits once this many blocks, or this many pinned bytes, are held
+/// back. Otherwise it would take ever more memory.
 constexpr size_t most_retired = 1024;
 constexpr int64_t most_pressure = int64_t{1} << 30;
 
-/// A thread that has run out of memory waits so long for a recording to end. The step may be waiting for it.
+/// A thread that is out of memory waits at most this long for a recording, which may be waiting for it.
 constexpr std::chrono::seconds longest_recording(10);
 
-/// Freeing waits for all work on these devices. False if the job has failed, when that may never end.
+/// Waits for these devices' collectives. It returns false if the job has failed, when freeing could hang.
 bool outwait_collectives(int first_device, int end_device) {
   try {
     for (int index = first_device; index < end_device; ++index) poll_collectives(Device::cuda(index));
@@ -81,7 +81,7 @@ struct PinnedMemory final : MemorySource {
   }
 };
 
-/// One for each device, then the pinned one. They are never destroyed, as tensors may be static.
+/// Each device's allocator, and then the pinned one. They are never destroyed, as tensors may be static.
 std::deque<StreamAwareAllocator>& allocators() {
   static auto* const all = [] {
     auto* list = new std::deque<StreamAwareAllocator>;

@@ -24,7 +24,7 @@ class StreamAwareAllocator {
   void free(std::byte* data, int64_t pressure = 0);
   void record_use(std::byte* data, const Stream& stream);
 
-  /// Returns to the cache the blocks that are done with. With `wait`, that is all of them.
+  /// Returns to the cache the blocks that no stream still uses. With `wait`, it waits for all of them.
   void reclaim(bool wait);
   /// While it is paused, it neither reclaims nor frees a segment. Pausing waits for a thread that does.
   void pause(bool paused);
@@ -35,7 +35,7 @@ class StreamAwareAllocator {
     std::byte* data;
     int64_t pressure;
     std::vector<Stream> streams;
-    /// Recorded on them by the first reclaim().
+    /// The first reclaim() records an event on each of the streams.
     std::vector<Event> events{};
   };
 
@@ -48,14 +48,14 @@ class StreamAwareAllocator {
 };
 
 StreamAwareAllocator& device_allocator(Device device);
-/// Reclaims what is done with, on each device and in pinned memory.
+/// Reclaims the blocks that no stream still uses, on each device and in pinned memory.
 void reclaim_everywhere();
 
 /// Whether the tensor came from empty_pinned().
 bool is_pinned(const Tensor& tensor);
 
-/// Held throughout a recorded call of a step. A device has one stream for captures, and waiting for a whole
-/// device meanwhile would break the capture.
+/// A recorded call of a step holds this throughout. A device has one stream for captures, and waiting for a
+/// whole device meanwhile would break the capture.
 std::recursive_timed_mutex& capture_mutex();
 
 /// The stream on which this thread will launch the graph that it is recording, if any.

@@ -21,7 +21,7 @@ File file_of(NvidiaLibrary library) {
   return {"cuBLASLt", fmt::format("libcublasLt.so.{}", CUDART_VERSION / 1000)};
 }
 
-/// It is never closed. Opening it again only finds it.
+/// The library is never closed, so opening it again only finds it.
 void* open(NvidiaLibrary library) {
   // cuDNN loads cuBLASLt by itself, but does not search the folders that this program does.
   if (library == NvidiaLibrary::cudnn) open(NvidiaLibrary::cublas_lt);

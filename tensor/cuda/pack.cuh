@@ -47,7 +47,7 @@ __device__ __forceinline__ void load(const T* data, int64_t first, int64_t end, 
   }
 }
 
-/// The reverse.
+/// data[first...] = values, up to `end`.
 template <class T, class C, int width>
 __device__ __forceinline__ void store(T* data, int64_t first, int64_t end, const C (&values)[width]) {
   if (!is_whole_pack<T, width>(data, first, end)) {

@@ -21,7 +21,7 @@ namespace {
 constexpr int oldest_architecture = WICK_OLDEST_CUDA_ARCHITECTURE;
 
 std::atomic<void (*)()> fault_check = nullptr;
-/// Never destroyed, as static destructors may still wait for a GPU.
+/// The error is never destroyed, as static destructors may still wait for a GPU.
 std::atomic<const std::exception_ptr*> spoiled_by = nullptr;
 
 std::once_flag first_selection;

@@ -12,7 +12,7 @@ namespace wick::cuda {
 
 /// Throws unless `status` is success. `what` names the op or the call.
 void check(cudaError_t status, std::string_view what);
-/// For destructors, which cannot throw: prints the error, unless it only says that the process is ending.
+/// Prints the error for a destructor, which cannot throw, unless it only says that the process is ending.
 void warn(cudaError_t status, std::string_view what) noexcept;
 
 /// Makes `device` the runtime's current one on this thread. It is not switched back: that would make a
@@ -36,7 +36,7 @@ class Queue {
 
 /// The number of the graph that this thread is capturing, or 0.
 int64_t& capturing_graph();
-/// Throws if it is capturing one. `action` is a verb phrase.
+/// Throws if this thread is capturing a graph. `action` is a verb phrase.
 void refuse_in_capture(std::string_view action);
 
 /// While one lives, this thread may make the calls that a capture forbids, such as allocating, as no part of
@@ -59,7 +59,7 @@ Stream capture_stream(Device device);
 Pool current_pool(Device device);
 inline constexpr int streams_per_device = 68;
 inline constexpr int pool_count = (streams_per_device + 1) * streams_per_device;
-/// From 0 to below pool_count.
+/// The current pool as a number from 0 to below pool_count.
 inline int current_pool_number(Device device) {
   const Pool pool = current_pool(device);
   return static_cast<int>(pool.graph) * streams_per_device + pool.stream;

@@ -60,7 +60,7 @@ std::atomic<bool> is_work_abandoned = false;
 
 }  // namespace
 
-/// The way to a stream's number.
+/// Converts between a stream and its private number.
 struct StreamTable {
   static Stream at(Device device, int number) { return {device, number}; }
   static int number(const Stream& stream) { return stream.number_; }
@@ -146,7 +146,7 @@ void* Stream::handle() const {
   DeviceStreams& streams = streams_of(device_);
   std::call_once(streams.made[number_], [&] {
     select(device_);
-    // Not the legacy default stream, which cannot be captured and waits for all others.
+    // Even stream 0 is created, since CUDA's default stream cannot be captured and waits for all others.
     cudaStream_t stream = nullptr;
     // A worker waits for each photo, which must not queue behind the steps' kernels.
     const int priority = number_ >= streams_per_device - loader_streams ? -1 : 0;

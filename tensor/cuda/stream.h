@@ -18,11 +18,11 @@ void poll(const Event& event);
 // process without collectives they return at once.
 
 void poll_until_done(const Stream& stream);
-/// For a call that waits for the whole device.
+/// This one comes before a call that waits for the whole device.
 void poll_collectives(Device device);
 
 inline constexpr int loader_streams = 32;
-/// For a loader's workers. Stream(device) never gives one out, so none can become part of a capture.
+/// A stream for a loader's worker. Stream(device) never gives one out, so none can join a capture.
 Stream loader_stream(Device device, int index);
 
 }  // namespace wick::cuda

@@ -24,7 +24,7 @@ struct Staging {
       : shape(target.shape()),
         order(dim_order(target)),
         dtype(element_size(source.dtype()) < element_size(target.dtype()) ? source.dtype() : target.dtype()) {
-    // int64 is as wide, and the GPU's side has no float64.
+    // An int64 source is as wide as a float64 target, and travels as it is, since a GPU has no float64.
     if (dtype == DType::float64) dtype = source.dtype();
   }
 
@@ -70,7 +70,7 @@ void copy_with_host(const Tensor& target, const Tensor& source) {
   Stream::current(device).record_use(on_host);
 }
 
-/// The copy runs on the source's stream, after all that the target's holds and before all that it gets.
+/// The copy runs on the source's stream. It follows the target's earlier work, and precedes its later work.
 void copy_between_gpus(const Tensor& target, const Tensor& source) {
   refuse_in_capture("copy between GPUs");
   const Stream sender = Stream::current(source.device());
@@ -93,7 +93,7 @@ void transfer(const Tensor& target, const Tensor& source) {
   if (source.device().is_cuda() && target.device().is_cuda()) {
     copy_between_gpus(arrived, staging.packed(source));
   } else if (source.device().is_cpu() && bytes_of(arrived) <= largest_staged_upload) {
-    // Through pinned memory of our own, so that the host need not wait and the source is free to change.
+    // The upload goes through pinned memory, so that the host need not wait and the source may change.
     copy_with_host(arrived, staging.pinned(source));
   } else {
     const Tensor sent = staging.packed(source);

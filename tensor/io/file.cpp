@@ -34,7 +34,7 @@ io::InputFile open_source(const std::string& op, const std::filesystem::path& so
 }
 
 StateDict read_one_file(const io::InputFile& file, io::Selection selection) {
-  // It goes first because its header's length may look like another format's mark.
+  // Safetensors goes first, because its header's length may look like another format's mark.
   if (io::is_safetensors(file)) return io::read_safetensors(file, selection);
   if (io::is_npz(file)) return io::read_npz(file, selection);
   if (io::is_torch(file)) return io::read_torch(file, selection);

@@ -17,7 +17,7 @@ enum class FileFormat : uint8_t {
   unnamed,
 };
 
-/// In any letter case.
+/// The format that the extension names, in any letter case.
 FileFormat format_named_by(const std::filesystem::path& path);
 
 }  // namespace wick::io

@@ -70,7 +70,7 @@ class Walker {
 
   bool is_tensor(const Object& object) const { return object.kind == Kind::array || tensors_.is_one(object); }
 
-  /// "model" may as well name an architecture, or hold its settings.
+  /// A state must hold a tensor, since "model" may also name an architecture or hold its settings.
   bool is_state(const Object* object) {
     if (object == nullptr || object->kind != Kind::dict) return false;
     bool has_tensor = false;

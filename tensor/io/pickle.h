@@ -49,9 +49,9 @@ class Pickle {
   Pickle& operator=(const Pickle&) = delete;
 
   const Object& root() const { return *root_; }
-  /// All that it made, whether the root holds them or not.
+  /// Every object that the pickle made, whether the root holds it or not.
   const std::deque<Object>& objects() const { return objects_; }
-  /// How many bytes it took.
+  /// The pickle's length in bytes.
   int64_t size() const { return size_; }
 
   // These refuse an object of another kind. `name` is what errors call it.
@@ -61,7 +61,7 @@ class Pickle {
   std::vector<int64_t> to_integers(const Object& object, std::string_view name) const;
 
  private:
-  /// Only for its errors.
+  /// This cursor reads nothing, and only words the errors.
   Cursor origin_;
   std::deque<Object> objects_;
   const Object* root_ = nullptr;

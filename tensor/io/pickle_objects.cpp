@@ -12,7 +12,7 @@ namespace {
 
 using Kind = Object::Kind;
 
-/// Under the names that they have in Python 3 and NumPy 2.
+/// The globals that a pickle may name, as Python 3 and NumPy 2 spell them.
 constexpr auto known_globals = std::to_array<std::string_view>({
     "_codecs.encode",
     "builtins.bytearray",
@@ -55,7 +55,7 @@ std::string current_name(const std::string& module) {
   return module.starts_with("numpy.core.") ? "numpy._" + module.substr(6) : module;
 }
 
-/// Such as float32, FloatStorage or FloatTensor. Types that Wick lacks are refused only if they are loaded.
+/// It accepts the likes of float32 and FloatStorage. A type that Wick lacks is refused only if it is loaded.
 bool is_torch_type(std::string_view name) {
   for (const std::string_view suffix : {"Storage", "Tensor"}) {
     if (!name.ends_with(suffix)) continue;
@@ -163,7 +163,7 @@ Object& ObjectMaker::call_torch(std::string_view name, const Object& arguments) 
   if (name == "torch.Size") return item(arguments, 0, Kind::sequence);
   if (name == "torch.device") return make({.kind = Kind::other});
   if (name.ends_with("._rebuild_from_type_v2")) {
-    // A tensor with attributes of its own.
+    // PyTorch writes this for a tensor with attributes of its own.
     const Object& rebuild = item(arguments, 0, Kind::global);
     if (!rebuild.text.starts_with("torch._utils.")) source_.refuse("its pickle has a malformed tensor");
     return call_torch(rebuild.text, item(arguments, 2, Kind::sequence));

@@ -11,7 +11,7 @@ class ObjectMaker {
       : source_(source), size_(source.left()), objects_(objects) {}
 
   Object& make(Object object);
-  /// Refuses any that is not known.
+  /// Refuses a name that is not among the known globals.
   Object& global(const std::string& module, const std::string& name);
   Object& call(const Object& function, const Object& arguments);
   /// Python's __setstate__.

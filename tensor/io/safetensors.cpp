@@ -7,7 +7,7 @@
 namespace wick::io {
 
 bool is_safetensors(const InputFile& file) {
-  // A length below 2^32, and then a JSON object.
+  // The file opens with a length below 2^32, and then a JSON object.
   return file.head(9).find(std::string_view("\0\0\0\0{", 5), 4) == 4;
 }
 

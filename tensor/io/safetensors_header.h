@@ -14,14 +14,14 @@ struct StoredTensor {
   std::string name;
   const StoredType* type = nullptr;
   Shape shape{};
-  /// From the end of the header.
+  /// The offset of the tensor's bytes from the end of the header.
   int64_t begin = 0;
 
   int64_t bytes() const { return shape.numel() * type->bytes; }
 };
 
 struct SafetensorsHeader {
-  /// In the header's order. Between them they cover the rest of the file exactly once.
+  /// The tensors are in the header's order, and cover the rest of the file without gap or overlap.
   std::vector<StoredTensor> tensors{};
   Metadata metadata{};
   int64_t data_offset = 0;

@@ -18,7 +18,7 @@ void Selection::offer(const std::string& name, const std::function<Tensor()>& re
   std::string inner = name;
   if (!takes_all()) {
     if (name != key_ && !name.starts_with(key_ + '.')) {
-      // Up to the end of the first part in which they differ.
+      // The suggestion is the name up to the end of the first part in which it differs from the key.
       const size_t agreed = std::ranges::mismatch(name, key_).in1 - name.begin();
       std::string other = quote(name.substr(0, name.find('.', agreed)));
       if (other_keys_.size() < most_keys_shown && std::ranges::find(other_keys_, other) == other_keys_.end())

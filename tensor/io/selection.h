@@ -49,7 +49,7 @@ class Selection {
   Offer pass_on_;
   std::unordered_set<std::string> names_;
   StateDict tensors_;
-  /// In quotes.
+  /// A name that was offered twice, in quotes.
   std::string repeated_;
   /// The first few keys that would have chosen something.
   std::vector<std::string> other_keys_;

@@ -9,7 +9,7 @@
 
 namespace wick::io {
 
-/// Far above any real file, and low enough that no count of bytes overflows.
+/// This limit is far above any real file, and low enough that no count of bytes overflows.
 inline constexpr int64_t max_elements = int64_t{1} << 56;
 
 /// A format that lacks the type has an empty name for it.
@@ -27,7 +27,7 @@ struct StoredType {
 };
 
 const StoredType& stored_type(DType dtype);
-/// Null if Wick cannot hold it: `find_type(&StoredType::numpy, "f4")`.
+/// The type of that name, as in `find_type(&StoredType::numpy, "f4")`, or null if Wick cannot hold it.
 const StoredType* find_type(std::string_view StoredType::* format, std::string_view name);
 /// PyTorch's name for a type of NumPy's such as "<f4", or else that text itself.
 std::string name_of_numpy_type(std::string_view type);

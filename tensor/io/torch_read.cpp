@@ -102,8 +102,8 @@ StateDict read_zip(const InputFile& file, Selection selection) {
   return read_state(file, pickle, storages, std::move(selection));
 }
 
-/// Five pickles: a mark, a version, a note on the machine, the object and the storages' keys. Then the
-/// storages.
+/// The stream is five pickles: a mark, a version, a note on the machine, the object and the storages' keys.
+/// The storages follow them.
 StateDict read_stream(const InputFile& file, Selection selection) {
   const Records records{file};
   Cursor source(file);

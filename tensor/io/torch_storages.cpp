@@ -77,7 +77,7 @@ Tensor TorchStorages::tensor(const TorchView& view, std::string_view name) {
         "tensor {}, with the shape {}, the strides {} and the offset {}, leaves its storage of {} elements",
         quote(name), shape, strides, view.offset, count);
   }
-  // It takes no more memory here, but would at its first copy.
+  // An expanded tensor takes no more memory here, but would at its first copy.
   if (shape.numel() > count && shape.numel() * element_size(type->dtype) > max_unpacked_bytes) {
     file_.refuse("tensor {} expands {} elements to {}, past the limit of {} GiB", quote(name), count, shape,
                  max_unpacked_bytes >> 30);

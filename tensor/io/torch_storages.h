@@ -13,9 +13,9 @@ namespace wick::io {
 /// A tensor as the file describes it, not yet checked.
 struct TorchView {
   std::string storage;
-  /// Such as "torch.FloatStorage" or "torch.uint16".
+  /// PyTorch's name for the type, such as "torch.FloatStorage" or "torch.uint16".
   std::string type;
-  /// Both in elements. Early versions had storages that began within another.
+  /// Both count elements. Early versions had storages that began within another.
   int64_t storage_start = 0;
   int64_t offset = 0;
   std::vector<int64_t> sizes{};
@@ -31,7 +31,7 @@ class TorchStorages {
   /// Takes a storage as the older formats have it: its number of elements, then those.
   void add_counted(const std::string& key, std::string_view type, Cursor& source);
 
-  /// `name` is what errors call it.
+  /// `name` is what errors call the tensor.
   Tensor tensor(const TorchView& view, std::string_view name);
   StoredForm form(const TorchView& view, std::string_view name) const;
 

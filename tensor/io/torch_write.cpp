@@ -37,7 +37,7 @@ std::string pickled(const Tensor& tensor, int64_t storage) {
   const std::string id = tuple(text("storage") + global("torch", type) + text(std::to_string(storage)) +
                                text("cpu") + integer(tensor.numel()));
   const Shape strides = dense_strides(tensor.shape(), dim_order(MemoryFormat::contiguous, tensor.dim()));
-  // It needs no gradient, and has no hooks.
+  // The last two arguments say that the tensor needs no gradient and has no hooks.
   const std::string arguments = id + packed(persistent) + integer(0) + tuple(tensor.shape()) +
                                 tuple(strides) + packed(new_false) + ordered_dict();
   return global("torch._utils", "_rebuild_tensor_v2") + tuple(arguments) + packed(reduce);
