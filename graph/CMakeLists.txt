@@ -1,2 +1,2 @@
 wick_public_headers(graph.h)
-target_sources(wick PRIVATE graph.cpp recorder.cpp)
+target_sources(wick PRIVATE generalize.cpp graph.cpp recorder.cpp)

@@ -37,4 +37,8 @@ class Recorder {
   std::unordered_map<const detail::TensorImpl*, Known> known_;
 };
 
+/// Puts -1 for each size in which `graph` differs from that of another batch. Any other difference is an
+/// error.
+void generalize(Graph& graph, const Graph& other_batch);
+
 }  // namespace wick::graph

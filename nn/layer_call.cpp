@@ -20,8 +20,7 @@ LayerCall::LayerCall(const Layer& layer)
   if (caller_ == nullptr) {
     Unregistered::on_outermost_call(layer);
   } else if (&caller_->root_ != &root_) {
-    follows_eval_mode_ =
-        Unregistered::takes_mode_from(caller_->layer_, root_) && !caller_->layer_.is_training();
+    follows_eval_mode_ = Unregistered::takes_callers_mode(root_) && !caller_->layer_.is_training();
     Unregistered::on_foreign_call(caller_->layer_, layer);
   }
   running = this;

@@ -23,6 +23,7 @@ namespace wick::nn {
 
 class Layer;
 class Module;
+struct RecordOptions;
 
 struct NamedModule {
   std::string name;
@@ -127,7 +128,7 @@ class Module : public virtual detail::ModuleEnd {
   virtual std::string extra_repr() const { return {}; }
 
  private:
-  friend graph::Graph record(Layer& layer, const Tensor& batch);
+  friend graph::Graph record(Layer& layer, const Tensor& batch, RecordOptions options);
   friend class LayerCall;
   friend class Unregistered;
   friend class UnregisteredTensors;

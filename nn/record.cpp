@@ -6,6 +6,7 @@
 #include "wick/nn/dry_run.h"
 #include "wick/nn/repr.h"
 #include "wick/ops/autocast.h"
+#include "wick/ops/reshape.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/grad_mode.h"
 #include "wick/tensor/random.h"
@@ -28,9 +29,14 @@ class DryRun {
 
 }  // namespace
 
-graph::Graph record(Layer& layer, const Tensor& batch) {
+graph::Graph record(Layer& layer, const Tensor& batch, RecordOptions options) {
   check_defined("record", {"batch", batch});
   const DryRun dry_run;
+  if (options.dynamic_batch) {
+    graph::Graph ops = record(layer, batch);
+    graph::generalize(ops, record(layer, cat({batch, batch.slice(0, 0, 1)})));
+    return ops;
+  }
   graph::Recorder recorder(batch);
   const Tensor output = layer(batch);
   check_defined("forward", {"its result", output});

@@ -45,14 +45,14 @@ Roots& roots() {
 constexpr uint64_t refusal_key = std::numeric_limits<uint64_t>::max();
 
 /// Only for use within a forward or backward pass, since an optimiser's constructor may list parameters.
-bool is_in_some_optimiser(const Tensor& leaf) {
-  if (!is_optimised(leaf)) ask_optimisers();
-  return is_optimised(leaf);
+bool any_is_optimised(const std::vector<Tensor>& leaves) {
+  if (std::ranges::none_of(leaves, is_optimised)) ask_optimisers();
+  return std::ranges::any_of(leaves, is_optimised);
 }
 
 void refuse_gradient(const Tensor& leaf, const std::string& message) {
   const auto refuse = [weak = std::weak_ptr(TensorImpl::of(leaf)), message] {
-    if (const auto alive = weak.lock(); alive && !is_in_some_optimiser(TensorImpl::handle(alive)))
+    if (const auto alive = weak.lock(); alive && !any_is_optimised({TensorImpl::handle(alive)}))
       throw Error(message);
   };
   // A loop without an optimiser lists the parameters only after its first backward pass.
@@ -122,7 +122,7 @@ struct Unregistered::Tree {
     // One that is not frozen may yet be given to an optimiser, and is named at its first gradient if not.
     if (parameters.empty() ||
         (holder_is_training && std::ranges::any_of(parameters, &Tensor::requires_grad)) ||
-        std::ranges::any_of(parameters, is_in_some_optimiser))
+        any_is_optimised(parameters))
       return;
     throw Error(
         fmt::format("{} has a member {} that was not passed to add, so its {} would stay in training mode, "
@@ -214,16 +214,17 @@ void Unregistered::on_outermost_call(const Module& callee) {
 void Unregistered::on_foreign_call(const Module& caller, const Module& callee) {
   if (!callee.is_training()) return;
   const std::lock_guard lock(roots().mutex);
-  // Of another tree, a model may use a part that its own optimiser leaves alone.
-  if (callee.tree_parent_ != nullptr) return;
-  const std::vector<Tensor> parameters = Tree::parameters_in(callee);
-  if (parameters.empty()) return;
+  const Module& tree = callee.tree_root();
+  const bool was_listed = roots().by_address.at(&tree).listed_at != 0;
+  // A model may use a part of another, which was there before it or has a user of its own.
+  if (&tree != &callee && (was_listed || tree.birth_ < caller.birth_)) return;
+  const std::vector<Tensor> parameters = Tree::parameters_in(tree);
+  if (parameters.empty() || any_is_optimised(parameters)) return;
   Tree::check_mode(callee, Tree::name_of(caller), caller.training_);
-  const auto is_forgotten = [](const Tensor& parameter) {
-    return parameter.requires_grad() && !is_in_some_optimiser(parameter);
-  };
-  if (is_grad_enabled() && std::ranges::any_of(parameters, is_forgotten))
-    Tree::check_member(callee, Tree::name_of(caller));
+  // A program without optimisers updates whatever it lists.
+  if (was_listed && !any_is_optimised(Tree::parameters_in(caller.tree_root()))) return;
+  if (is_grad_enabled() && std::ranges::any_of(parameters, &Tensor::requires_grad))
+    Tree::check_member(tree, Tree::name_of(caller));
 }
 
 void Unregistered::pass_mode_on(const Module& holder) {
@@ -232,8 +233,8 @@ void Unregistered::pass_mode_on(const Module& holder) {
   }
 }
 
-bool Unregistered::takes_mode_from(const Module& caller, const Module& root) {
-  return !root.mode_was_set_ && root.birth_ > caller.birth_ && Tree::parameters_in(root).empty();
+bool Unregistered::takes_callers_mode(const Module& root) {
+  return !root.mode_was_set_ && Tree::parameters_in(root).empty();
 }
 
 UnregisteredTensors::UnregisteredTensors(const Module& callee, const Tensor& input) : callee_(callee) {

@@ -26,7 +26,7 @@ class Unregistered {
 
   // A member without parameters, such as a Dropout, needs nothing but its holder's mode.
   static void pass_mode_on(const Module& holder);
-  static bool takes_mode_from(const Module& caller, const Module& root);
+  static bool takes_callers_mode(const Module& root);
 
  private:
   struct Tree;

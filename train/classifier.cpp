@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <set>
 
 #include "wick/data/images/decode.h"
 #include "wick/data/transforms/inference.h"
@@ -39,16 +40,24 @@ fs::path checkpoint_of(const fs::path& run) {
   fail(op, "{} has no {}; give the --out folder of a run", run.string(), checkpoint_name);
 }
 
-/// The op or the fused activation that gave the graph's output its values.
-std::string last_op(const graph::Graph& ops) {
-  constexpr std::array<std::string_view, 9> passing{"clone", "contiguous", "detach", "flatten",  "reshape",
-                                                    "slice", "squeeze",    "to",     "unsqueeze"};
-  const graph::Node* node = ops.producer(ops.output);
-  while (node != nullptr && std::ranges::count(passing, node->op) > 0)
-    node = ops.producer(node->inputs.front().value_or(0));
-  if (node == nullptr) return "";
-  const auto fused = node->attributes.find("activation");
-  return fused == node->attributes.end() ? node->op : std::get<std::string>(fused->second);
+/// Whether the graph's output comes of the op `squashing` alone, and of no logarithm since. It may have been
+/// reshaped, clamped or averaged.
+bool ends_in(const graph::Graph& ops, std::string_view squashing) {
+  std::set<size_t> squashed;
+  for (const graph::Node& node : ops.nodes) {
+    const auto fused = node.attributes.find("activation");
+    bool takes_some = false;
+    bool takes_others = node.op == "log" || node.op == "log_softmax";
+    for (const std::optional<size_t>& input : node.inputs) {
+      const graph::Value::Kind kind = input ? ops.values[*input].kind : graph::Value::Kind::number;
+      if (kind != graph::Value::Kind::number && kind != graph::Value::Kind::constant)
+        (squashed.contains(*input) ? takes_some : takes_others) = true;
+    }
+    if ((fused == node.attributes.end() ? node.op : std::get<std::string>(fused->second)) == squashing ||
+        (takes_some && !takes_others))
+      squashed.insert(node.outputs.front());
+  }
+  return squashed.contains(ops.output);
 }
 
 /// Building a model draws its first weights, which must not move the program's random numbers.
@@ -101,8 +110,8 @@ struct Classifier::State {
     std::call_once(is_recorded, [&] {
       graph::Recorder recorder(batch);
       scores = (*model)(batch);
-      const std::string last = last_op(recorder.finish(scores));
-      gives_probabilities = last == "softmax" || (task == Task::multilabel && last == "sigmoid");
+      const graph::Graph ops = recorder.finish(scores);
+      gives_probabilities = ends_in(ops, "softmax") || (task == Task::multilabel && ends_in(ops, "sigmoid"));
     });
     return scores.defined() ? scores : (*model)(batch);
   }

@@ -177,6 +177,20 @@ TEST(Record, ShowsNumbersConstantsChangesInPlaceAndAUsersFunction) {
             "%0 [1] = mine(input, is_user_defined=true)\n");
 }
 
+TEST(Record, FindsTheSizesThatFollowTheBatch) {
+  const auto text_for_any_batch = [](const std::function<Tensor(const Tensor&)>& function) {
+    nn::Sequential model{nn::Lambda(function)};
+    return to_string(nn::record(model, ones({2, 2}), {.dynamic_batch = true}));
+  };
+  EXPECT_EQ(text_for_any_batch([](const Tensor& x) { return x.reshape({x.size(0), 1, 2}).transpose(0, 2); }),
+            "0: %0 [-1, 1, 2] = reshape(input, shape=[-1, 1, 2])\n0: %1 [2, 1, -1] = transpose(%0, dim0=0, "
+            "dim1=2)\n");
+  expect_error([&] { text_for_any_batch([](const Tensor& x) { return x / x.size(0); }); },
+               "the call of div in 0 differs");
+  expect_error([&] { text_for_any_batch([](const Tensor& x) { return x.size(0) > 2 ? relu(x) : x; }); },
+               "the call of relu in 0 differs");
+}
+
 TEST(Record, GoesOnAfterAnOpThrew) {
   const auto tries = [](const Tensor& x) {
     EXPECT_THROW(softmax(x, 7), Error);

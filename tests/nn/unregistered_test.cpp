@@ -103,6 +103,33 @@ TEST(Unregistered, OfALayerAreFoundWhereverTheyAreHeld) {
   EXPECT_NO_THROW(net(ones({1, 3})).sum().backward());
 }
 
+TEST(Unregistered, ABlockWithItsOwnForwardIsFoundByItsLayers) {
+  struct Bare : nn::Module {
+    Linear& last = add("last", Linear(3, 2));
+  };
+  struct Blocks : nn::Layer {
+    Linear& first = add("first", Linear(4, 3));
+    std::vector<Bare> blocks{1};
+    Tensor forward(const Tensor& x) override { return blocks[0].last(first(x)); }
+  } net;
+  const optim::SGD sgd(net.parameters());
+  expect_error([&] { net(ones({1, 4})).sum().backward(); },
+               "Blocks has a member Bare(Linear) that was not passed to add");
+}
+
+TEST(Unregistered, AWrapperMayCallAModelThatItsUserTrains) {
+  nn::Sequential net(Linear(3, 3), Linear(3, 2));
+  nn::Lambda wrapper([&](const Tensor& x) { return net(x); });
+  net.parameters();
+  EXPECT_NO_THROW(wrapper(ones({1, 3})).sum().backward());
+
+  nn::Sequential partly(Linear(3, 3), Linear(3, 2));
+  const optim::SGD last_alone(partly[1].parameters());
+  nn::Sequential outer(Linear(3, 3), nn::Lambda([&](const Tensor& x) { return partly(x); }));
+  const optim::SGD own(outer.parameters());
+  EXPECT_NO_THROW(outer(ones({1, 3})).sum().backward());
+}
+
 TEST(Unregistered, ATensorThatNeedsAGradientIsNamed) {
   struct Scaled : nn::Layer {
     Linear& first = add("first", Linear(4, 3));
@@ -194,9 +221,10 @@ TEST(Unregistered, ThoseWithoutParametersFollowTheMode) {
   expect_same(near.extra(ones({2})), zeros({2}));
 
   struct Far : nn::Layer {
-    std::unique_ptr<nn::Sequential> dropout = std::make_unique<nn::Sequential>(nn::Dropout(1));
+    explicit Far(std::unique_ptr<nn::Layer> given) : dropout(std::move(given)) {}
+    std::unique_ptr<nn::Layer> dropout;
     Tensor forward(const Tensor& x) override { return (*dropout)(x); }
-  } far;
+  } far(std::make_unique<nn::Sequential>(nn::Dropout(1)));
   expect_same(far(ones({2})), zeros({2}));
   far.eval();
   expect_same(far(ones({2})), ones({2}));

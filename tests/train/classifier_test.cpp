@@ -17,6 +17,7 @@
 #include "wick/nn/sequential.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/loss.h"
+#include "wick/ops/reshape.h"
 #include "wick/tensor/random.h"
 
 namespace wick::test {
@@ -66,7 +67,9 @@ TEST_F(Classify, RebuildsAHeadFromItsOpsWhateverItsClasses) {
     explicit OwnHead(int64_t features)
         : body(add("body", nn::Sequential(nn::BatchNorm1d(features, {.eps = 0.5}), nn::Linear(features, 4),
                                           nn::GELU()))) {}
-    Tensor forward(const Tensor& x) override { return softmax(last(leaky_relu(body(x), 0.3)), -1); }
+    Tensor forward(const Tensor& x) override {
+      return softmax(last(leaky_relu(body(flatten(x, 1)), 0.3)), -1);
+    }
     nn::Sequential& body;
     nn::Linear& last = add("last", nn::Linear(4, 2));
   };
@@ -86,6 +89,12 @@ TEST_F(Classify, RefusesAHeadThatIsNoChainOfKnownOps) {
   expect_error([&] { Classifier{out}; }, "its step \"mul\" cannot be rebuilt");
 }
 
+TEST_F(Classify, ARunTakesAHeadThatNeedsMoreThanTheFeatures) {
+  auto resnet = nn::models::resnet18([](int64_t features) { return nn::Linear(features + 3, 2); });
+  save_run(out, resnet, {zeros({2, 3, 8, 8}, {DType::uint8}), tensor({0, 1})}, {.model_name = "resnet18"});
+  expect_error([&] { Classifier{out}; }, "cannot be rebuilt");
+}
+
 TEST_F(Classify, KnowsProbabilitiesByTheLastOpAndNotByTheLastModule) {
   struct Gated : nn::Layer {
     nn::Flatten& flat = add("flat", nn::Flatten());
@@ -93,7 +102,7 @@ TEST_F(Classify, KnowsProbabilitiesByTheLastOpAndNotByTheLastModule) {
     nn::Softmax& unused = add("unused", nn::Softmax(1));
     bool ends_in_softmax = false;
     Tensor forward(const Tensor& x) override {
-      return ends_in_softmax ? softmax(flat(x) * scale, 1).clone() : flat(x) * scale;
+      return ends_in_softmax ? clamp(softmax(flat(x) * scale, 1), 1e-7, 1) : flat(x) * scale;
     }
   } gated;
   save_run(out, gated, two_pixels());

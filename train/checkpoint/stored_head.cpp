@@ -32,6 +32,12 @@ Json steps_of(const graph::Graph& ops, size_t model_path) {
   Json steps = Json::array();
   size_t last = 0;
   for (const graph::Node& node : ops.nodes) {
+    // Features are [N, F] already.
+    if (node.op == "flatten" && node.inputs.front() == last &&
+        ops.values[last].shape == ops.values[node.outputs.front()].shape) {
+      last = node.outputs.front();
+      continue;
+    }
     Json step{{"op", node.op}};
     if (node.inputs.front() != last || node.attributes.contains("is_user_defined")) step["is_custom"] = true;
     last = node.outputs.front();
@@ -121,10 +127,16 @@ std::string describe_head(nn::Module& model) {
   nn::models::Model* const net = find_model(model);
   if (net == nullptr) return "";
   const Tensor like = net->parameters().front();
-  const graph::Graph ops =
-      nn::record(net->head(), zeros({2, net->num_features()}, {like.dtype(), like.device()}));
   const size_t model_path = net->path().empty() ? 0 : net->path().size() + 1;
-  return dumped({{"key", net->head().path().substr(model_path)}, {"ops", steps_of(ops, model_path)}});
+  Json steps;
+  try {
+    steps = steps_of(nn::record(net->head(), zeros({2, net->num_features()}, {like.dtype(), like.device()})),
+                     model_path);
+  } catch (const Error&) {
+    // The program gives this head something other than the features.
+    steps.push_back({{"op", "forward"}, {"is_custom", true}});
+  }
+  return dumped({{"key", net->head().path().substr(model_path)}, {"ops", steps}});
 }
 
 std::string head_from_format_1(const std::vector<std::string>& paths_and_classes) {

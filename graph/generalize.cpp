@@ -1,0 +1,48 @@
+// Finding what follows the batch, from two records of one model.
+#include "wick/base/check.h"
+#include "wick/graph/recorder.h"
+
+namespace wick::graph {
+namespace {
+
+bool generalize(Shape& shape, const Shape& other) {
+  if (shape.size() != other.size()) return false;
+  for (int64_t d = 0; d < shape.size(); ++d) {
+    if (shape[d] != other[d]) shape[d] = -1;
+  }
+  return true;
+}
+
+bool generalize(Graph& graph, Node& node, const Graph& other_graph, const Node& other) {
+  if (node.op != other.op || node.inputs != other.inputs || node.outputs != other.outputs) return false;
+  for (const std::optional<size_t>& input : node.inputs) {
+    if (!input) continue;
+    Value& value = graph.values[*input];
+    const Value& others = other_graph.values[*input];
+    if (value.number.to<double>() != others.number.to<double>() || !generalize(value.shape, others.shape))
+      return false;
+  }
+  for (const size_t output : node.outputs) {
+    if (!generalize(graph.values[output].shape, other_graph.values[output].shape)) return false;
+  }
+  Attributes others = other.attributes;
+  if (node.attributes.contains("shape")) {
+    generalize(std::get<Shape>(node.attributes["shape"]), std::get<Shape>(others["shape"]));
+    others["shape"] = node.attributes["shape"];
+  }
+  return node.attributes == others;
+}
+
+}  // namespace
+
+void generalize(Graph& graph, const Graph& other_batch) {
+  for (size_t i = 0; i < std::max(graph.nodes.size(), other_batch.nodes.size()); ++i) {
+    const bool both_have_it = i < std::min(graph.nodes.size(), other_batch.nodes.size());
+    if (both_have_it && generalize(graph, graph.nodes[i], other_batch, other_batch.nodes[i])) continue;
+    const Node& node = i < graph.nodes.size() ? graph.nodes[i] : other_batch.nodes[i];
+    fail("record", "the call of {}{}{} differs between two sizes of batch", node.op,
+         node.layer.empty() ? "" : " in ", node.layer);
+  }
+}
+
+}  // namespace wick::graph
