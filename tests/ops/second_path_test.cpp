@@ -98,7 +98,7 @@ TEST_F(SecondPath, TrainingBatchNormIsOneCallEachWay) {
   }
   const Work fused = run(norm(true, true), norm_inputs({4, 3, 5, 2}));
   EXPECT_EQ(fused.calls, (Counts{1, 1}));
-  EXPECT_EQ(fused.launches, (Counts{2, 1}));
+  EXPECT_EQ(fused.launches, (Counts{1, 1}));
 }
 
 TEST_F(SecondPath, BatchNormGivesAnySubsetOfGradients) {
