@@ -17,18 +17,18 @@ namespace fs = std::filesystem;
 AtomicFile::AtomicFile(std::string op, fs::path path)
     : op_(std::move(op)),
       path_(std::move(path)),
-      aside_(path_.parent_path() / fmt::format(".wick-{:08x}.part", std::random_device()())),
+      temporary_(path_.parent_path() / fmt::format(".wick-{:08x}.part", std::random_device()())),
       descriptor_(open((path_.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666)) {
   // NFS has no such files, and without /proc one could never be given a name.
   if (descriptor_.is_open() && access(written().c_str(), R_OK) == 0) return;
   is_nameless_ = false;
-  descriptor_ = Descriptor(open(aside_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  descriptor_ = Descriptor(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (!descriptor_.is_open()) refuse(system_reason());
 }
 
-AtomicFile::~AtomicFile() { unlink(aside_.c_str()); }
+AtomicFile::~AtomicFile() { unlink(temporary_.c_str()); }
 
-bool AtomicFile::is_aside(const fs::path& path) {
+bool AtomicFile::is_temporary(const fs::path& path) {
   return path.filename().string().starts_with(".wick-") && path.extension() == ".part";
 }
 
@@ -44,7 +44,7 @@ void AtomicFile::write(const void* data, int64_t bytes) {
 }
 
 fs::path AtomicFile::written() const {
-  return is_nameless_ ? fs::path(fmt::format("/proc/self/fd/{}", descriptor_.get())) : aside_;
+  return is_nameless_ ? fs::path(fmt::format("/proc/self/fd/{}", descriptor_.get())) : temporary_;
 }
 
 void AtomicFile::commit() {
@@ -57,9 +57,9 @@ void AtomicFile::commit() {
   }
   if (fsync(descriptor_.get()) != 0) refuse(system_reason());
   // A link cannot replace a file, so it takes the name aside for a moment.
-  if (is_nameless_ && linkat(AT_FDCWD, written().c_str(), AT_FDCWD, aside_.c_str(), AT_SYMLINK_FOLLOW) != 0)
+  if (is_nameless_ && linkat(AT_FDCWD, written().c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)
     refuse(system_reason());
-  if (std::rename(aside_.c_str(), path_.c_str()) != 0) refuse(system_reason());
+  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) refuse(system_reason());
   // This makes the rename durable. Some file systems cannot sync a folder, and the file is whole either way.
   const Descriptor folder(open(fs::absolute(path_).parent_path().c_str(), O_RDONLY | O_CLOEXEC));
   if (folder.is_open()) fsync(folder.get());

@@ -20,7 +20,7 @@ class AtomicFile {
   AtomicFile& operator=(const AtomicFile&) = delete;
 
   /// Whether `path` has the kind of name under which a file is written before commit().
-  static bool is_aside(const std::filesystem::path& path);
+  static bool is_temporary(const std::filesystem::path& path);
 
   void write(const void* data, int64_t bytes);
   /// Where what was written can be read, until commit().
@@ -32,7 +32,7 @@ class AtomicFile {
  private:
   std::string op_;
   std::filesystem::path path_;
-  std::filesystem::path aside_;
+  std::filesystem::path temporary_;
   Descriptor descriptor_;
   bool is_nameless_ = true;
 };

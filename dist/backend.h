@@ -21,20 +21,20 @@ struct Work::State {
   virtual bool is_completed() = 0;
 };
 
-/// Jobs run one after another on the engine's own lane: a thread for Gloo, a stream for NCCL. The collectives
-/// may be called only from a job. Their tensors are contiguous, 1-D, on the engine's device and may be empty.
-class Engine {
+/// Jobs run one after another on the backend's own lane: a thread for Gloo, a stream for NCCL. The collectives
+/// may be called only from a job. Their tensors are contiguous, 1-D, on the backend's device and may be empty.
+class Backend {
  public:
-  Engine() = default;
-  virtual ~Engine() = default;
-  Engine(const Engine&) = delete;
-  Engine& operator=(const Engine&) = delete;
+  Backend() = default;
+  virtual ~Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
 
   /// `job` sees what the caller has written or queued so far, and whatever it does to tensors happens on the
   /// lane. `tensors` are those that it uses but did not make; their memory stays theirs until it has ended.
-  virtual Work submit(std::vector<Tensor> tensors, std::function<void()> job) = 0;
+  virtual Work submit(std::vector<Tensor> tensors, std::function<void()> task) = 0;
 
-  /// Names what the job is about to do. An engine that can keeps data from passing between ranks whose
+  /// Names what the job is about to do. A backend that can keeps data from passing between ranks whose
   /// fingerprints differ.
   virtual void set_fingerprint(uint64_t /*fingerprint*/) {}
 
@@ -50,15 +50,15 @@ class Engine {
   virtual void abort(const std::string& reason) = 0;
 };
 
-struct EngineSetup {
+struct BackendSetup {
   Placement placement;
   /// For finding the other ranks, during construction only.
   Store& store;
   Seconds timeout;
   /// Tells the job what this rank saw go wrong, and returns the job's first cause, which names the rank at
-  /// fault. Any thread may call it. An engine throws that cause.
+  /// fault. Any thread may call it. A backend throws that cause.
   std::function<std::string(const std::string& symptom)> diagnose;
-  // Nothing can abort an engine before it exists, so whatever it waits for until then goes through these.
+  // Nothing can abort a backend before it exists, so whatever it waits for until then goes through these.
   std::function<void()> throw_if_failed;
   /// The value in the store, once a rank has posted it.
   std::function<std::string(const std::string& key)> await;
@@ -69,8 +69,8 @@ inline std::string own_address(const Placement& placement, const Store& store) {
   return placement.local_size == placement.size ? "127.0.0.1" : store.local_address();
 }
 
-/// Every rank makes its engine at the same time. Each throws, saying so, in a build without its library.
-std::unique_ptr<Engine> gloo_engine(const EngineSetup& setup);
-std::unique_ptr<Engine> nccl_engine(const EngineSetup& setup, Device device);
+/// Every rank makes its backend at the same time. Each throws, saying so, in a build without its library.
+std::unique_ptr<Backend> gloo_backend(const BackendSetup& setup);
+std::unique_ptr<Backend> nccl_backend(const BackendSetup& setup, Device device);
 
 }  // namespace wick::dist

@@ -31,13 +31,13 @@ namespace wick::detail {
 using namespace dist;
 
 struct Replica::State {
-  void pack_buffers() { buffers.emplace(module.named_buffers()).take_in(); }
+  void pack_buffers() { buffers.emplace(module.named_buffers()).adopt_storage(); }
 
   nn::Module& module;
   World world;
   std::shared_ptr<Bucketer> bucketer;
   /// Empty if buffers are not broadcast.
-  std::optional<Parcel> buffers{};
+  std::optional<CoalescedBroadcast> buffers{};
   bool is_accumulating = false;
 };
 
@@ -48,7 +48,7 @@ Replica::Replica(nn::Module& module, World world, const DataParallelOptions& opt
 
   const auto bucketer = std::make_shared<Bucketer>(op, world, reduction);
   bucketer->add(module.named_parameters());
-  Parcel(module.named_parameters()).broadcast(world, 0);
+  CoalescedBroadcast(module.named_parameters()).broadcast(world, 0);
   state_ = std::make_shared<State>(State{module, std::move(world), bucketer});
   if (!options.broadcast_buffers) return;
   check_same_tensors(op, state_->world, module.named_buffers());

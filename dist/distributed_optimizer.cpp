@@ -25,7 +25,7 @@ void broadcast_parameters(const StateDict& tensors, const World& world, int64_t 
   for (const auto& [key, tensor] : tensors) check_defined(op, {key, tensor});
   if (world.size() == 1) return;
   check_same_tensors(op, world, tensors);
-  Parcel(tensors).broadcast(world, root_rank);
+  CoalescedBroadcast(tensors).broadcast(world, root_rank);
   for (const auto& [key, tensor] : tensors) mark_changed(tensor);
 }
 
@@ -37,7 +37,7 @@ void broadcast_optimizer_state(optim::Optimizer& optimizer, const World& world, 
   if (world.rank() == root_rank) {
     for (const auto& [key, tensor] : own) copy_into(state.at(key), tensor);
   }
-  Parcel(state).broadcast(world, root_rank);
+  CoalescedBroadcast(state).broadcast(world, root_rank);
   // The root loads too, so that all ranks run their captured steps plainly together.
   optimizer.load_state_dict(state);
 }

@@ -30,18 +30,18 @@ Device choose_device(DeviceChoice choice, const Placement& place) {
 }
 
 /// Ranks on different kinds of device would wait for each other in different libraries.
-void check_same_kind(Job& job, const Placement& place, Device device) {
+void check_same_kind(ProcessGroup& group, const Placement& place, Device device) {
   const std::string kind = device.is_cuda() ? "a GPU" : "the CPU";
-  const std::string first = job.post("device", fmt::format("rank {} is on {}", place.rank, kind));
+  const std::string first = group.post("device", fmt::format("rank {} is on {}", place.rank, kind));
   if (!first.ends_with(kind))
     fail("dist::init", "rank {} is on {}, but {}: give every rank a GPU, or choose the CPU", place.rank, kind,
          first);
 }
 
 /// Connecting takes every rank, so it cannot wait for the first call: that may be a send, which takes two.
-void connect(Job& job, const Placement& place, Device device) {
+void connect(ProcessGroup& group, const Placement& place, Device device) {
   try {
-    job.engine(device);
+    group.backend(device);
   } catch (const Error& error) {
     if (device.is_cpu() || place.local_size <= cuda::device_count()) throw;
     fail("dist::init",
@@ -58,9 +58,9 @@ SeedExchange seed_exchange(std::weak_ptr<World::State> world, Seconds timeout) {
     const auto state = world.lock();
     if (!state) return std::nullopt;
     const std::string key = fmt::format("seed/{}", calls++);
-    if (state->placement.rank == 0) return std::stoull(state->job->post(key, std::to_string(own)));
+    if (state->placement.rank == 0) return std::stoull(state->group->post(key, std::to_string(own)));
     try {
-      return std::stoull(state->job->await(key, timeout));
+      return std::stoull(state->group->await(key, timeout));
     } catch (const Error& error) {
       fail("Loader", "rank 0's seed did not come: make a sharded loader on every rank, or give it a seed. {}",
            error.what());
@@ -78,15 +78,15 @@ World init(const InitOptions& options) {
   if (const auto rendezvous = find_job(timeout)) {
     state->placement = rendezvous->placement;
     share_cores(state->placement);
-    state->job = std::make_unique<Job>(*rendezvous, timeout);
+    state->group = std::make_unique<ProcessGroup>(*rendezvous, timeout);
   }
   state->all_reduce = options.all_reduce;
   state->device = choose_device(options.device, state->placement);
   set_random_rank(state->placement.rank);
-  if (state->job) {
+  if (state->group) {
     set_seed_exchange(seed_exchange(state, timeout));
-    check_same_kind(*state->job, state->placement, state->device);
-    connect(*state->job, state->placement, state->device);
+    check_same_kind(*state->group, state->placement, state->device);
+    connect(*state->group, state->placement, state->device);
   }
   return World::State::wrap(state);
 }

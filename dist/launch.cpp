@@ -30,9 +30,9 @@ std::vector<std::string> own_command() {
 int launch(const std::vector<std::string>& command, const LaunchOptions& options) {
   std::cout.flush();
   std::fflush(nullptr);
-  Relay relay;
+  SignalForwarder forwarder;
   LocalJob job({command}, options);
-  while (!job.poll()) relay.pass_on({&job});
+  while (!job.poll()) forwarder.forward({&job});
   const auto& failure = job.failure();
   if (!failure) return 0;
   std::cerr << fmt::format("{}: rank {} {}\n", program_invocation_short_name, failure->rank,

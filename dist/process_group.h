@@ -1,4 +1,4 @@
-// A rank's membership in a job of several processes: its store, its monitor and its engines.
+// A rank's membership in a job of several processes: its store, its monitor and its backends.
 #pragma once
 
 #include <array>
@@ -12,18 +12,18 @@
 
 namespace wick::dist {
 
-class Job {
+class ProcessGroup {
  public:
   /// Returns when every rank has joined.
-  Job(Rendezvous rendezvous, Seconds timeout);
+  ProcessGroup(Rendezvous rendezvous, Seconds timeout);
   /// Finishes the work that was started. If an exception ends it, it fails the job instead.
-  ~Job();
-  Job(const Job&) = delete;
-  Job& operator=(const Job&) = delete;
+  ~ProcessGroup();
+  ProcessGroup(const ProcessGroup&) = delete;
+  ProcessGroup& operator=(const ProcessGroup&) = delete;
 
   Monitor& monitor() { return monitor_; }
   /// The first use for a kind of device waits for all ranks.
-  Engine& engine(Device device);
+  Backend& backend(Device device);
 
   /// Sets the key unless a rank has, and returns its value.
   std::string post(const std::string& key, const std::string& value);
@@ -33,7 +33,7 @@ class Job {
   void pass_on_exception();
 
  private:
-  void meet(const std::string& name);
+  void store_barrier(const std::string& name);
   void abort(const std::string& cause);
   /// Gives a failure of the store the job's own account of it.
   template <class Use>
@@ -45,7 +45,7 @@ class Job {
   int exceptions_before_;
 
   struct Slot {
-    std::unique_ptr<Engine> engine;
+    std::unique_ptr<Backend> backend;
     Device device;
   };
   std::mutex slots_mutex_;
@@ -62,7 +62,7 @@ struct World::State {
   Device device{};
   Algorithm all_reduce = Algorithm::automatic;
   /// Null for a lone process.
-  std::unique_ptr<Job> job{};
+  std::unique_ptr<ProcessGroup> group{};
   /// Scopes of RankZeroFirst: how many have begun, and the numbers of those that have not ended.
   int64_t scopes_begun = 0;
   std::vector<int64_t> open_scopes{};

@@ -14,9 +14,9 @@ RankZeroFirst::RankZeroFirst(World world)
     : world_(std::move(world)), exceptions_before_(std::uncaught_exceptions()) {
   World::State& state = World::State::of(world_);
   const int64_t number = ++state.scopes_begun;
-  if (state.job) {
-    state.job->monitor().record({.kind = Call::Kind::rank_zero_first});
-    if (world_.rank() != 0) state.job->await(scope_key(number), std::nullopt);
+  if (state.group) {
+    state.group->monitor().record({.kind = CollectiveCall::Kind::rank_zero_first});
+    if (world_.rank() != 0) state.group->await(scope_key(number), std::nullopt);
   }
   state.open_scopes.push_back(number);
 }
@@ -25,12 +25,12 @@ RankZeroFirst::~RankZeroFirst() {
   World::State& state = World::State::of(world_);
   const int64_t number = state.open_scopes.back();
   state.open_scopes.pop_back();
-  if (!state.job || world_.rank() != 0) return;
+  if (!state.group || world_.rank() != 0) return;
   try {
     if (std::uncaught_exceptions() > exceptions_before_) {
-      state.job->pass_on_exception();
+      state.group->pass_on_exception();
     } else {
-      state.job->post(scope_key(number), "yes");
+      state.group->post(scope_key(number), "yes");
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next call reports it.
   }

@@ -40,7 +40,7 @@ Tensor Ring::part(const Tensor& whole, int64_t steps) const {
 }
 
 void Ring::pass_on(const Tensor& sent, const Tensor& received) const {
-  engine_->exchange(sent, (rank_ + 1) % size_, received, (rank_ + size_ - 1) % size_);
+  backend_->exchange(sent, (rank_ + 1) % size_, received, (rank_ + size_ - 1) % size_);
 }
 
 void Ring::reduce_own_part(const Tensor& whole, ReduceOp op, const Tensor& scratch,

@@ -1,4 +1,4 @@
-// The ring all-reduce, for any engine. Everything here only queues work, so a CUDA graph can hold it.
+// The ring all-reduce, for any backend. Everything here only queues work, so a CUDA graph can hold it.
 #pragma once
 
 #include "wick/dist/backend.h"
@@ -10,10 +10,10 @@ void combine(ReduceOp op, const Tensor& a, const Tensor& b, const Tensor& out);
 /// Turns what combine() made of `ranks` tensors into the result: avg divides it.
 void finish_reduction(ReduceOp op, const Tensor& combined, int64_t ranks);
 
-/// Each rank sends to the next. Call it from a job, with 1-D contiguous tensors.
+/// Each rank sends to the next. Call it from a task, with 1-D contiguous tensors.
 class Ring {
  public:
-  Ring(Engine& engine, const Placement& place) : engine_(&engine), rank_(place.rank), size_(place.size) {}
+  Ring(Backend& backend, const Placement& place) : backend_(&backend), rank_(place.rank), size_(place.size) {}
 
   /// Every rank ends with the same bits: each element is reduced in an order that its position and the
   /// tensor's length fix.
@@ -33,7 +33,7 @@ class Ring {
   /// Passes whole tensors round, and reduces them on every rank.
   void gather_and_reduce(const Tensor& tensor, ReduceOp op) const;
 
-  Engine* engine_;
+  Backend* backend_;
   int64_t rank_;
   int64_t size_;
 };

@@ -1,4 +1,4 @@
-// The collectives: their checks, and bringing any tensor into the flat form that an engine takes.
+// The collectives: their checks, and bringing any tensor into the flat form that a backend takes.
 #include "wick/dist/world.h"
 
 #include <algorithm>
@@ -21,8 +21,8 @@ Algorithm automatic_algorithm(const Tensor& tensor) {
   return tensor.device().is_cpu() ? Algorithm::ring : Algorithm::engine;
 }
 
-/// What an engine does in place of `op`, which finish_reduction() completes.
-ReduceOp engine_op(ReduceOp op, DType dtype) {
+/// What a backend does in place of `op`, which finish_reduction() completes.
+ReduceOp backend_op(ReduceOp op, DType dtype) {
   if (op == ReduceOp::sum && dtype == DType::boolean) return ReduceOp::max;
   return op == ReduceOp::avg ? ReduceOp::sum : op;
 }
@@ -51,40 +51,40 @@ struct Payload {
 Tensor flat(const Tensor& dense) { return view::strided(dense, {dense.numel()}, {1}); }
 
 /// Gets the flat forms of the payloads.
-using Step = std::function<void(Engine& engine, const Tensor& main, const Tensor& input)>;
+using Step = std::function<void(Backend& backend, const Tensor& main, const Tensor& input)>;
 
 Step reduction(const char* name, Algorithm algorithm, ReduceOp op, const Placement& place) {
-  return [name, algorithm, op, place](Engine& engine, const Tensor& values, const Tensor&) {
+  return [name, algorithm, op, place](Backend& backend, const Tensor& values, const Tensor&) {
     const trace::Span span(name);
-    if (algorithm == Algorithm::ring) return Ring(engine, place).all_reduce(values, op);
-    engine.all_reduce(values, engine_op(op, values.dtype()));
+    if (algorithm == Algorithm::ring) return Ring(backend, place).all_reduce(values, op);
+    backend.all_reduce(values, backend_op(op, values.dtype()));
     finish_reduction(op, values, place.size);
   };
 }
 
 /// Only `main` may be written.
-Work start(World::State& world, const Call& call, const Payload& main, const Payload& input, Step step) {
-  Monitor& monitor = world.job->monitor();
+Work start(World::State& world, const CollectiveCall& call, const Payload& main, const Payload& input, Step step) {
+  Monitor& monitor = world.group->monitor();
   const uint64_t fingerprint = monitor.record(call);
-  Engine& engine = world.job->engine(main.tensor.device());
+  Backend& backend = world.group->backend(main.tensor.device());
   std::vector<Tensor> tensors{main.tensor};
   if (input.tensor.defined()) tensors.push_back(input.tensor);
-  auto job = [&engine, fingerprint, main, input, step = std::move(step)] {
+  auto task = [&backend, fingerprint, main, input, step = std::move(step)] {
     const Tensor dense = main.dense();
-    engine.set_fingerprint(fingerprint);
-    step(engine, flat(dense), input.tensor.defined() ? flat(input.dense()) : Tensor());
+    backend.set_fingerprint(fingerprint);
+    step(backend, flat(dense), input.tensor.defined() ? flat(input.dense()) : Tensor());
     if (main.use != Payload::read && !is_same(dense, main.tensor)) copy_into(main.tensor, dense);
   };
-  return engine.submit(std::move(tensors), std::move(job));
+  return backend.submit(std::move(tensors), std::move(task));
 }
 
-Work hand_over(const Work& work, bool async_op) {
+Work wait_unless_async(const Work& work, bool async_op) {
   if (async_op) return work;
   work.wait();
   return {};
 }
 
-Call call_on(const Payload& payload, Call call) {
+CollectiveCall call_on(const Payload& payload, CollectiveCall call) {
   call.set_tensor(payload.tensor, payload.order);
   return call;
 }
@@ -99,7 +99,7 @@ void check_tensor(std::string_view op, const World::State& world, Argument argum
   check_outside_scope(op, world);
   check_defined(op, argument);
   const Device device = argument.tensor.device();
-  if (world.job && device.is_cuda() && device != world.device)
+  if (world.group && device.is_cuda() && device != world.device)
     fail(op, "{} is on {}, but this rank's device is {}", argument.name, device, world.device);
 }
 
@@ -191,15 +191,15 @@ Work World::all_reduce(const Tensor& tensor, ReductionOptions options) const {
   check_tensor(name, *state_, {"the tensor", tensor});
   check_op(name, options.op, tensor.dtype());
   begin_writing(name, tensor);
-  if (!state_->job) return {};
+  if (!state_->group) return {};
 
   const Algorithm algorithm =
       state_->all_reduce == Algorithm::automatic ? automatic_algorithm(tensor) : state_->all_reduce;
   const Payload payload(tensor, Payload::both);
-  const Call call =
-      call_on(payload, {.kind = Call::Kind::all_reduce, .op = options.op, .algorithm = algorithm});
+  const CollectiveCall call =
+      call_on(payload, {.kind = CollectiveCall::Kind::all_reduce, .op = options.op, .algorithm = algorithm});
   const Step step = reduction("all_reduce", algorithm, options.op, state_->placement);
-  return hand_over(start(*state_, call, payload, {}, step), options.async_op);
+  return wait_unless_async(start(*state_, call, payload, {}, step), options.async_op);
 }
 
 Work World::broadcast(const Tensor& tensor, int64_t src, CallOptions options) const {
@@ -207,27 +207,27 @@ Work World::broadcast(const Tensor& tensor, int64_t src, CallOptions options) co
   check_tensor(name, *state_, {"the tensor", tensor});
   check_rank(name, *state_, "src", src);
   begin_writing(name, tensor);
-  if (!state_->job) return {};
+  if (!state_->group) return {};
 
   const Payload payload(tensor, src == rank() ? Payload::read : Payload::written);
-  const Call call = call_on(payload, {.kind = Call::Kind::broadcast, .source = src});
-  const auto step = [src](Engine& engine, const Tensor& values, const Tensor&) {
-    engine.broadcast(values, src);
+  const CollectiveCall call = call_on(payload, {.kind = CollectiveCall::Kind::broadcast, .source = src});
+  const auto step = [src](Backend& backend, const Tensor& values, const Tensor&) {
+    backend.broadcast(values, src);
   };
-  return hand_over(start(*state_, call, payload, {}, step), options.async_op);
+  return wait_unless_async(start(*state_, call, payload, {}, step), options.async_op);
 }
 
 Work World::all_gather(const Tensor& output, const Tensor& input, CallOptions options) const {
   constexpr std::string_view name = "all_gather";
   check_parts(name, *state_, {"output", output}, {"input", input});
   begin_writing(name, output);
-  if (!state_->job) return copy_elements(output, input);
+  if (!state_->group) return copy_elements(output, input);
 
   const Payload whole(output, travel_order(output, output, input), Payload::written);
   const Payload part(apart_from(output, input), travel_order(input, output, input), Payload::read);
-  const Call call = call_on(part, {.kind = Call::Kind::all_gather});
-  const auto step = [](Engine& engine, const Tensor& to, const Tensor& from) { engine.all_gather(to, from); };
-  return hand_over(start(*state_, call, whole, part, step), options.async_op);
+  const CollectiveCall call = call_on(part, {.kind = CollectiveCall::Kind::all_gather});
+  const auto step = [](Backend& backend, const Tensor& to, const Tensor& from) { backend.all_gather(to, from); };
+  return wait_unless_async(start(*state_, call, whole, part, step), options.async_op);
 }
 
 Work World::reduce_scatter(const Tensor& output, const Tensor& input, ReductionOptions options) const {
@@ -235,27 +235,27 @@ Work World::reduce_scatter(const Tensor& output, const Tensor& input, ReductionO
   check_parts(name, *state_, {"input", input}, {"output", output});
   check_op(name, options.op, input.dtype());
   begin_writing(name, output);
-  if (!state_->job) return copy_elements(output, input);
+  if (!state_->group) return copy_elements(output, input);
 
   const Payload part(output, travel_order(output, input, output), Payload::written);
   const Payload whole(apart_from(output, input), travel_order(input, input, output), Payload::read);
-  const Call call = call_on(part, {.kind = Call::Kind::reduce_scatter, .op = options.op});
-  const auto step = [op = options.op, ranks = size()](Engine& engine, const Tensor& to, const Tensor& from) {
-    engine.reduce_scatter(to, from, engine_op(op, to.dtype()));
+  const CollectiveCall call = call_on(part, {.kind = CollectiveCall::Kind::reduce_scatter, .op = options.op});
+  const auto step = [op = options.op, ranks = size()](Backend& backend, const Tensor& to, const Tensor& from) {
+    backend.reduce_scatter(to, from, backend_op(op, to.dtype()));
     finish_reduction(op, to, ranks);
   };
-  return hand_over(start(*state_, call, part, whole, step), options.async_op);
+  return wait_unless_async(start(*state_, call, part, whole, step), options.async_op);
 }
 
 Work World::send(const Tensor& tensor, int64_t dst, CallOptions options) const {
   check_tensor("send", *state_, {"the tensor", tensor});
   check_partner("send", *state_, "dst", dst);
   const Payload payload(tensor, Payload::read);
-  const Call call = call_on(payload, {.kind = Call::Kind::transfer, .source = rank(), .destination = dst});
-  const auto step = [dst](Engine& engine, const Tensor& values, const Tensor&) {
-    engine.exchange(values, dst, {}, dst);
+  const CollectiveCall call = call_on(payload, {.kind = CollectiveCall::Kind::transfer, .source = rank(), .destination = dst});
+  const auto step = [dst](Backend& backend, const Tensor& values, const Tensor&) {
+    backend.exchange(values, dst, {}, dst);
   };
-  return hand_over(start(*state_, call, payload, {}, step), options.async_op);
+  return wait_unless_async(start(*state_, call, payload, {}, step), options.async_op);
 }
 
 Work World::recv(const Tensor& tensor, int64_t src, CallOptions options) const {
@@ -263,22 +263,22 @@ Work World::recv(const Tensor& tensor, int64_t src, CallOptions options) const {
   check_partner("recv", *state_, "src", src);
   begin_writing("recv", tensor);
   const Payload payload(tensor, Payload::written);
-  const Call call = call_on(payload, {.kind = Call::Kind::transfer, .source = src, .destination = rank()});
-  const auto step = [src](Engine& engine, const Tensor& values, const Tensor&) {
-    engine.exchange({}, src, values, src);
+  const CollectiveCall call = call_on(payload, {.kind = CollectiveCall::Kind::transfer, .source = src, .destination = rank()});
+  const auto step = [src](Backend& backend, const Tensor& values, const Tensor&) {
+    backend.exchange({}, src, values, src);
   };
-  return hand_over(start(*state_, call, payload, {}, step), options.async_op);
+  return wait_unless_async(start(*state_, call, payload, {}, step), options.async_op);
 }
 
 Work World::barrier(CallOptions options) const {
   check_outside_scope("barrier", *state_);
-  if (!state_->job) return {};
+  if (!state_->group) return {};
 
   const Payload token(zeros({1}, {.device = device()}), Payload::both);
   const Step step = reduction("barrier", automatic_algorithm(token.tensor), ReduceOp::sum, state_->placement);
-  Work work = start(*state_, {.kind = Call::Kind::barrier}, token, {}, step);
+  Work work = start(*state_, {.kind = CollectiveCall::Kind::barrier}, token, {}, step);
   if (device().is_cuda()) work = Work(std::make_shared<HostWait>(work, device()));
-  return hand_over(work, options.async_op);
+  return wait_unless_async(work, options.async_op);
 }
 
 }  // namespace wick::dist

@@ -59,7 +59,7 @@ class Transfer {
     Progress progress(name_);
     progress.start_at(held_);
     return http_get(
-        {.url = mirror.url, .token = request_.token, .patience = mirror.retries.patience(), .from = held_},
+        {.url = mirror.url, .token = request_.token, .timeout = mirror.retries.timeout(), .from = held_},
         [&](std::string_view piece, int64_t offset, int64_t total) {
           if (offset < held_) start_again();
           if (offset == 0) {
@@ -92,7 +92,7 @@ class Transfer {
 Mirror* next_mirror(std::vector<Mirror>& mirrors) {
   Mirror* next = nullptr;
   for (Mirror& mirror : mirrors) {
-    if (mirror.retries.is_spent()) continue;
+    if (mirror.retries.is_exhausted()) continue;
     if (next == nullptr || mirror.retries.next_try() < next->retries.next_try()) next = &mirror;
   }
   return next;
@@ -112,7 +112,7 @@ void download(const std::string& op, const Download& request) {
   std::vector<Mirror> mirrors;
   mirrors.reserve(request.urls.size());
   for (const std::string& url : request.urls)
-    mirrors.push_back({url, Retries(name, request.patience, request.pause)});
+    mirrors.push_back({url, Retries(name, request.timeout, request.pause)});
   Transfer transfer(op, request, name);
   while (Mirror* mirror = next_mirror(mirrors)) {
     mirror->retries.wait();

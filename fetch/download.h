@@ -23,7 +23,7 @@ struct Download {
   /// A bearer token, for the servers in `urls` and not for those that they redirect to.
   std::string token{};
   /// How long a server may stay silent at first.
-  std::chrono::seconds patience = default_patience;
+  std::chrono::seconds timeout = default_timeout;
   /// Before the second try. It doubles with each that brings nothing.
   std::chrono::milliseconds pause{1000};
 };

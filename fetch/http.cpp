@@ -16,7 +16,7 @@ namespace wick::io {
 namespace {
 
 constexpr int most_redirects = 10;
-constexpr std::chrono::seconds connect_patience{10};
+constexpr std::chrono::seconds connect_timeout{10};
 
 bool is_success(long status) { return status >= 200 && status < 300; }
 bool is_redirect(long status) { return status >= 300 && status < 400; }
@@ -104,9 +104,9 @@ class Exchange {
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail_.data());
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 256L << 10);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT,
-                     long{std::min(connect_patience, request_.patience).count()});
+                     long{std::min(connect_timeout, request_.timeout).count()});
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 100L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, long{request_.patience.count()});
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, long{request_.timeout.count()});
     curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, &Exchange::deliver<&Exchange::take_header>);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, this);
@@ -192,7 +192,7 @@ class Exchange {
     switch (code) {
       case CURLE_OPERATION_TIMEDOUT:
         if (info<long>(CURLINFO_REQUEST_SIZE) > 0)
-          return end(HttpOutcome::stalled, fmt::format("it stalled for {} s", request_.patience.count()));
+          return end(HttpOutcome::stalled, fmt::format("it stalled for {} s", request_.timeout.count()));
         [[fallthrough]];
       case CURLE_COULDNT_RESOLVE_PROXY:
       case CURLE_COULDNT_RESOLVE_HOST:

@@ -11,7 +11,7 @@
 
 namespace wick::io {
 
-inline constexpr std::chrono::seconds default_patience{30};
+inline constexpr std::chrono::seconds default_timeout{30};
 
 /// Whether a header can carry it.
 inline bool may_be_token(std::string_view text) {
@@ -23,7 +23,7 @@ struct HttpRequest {
   /// A bearer token, which goes only to the scheme, host and port of `url`.
   std::string token{};
   /// How long the server may stay silent.
-  std::chrono::seconds patience = default_patience;
+  std::chrono::seconds timeout = default_timeout;
   /// The first byte wanted. A server may send the whole file nonetheless.
   int64_t from = 0;
 };

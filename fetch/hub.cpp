@@ -25,7 +25,7 @@ constexpr size_t sha1_digits = 40;
 constexpr size_t sha256_digits = 64;
 constexpr size_t longest_part = 96;
 /// With the weights at hand, a silent hub is not worth a long wait.
-constexpr std::chrono::seconds patience_if_cached = 10s;
+constexpr std::chrono::seconds timeout_if_cached = 10s;
 
 bool is_index(std::string_view file) { return file.ends_with(".index.json"); }
 
@@ -123,10 +123,10 @@ class Repository {
 
  private:
   HttpReply head(const std::string& url, bool is_cached) {
-    Retries retries(id_, settings_.head_patience.value_or(is_cached ? patience_if_cached : default_patience));
+    Retries retries(id_, settings_.head_timeout.value_or(is_cached ? timeout_if_cached : default_timeout));
     while (true) {
       retries.wait();
-      HttpReply reply = http_head({.url = url, .token = settings_.token, .patience = retries.patience()});
+      HttpReply reply = http_head({.url = url, .token = settings_.token, .timeout = retries.timeout()});
       if (reply.status == 401 && !settings_.token.empty()) {
         // A token that has expired is refused even where none is needed.
         settings_.token.clear();
@@ -136,7 +136,7 @@ class Repository {
       if (reply.outcome == HttpOutcome::ok || is_cached) return reply;
       retries.record(reply);
       reply.problem = retries.problem();
-      if (retries.is_spent()) return reply;
+      if (retries.is_exhausted()) return reply;
     }
   }
 
@@ -221,7 +221,7 @@ class Repository {
               .name = answer.file == weight_files[0] || answer.file == weight_files[1] ? id_ : answer.file,
               .lock = locks_ / (answer.tag + ".lock"),
               .token = settings_.token,
-              .patience = settings_.download_patience.value_or(default_patience)});
+              .timeout = settings_.download_timeout.value_or(default_timeout)});
     make_folders(op_, link.parent_path());
     // Either fails if another process was first. On a file system without links, the blob itself moves.
     std::error_code error;

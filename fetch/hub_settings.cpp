@@ -69,8 +69,8 @@ HubSettings read_hub_settings(const std::string& op) {
           .cache = cache,
           .token = token(op),
           .offline_by = is_on(offline) ? offline : "",
-          .head_patience = seconds_in(op, "HF_HUB_ETAG_TIMEOUT"),
-          .download_patience = seconds_in(op, "HF_HUB_DOWNLOAD_TIMEOUT")};
+          .head_timeout = seconds_in(op, "HF_HUB_ETAG_TIMEOUT"),
+          .download_timeout = seconds_in(op, "HF_HUB_DOWNLOAD_TIMEOUT")};
 }
 
 }  // namespace wick::io

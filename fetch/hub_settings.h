@@ -17,8 +17,8 @@ struct HubSettings {
   /// The variable that forbids requests, or nothing.
   std::string offline_by;
   /// How long the hub may stay silent when asked about a file, and when asked for it.
-  std::optional<std::chrono::seconds> head_patience;
-  std::optional<std::chrono::seconds> download_patience;
+  std::optional<std::chrono::seconds> head_timeout;
+  std::optional<std::chrono::seconds> download_timeout;
 };
 
 /// `op` opens the errors.

@@ -1,4 +1,4 @@
-// Ending a run whose score has stopped improving.
+// ExitStatus a run whose score has stopped improving.
 #pragma once
 
 #include "wick/tensor/state_dict.h"

@@ -85,7 +85,7 @@ std::vector<std::string> run_event_files(const fs::path& folder) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
     const std::string name = entry.path().filename().string();
-    if (name.starts_with(EventFile::prefix) && name.ends_with(run_events_suffix)) names.push_back(name);
+    if (name.starts_with(TensorBoardFile::prefix) && name.ends_with(run_events_suffix)) names.push_back(name);
   }
   return names;
 }
@@ -124,7 +124,7 @@ FolderLock::FolderLock(const fs::path& folder)
   }
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     std::error_code ignored;
-    if (io::AtomicFile::is_aside(entry.path())) fs::remove(entry.path(), ignored);
+    if (io::AtomicFile::is_temporary(entry.path())) fs::remove(entry.path(), ignored);
   }
 }
 

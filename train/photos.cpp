@@ -37,22 +37,22 @@ data::ImageFolderOptions folder_options(const Flags& flags, const PhotoOptions& 
 }
 
 /// The indices mean nothing unless the photos are the same, so that is checked before they are used.
-Sides stored_sides(const data::ImageFolder& photos, const SampleRecord& stored) {
-  SampleRecord now = SampleRecord::of(photos);
+SplitIndices stored_split(const data::ImageFolder& photos, const DatasetFingerprint& stored) {
+  DatasetFingerprint now = DatasetFingerprint::of(photos);
   now.subset = stored.subset;
   stored.check_unchanged(now, photos);
   std::vector<int64_t> all(photos.size());
   std::iota(all.begin(), all.end(), 0);
   std::vector<int64_t> trained = stored.subset;
   std::ranges::sort(trained);
-  Sides sides{stored.subset, {}};
-  std::ranges::set_difference(all, trained, std::back_inserter(sides.held_out));
-  return sides;
+  SplitIndices split{stored.subset, {}};
+  std::ranges::set_difference(all, trained, std::back_inserter(split.held_out));
+  return split;
 }
 
-Sides hold_out(const data::ImageFolder& photos, double fraction, const Flags& flags, const RunState* stored) {
-  if (stored != nullptr && !stored->samples) return format_1_sides(photos, fraction, flags);
-  if (stored != nullptr && !stored->samples->subset.empty()) return stored_sides(photos, *stored->samples);
+SplitIndices hold_out(const data::ImageFolder& photos, double fraction, const Flags& flags, const RunState* stored) {
+  if (stored != nullptr && !stored->samples) return format_1_split(photos, fraction, flags);
+  if (stored != nullptr && !stored->samples->subset.empty()) return stored_split(photos, *stored->samples);
   const auto [rest, part] = data::stratified_split(photos, fraction, flags.seed);
   return {rest.indices(), part.indices()};
 }
@@ -83,11 +83,11 @@ Photos open_photos(const Flags& flags, const PhotoOptions& options) {
   const data::ImageFolder photos = open(splits.train);
   Photos result{.train = std::make_shared<data::ImageFolder>(photos), .classes = photos.classes()};
   if (options.val_fraction > 0) {
-    Sides sides = hold_out(photos, options.val_fraction, flags, stored);
-    result.train = std::make_shared<data::Subset>(photos, std::move(sides.train));
+    SplitIndices split = hold_out(photos, options.val_fraction, flags, stored);
+    result.train = std::make_shared<data::Subset>(photos, std::move(split.train));
     if (flags.eval) {
       result.test = std::make_shared<data::Subset>(photos.with_transform(options.test_transform),
-                                                   std::move(sides.held_out));
+                                                   std::move(split.held_out));
     }
     return result;
   }

@@ -75,10 +75,10 @@ struct Run::State {
         model(model),
         optimizer(optimizer),
         loader(loader),
-        run(first_state(flags, model, optimizer, loader, options)),
+        run(initial_state(flags, model, optimizer, loader, options)),
         optimizer_state(optimizer),
         parts{{"model", model}, {"optimizer", optimizer_state}},
-        switches(model),
+        modes(model),
         weight_checks(model, flags.world) {
     parts.insert(parts.end(), options.also_save.begin(), options.also_save.end());
     check_part_names(all_parts());
@@ -100,7 +100,7 @@ struct Run::State {
     if (flags.resume) {
       std::ranges::copy(resume(checkpoint_path(), flags.world, parts, optimizer, loader.dataset(), run),
                         std::back_inserter(lines));
-      switches.apply(run.switches);
+      modes.apply(run.mode_changes);
       this->loader = with_seed(loader, run.loader_seed);
       run.loader_seed = this->loader.options().seed;
     } else if (is_leader()) {
@@ -165,9 +165,9 @@ struct Run::State {
   }
 
   /// Of the first step of each epoch, since the program may change either between two.
-  void note_task_and_switches() {
+  void note_task_and_modes() {
     run.task = options.task.value_or(task_of(loss_log(), has_class_indices));
-    run.switches = switches.changes();
+    run.mode_changes = modes.changes();
   }
 
   void save() {
@@ -207,7 +207,7 @@ struct Run::State {
     weight_checks.after_step();
     if (is_due || must_stop || done()) {
       // After its last epoch a program may leave the model in eval mode, which more epochs must not inherit.
-      if (!has_ended()) run.switches = switches.changes();
+      if (!has_ended()) run.mode_changes = modes.changes();
       save();
     }
     if (!must_stop || done()) return;
@@ -285,11 +285,11 @@ struct Run::State {
   RunState run;
   optim::WholeState optimizer_state;
   std::vector<CheckpointPart> parts;
-  ModelSwitches switches;
+  ModelModes modes;
   WeightChecks weight_checks;
   std::optional<FolderLock> lock;
   std::optional<RunLog> log;
-  std::optional<StepQueue> queue;
+  std::optional<LossQueue> queue;
   std::optional<InterruptWatch> watch;
   std::optional<Profile> profile;
 
@@ -334,10 +334,10 @@ void Run::record_step(const Tensor& loss) {
   if (loss.numel() != 1) fail(op, "loss {} has {} elements, but must have 1", loss.shape(), loss.numel());
   state.queue->add(*std::exchange(state.under_way, std::nullopt), loss, InterruptWatch::caught() != 0);
   ++state.run.step;
-  if (!state.has_taken_a_step || state.batch == 1) state.note_task_and_switches();
+  if (!state.has_taken_a_step || state.batch == 1) state.note_task_and_modes();
   state.has_taken_a_step = true;
   if (state.profile) state.profile->end_step();
-  state.catch_up(StepQueue::lag);
+  state.catch_up(LossQueue::lag);
 }
 
 void Run::record_test(const Evaluation& evaluation) {

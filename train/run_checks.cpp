@@ -28,7 +28,7 @@ int64_t checksum_of(const std::vector<Tensor>& tensors) {
 
 /// The same on two ranks whose data sets cannot be told apart.
 int64_t checksum_of(const data::Dataset& dataset, const data::LoaderOptions& options) {
-  const SampleRecord record = SampleRecord::of(dataset);
+  const DatasetFingerprint record = DatasetFingerprint::of(dataset);
   std::vector<Tensor> marks{full({}, record.size), tensor(record.fingerprints), tensor(record.subset)};
   if (record.fingerprints.empty()) {
     // A loader gives the samples' random choices a sequence that is the same on every rank.
@@ -90,7 +90,7 @@ WeightChecks::WeightChecks(const nn::Module& model, dist::World world)
 
 void WeightChecks::after_step() {
   if (world_.size() == 1 || has_seen_an_update_) return;
-  dist::check_no_drift(op, world_, model_.named_parameters());
+  dist::check_same_values(op, world_, model_.named_parameters());
   const bool has_moved = checksum_of(model_.parameters()) != first_checksum_;
   has_seen_an_update_ = dist::max_over_ranks(world_, {has_moved ? 1 : 0}).front() == 1;
 }
@@ -106,7 +106,7 @@ void WeightChecks::before_saving(int64_t step) const {
   if (from_the_end > 0)
     throw Diverged(
         fmt::format("{} is not finite after step {}", std::prev(state.end(), from_the_end)->first, step));
-  if (world_.size() > 1) dist::check_no_drift(op, world_, model_.named_parameters());
+  if (world_.size() > 1) dist::check_same_values(op, world_, model_.named_parameters());
 }
 
 }  // namespace wick::training

@@ -5,8 +5,8 @@
 
 namespace wick::training {
 
-struct SummaryWriter::File : EventFile {
-  using EventFile::EventFile;
+struct SummaryWriter::File : TensorBoardFile {
+  using TensorBoardFile::TensorBoardFile;
 };
 
 SummaryWriter::SummaryWriter(const std::filesystem::path& folder) {

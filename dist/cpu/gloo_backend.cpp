@@ -1,4 +1,4 @@
-// The engine for CPU tensors.
+// The backend for CPU tensors.
 #include <dlfcn.h>
 #include <gloo/allgather.h>
 #include <gloo/allreduce.h>
@@ -32,17 +32,17 @@ size_t bytes_in(const Tensor& tensor) {
   return tensor.defined() ? static_cast<size_t>(tensor.numel() * element_size(tensor.dtype())) : 0;
 }
 
-class GlooEngine final : public Engine {
+class GlooBackend final : public Backend {
  public:
-  explicit GlooEngine(const EngineSetup& setup)
+  explicit GlooBackend(const BackendSetup& setup)
       : placement_(setup.placement),
         context_(std::make_shared<GlooContext>(setup.placement)),
-        lane_(setup, [this] { context_->interrupt(); }) {
-    lane_.submit([&] { context_->connect(setup); }).wait();
+        queue_(setup, [this] { context_->interrupt(); }) {
+    queue_.submit([&] { context_->connect(setup); }).wait();
   }
 
-  Work submit(std::vector<Tensor> tensors, std::function<void()> job) override {
-    return lane_.submit([tensors = std::move(tensors), job = std::move(job)] { job(); });
+  Work submit(std::vector<Tensor> tensors, std::function<void()> task) override {
+    return queue_.submit([tensors = std::move(tensors), task = std::move(task)] { task(); });
   }
 
   void set_fingerprint(uint64_t fingerprint) override { context_->set_fingerprint(fingerprint); }
@@ -91,7 +91,7 @@ class GlooEngine final : public Engine {
     if (outgoing) outgoing->waitSend();
   }
 
-  void abort(const std::string& reason) override { lane_.abort(reason); }
+  void abort(const std::string& reason) override { queue_.abort(reason); }
 
  private:
   std::unique_ptr<gloo::transport::UnboundBuffer> buffer(const Tensor& tensor) const {
@@ -100,11 +100,11 @@ class GlooEngine final : public Engine {
 
   Placement placement_;
   std::shared_ptr<GlooContext> context_;
-  Lane lane_;
+  WorkQueue queue_;
 };
 
 }  // namespace
 
-std::unique_ptr<Engine> gloo_engine(const EngineSetup& setup) { return std::make_unique<GlooEngine>(setup); }
+std::unique_ptr<Backend> gloo_backend(const BackendSetup& setup) { return std::make_unique<GlooBackend>(setup); }
 
 }  // namespace wick::dist

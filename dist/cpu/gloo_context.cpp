@@ -21,7 +21,7 @@ using std::chrono::milliseconds;
 constexpr int most_attempts = 5;
 constexpr std::string_view advice = "Set GLOO_SOCKET_IFNAME to an interface that all machines share";
 
-gloo::transport::tcp::attr where_to_listen(const EngineSetup& setup) {
+gloo::transport::tcp::attr where_to_listen(const BackendSetup& setup) {
   gloo::transport::tcp::attr place;
   const char* chosen = std::getenv("GLOO_SOCKET_IFNAME");
   if (chosen != nullptr && *chosen != '\0' && setup.placement.local_size < setup.placement.size) {
@@ -125,7 +125,7 @@ class GlooContext::Transport final : public gloo::transport::Context {
 GlooContext::GlooContext(const Placement& place)
     : gloo::Context(static_cast<int>(place.rank), static_cast<int>(place.size)) {}
 
-std::string GlooContext::listen(const EngineSetup& setup) {
+std::string GlooContext::listen(const BackendSetup& setup) {
   const gloo::transport::tcp::attr place = where_to_listen(setup);
   try {
     if (!device_) device_ = start_device(place);
@@ -174,7 +174,7 @@ void GlooContext::greet() {
   }
 }
 
-std::optional<std::string> GlooContext::try_to_connect(const EngineSetup& setup, int attempt) {
+std::optional<std::string> GlooContext::try_to_connect(const BackendSetup& setup, int attempt) {
   const std::string prefix = fmt::format("gloo/{}/", attempt);
   own_addresses_ = listen(setup);
   setup.store.set(prefix + std::to_string(rank), own_addresses_);
@@ -190,11 +190,11 @@ std::optional<std::string> GlooContext::try_to_connect(const EngineSetup& setup,
   });
   // A stray's bytes can leave a connection out of step, which only silence shows. The last attempt has the
   // whole timeout.
-  const Deadline patience(attempt < most_attempts ? attempt * Seconds(1 + 0.01 * size) : Seconds::max());
+  const Deadline max_wait(attempt < most_attempts ? attempt * Seconds(1 + 0.01 * size) : Seconds::max());
   try {
     while (connecting.wait_for(milliseconds(100)) != std::future_status::ready) {
       setup.throw_if_failed();
-      if (patience.has_passed()) setup.store.set_once(verdict, fmt::format("rank {} was not greeted", rank));
+      if (max_wait.has_passed()) setup.store.set_once(verdict, fmt::format("rank {} was not greeted", rank));
       if (setup.store.get(verdict, Seconds(0))) interrupt();
     }
     connecting.get();
@@ -210,7 +210,7 @@ std::optional<std::string> GlooContext::try_to_connect(const EngineSetup& setup,
   return found == all_is_well ? std::nullopt : std::optional(found);
 }
 
-void GlooContext::connect(const EngineSetup& setup) {
+void GlooContext::connect(const BackendSetup& setup) {
   try {
     keep_trying(setup);
   } catch (const std::exception&) {
@@ -220,7 +220,7 @@ void GlooContext::connect(const EngineSetup& setup) {
   close_port(*device_, own_addresses_);
 }
 
-void GlooContext::keep_trying(const EngineSetup& setup) {
+void GlooContext::keep_trying(const BackendSetup& setup) {
   for (int attempt = 1;; ++attempt) {
     const std::optional<std::string> trouble = try_to_connect(setup, attempt);
     if (!trouble) return;

@@ -18,7 +18,7 @@ class GlooContext : public gloo::Context {
 
   /// Gloo listens only until this returns. It can take a stray connection for the other rank's, so
   /// if one rank finds a connection bad, all start again at new addresses.
-  void connect(const EngineSetup& setup);
+  void connect(const BackendSetup& setup);
   /// A send and a receive match only if they were posted under the same fingerprint.
   void set_fingerprint(uint64_t fingerprint) { fingerprint_ = fingerprint; }
   /// Makes the present wait and all later ones throw, and drops the connections.
@@ -29,14 +29,14 @@ class GlooContext : public gloo::Context {
   class Transport;
 
   /// Makes a new address for each other rank, and returns them, one after another.
-  std::string listen(const EngineSetup& setup);
+  std::string listen(const BackendSetup& setup);
   /// `addresses` has what each rank's listen() returned.
   void connect_pairs(const std::vector<std::string>& addresses);
   /// Only a transfer shows that the far end of a connection is a rank.
   void greet();
   /// Returns the same on all ranks: the first trouble that any of them had.
-  std::optional<std::string> try_to_connect(const EngineSetup& setup, int attempt);
-  void keep_trying(const EngineSetup& setup);
+  std::optional<std::string> try_to_connect(const BackendSetup& setup, int attempt);
+  void keep_trying(const BackendSetup& setup);
 
   std::string own_addresses_;
   /// The pairs of failed attempts. Gloo calls one whose connection comes late, even if it has been destroyed.

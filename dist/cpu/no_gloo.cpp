@@ -1,10 +1,10 @@
-// Stands in for the CPU's engine in a build without Gloo.
+// Stands in for the CPU's backend in a build without Gloo.
 #include "wick/dist/backend.h"
 #include "wick/tensor/check.h"
 
 namespace wick::dist {
 
-std::unique_ptr<Engine> gloo_engine(const EngineSetup& /*setup*/) {
+std::unique_ptr<Backend> gloo_backend(const BackendSetup& /*setup*/) {
   fail("dist",
        "collectives on the CPU need Gloo, but Wick was built without it: install libgloo-dev and "
        "build again");

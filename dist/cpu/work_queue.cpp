@@ -12,13 +12,13 @@ namespace wick::dist {
 
 using Clock = std::chrono::steady_clock;
 
-/// Work may outlive its lane. By then the thread has stopped, and neither callback is called again.
-struct Lane::Queue {
-  Queue(const EngineSetup& setup, std::function<void()> stop)
+/// Work may outlive its queue. By then the thread has stopped, and neither callback is called again.
+struct WorkQueue::Shared {
+  Shared(const BackendSetup& setup, std::function<void()> stop)
       : timeout(setup.timeout), diagnose(setup.diagnose), interrupt(std::move(stop)) {}
 
   void serve() {
-    // A write to a dead rank must fail, and not kill the process. Threads that a job starts inherit this.
+    // A write to a dead rank must fail, and not kill the process. Threads that a task starts inherit this.
     sigset_t broken_pipe;
     sigemptyset(&broken_pipe);
     sigaddset(&broken_pipe, SIGPIPE);
@@ -29,32 +29,32 @@ struct Lane::Queue {
     while (run_next()) {
     }
     const std::lock_guard lock(mutex);
-    jobs.clear();
+    tasks.clear();
     has_stopped = true;
-    job_ended.notify_all();
+    task_ended.notify_all();
   }
 
   bool run_next() {
     std::unique_lock lock(mutex);
-    job_added.wait(lock, [&] { return cause || !jobs.empty(); });
+    task_added.wait(lock, [&] { return cause || !tasks.empty(); });
     if (cause) return false;
-    std::function<void()> job = std::move(jobs.front());
-    jobs.pop_front();
+    std::function<void()> task = std::move(tasks.front());
+    tasks.pop_front();
     running_since = Clock::now();
     lock.unlock();
     try {
-      job();
+      task();
     } catch (const std::exception& error) {
       report(error.what());
       return false;
     }
-    // Whoever waits must find the job's tensors released.
-    job = nullptr;
+    // Whoever waits must find the task's tensors released.
+    task = nullptr;
     lock.lock();
     running_since.reset();
     ++succeeded;
     lock.unlock();
-    job_ended.notify_all();
+    task_ended.notify_all();
     return true;
   }
 
@@ -69,16 +69,16 @@ struct Lane::Queue {
       if (cause) return;
       cause = reason;
     }
-    job_added.notify_all();
+    task_added.notify_all();
     interrupt();
   }
 
-  /// Whether job `number` has ended, after waiting up to `patience`. Those who ask keep the time, so the lane
+  /// Whether task `number` has ended, after waiting up to `patience`. Those who ask keep the time, so the queue
   /// needs no watchdog.
-  bool has_ended(int64_t number, Seconds patience) {
+  bool has_ended(int64_t number, Seconds max_wait) {
     std::unique_lock lock(mutex);
     const auto is_over = [&] { return succeeded > number || has_stopped; };
-    if (is_over() || (patience > Seconds(0) && job_ended.wait_for(lock, patience, is_over))) return true;
+    if (is_over() || (max_wait > Seconds(0) && task_ended.wait_for(lock, max_wait, is_over))) return true;
     if (running_since && Clock::now() - *running_since > timeout) {
       lock.unlock();
       report(fmt::format("it waited for the timeout of {} s", timeout.count()));
@@ -91,9 +91,9 @@ struct Lane::Queue {
   const std::function<void()> interrupt;
 
   std::mutex mutex;
-  std::condition_variable job_added;
-  std::condition_variable job_ended;
-  std::deque<std::function<void()>> jobs;
+  std::condition_variable task_added;
+  std::condition_variable task_ended;
+  std::deque<std::function<void()>> tasks;
   int64_t submitted = 0;
   int64_t succeeded = 0;
   std::optional<Clock::time_point> running_since;
@@ -101,45 +101,45 @@ struct Lane::Queue {
   bool has_stopped = false;
 };
 
-struct Lane::Ticket final : Work::State {
-  Ticket(std::shared_ptr<Queue> its_queue, int64_t its_number)
-      : queue(std::move(its_queue)), number(its_number) {}
+struct WorkQueue::QueuedWork final : Work::State {
+  QueuedWork(std::shared_ptr<Shared> its_shared, int64_t its_number)
+      : shared(std::move(its_shared)), number(its_number) {}
 
   void wait() override {
-    while (!queue->has_ended(number, Seconds(0.1))) {
+    while (!shared->has_ended(number, Seconds(0.1))) {
     }
-    const std::lock_guard lock(queue->mutex);
-    if (queue->succeeded <= number) fail("dist", "{}", queue->cause.value_or(""));
+    const std::lock_guard lock(shared->mutex);
+    if (shared->succeeded <= number) fail("dist", "{}", shared->cause.value_or(""));
   }
-  bool is_completed() override { return queue->has_ended(number, Seconds(0)); }
+  bool is_completed() override { return shared->has_ended(number, Seconds(0)); }
 
-  std::shared_ptr<Queue> queue;
+  std::shared_ptr<Shared> shared;
   int64_t number;
 };
 
-Lane::Lane(const EngineSetup& setup, std::function<void()> interrupt)
-    : queue_(std::make_shared<Queue>(setup, std::move(interrupt))), thread_([this] { queue_->serve(); }) {}
+WorkQueue::WorkQueue(const BackendSetup& setup, std::function<void()> interrupt)
+    : shared_(std::make_shared<Shared>(setup, std::move(interrupt))), thread_([this] { shared_->serve(); }) {}
 
-Lane::~Lane() {
-  std::unique_lock lock(queue_->mutex);
-  const bool is_idle = queue_->succeeded == queue_->submitted;
-  if (!queue_->cause) queue_->cause = "the world was closed";
+WorkQueue::~WorkQueue() {
+  std::unique_lock lock(shared_->mutex);
+  const bool is_idle = shared_->succeeded == shared_->submitted;
+  if (!shared_->cause) shared_->cause = "the world was closed";
   lock.unlock();
-  queue_->job_added.notify_all();
-  if (!is_idle) queue_->interrupt();
+  shared_->task_added.notify_all();
+  if (!is_idle) shared_->interrupt();
   thread_.join();
 }
 
-Work Lane::submit(std::function<void()> job) {
-  std::unique_lock lock(queue_->mutex);
-  if (queue_->cause) fail("dist", "{}", *queue_->cause);
-  queue_->jobs.push_back(std::move(job));
-  const int64_t number = queue_->submitted++;
+Work WorkQueue::submit(std::function<void()> task) {
+  std::unique_lock lock(shared_->mutex);
+  if (shared_->cause) fail("dist", "{}", *shared_->cause);
+  shared_->tasks.push_back(std::move(task));
+  const int64_t number = shared_->submitted++;
   lock.unlock();
-  queue_->job_added.notify_one();
-  return Work(std::make_shared<Ticket>(queue_, number));
+  shared_->task_added.notify_one();
+  return Work(std::make_shared<QueuedWork>(shared_, number));
 }
 
-void Lane::abort(const std::string& cause) { queue_->abort(cause); }
+void WorkQueue::abort(const std::string& cause) { shared_->abort(cause); }
 
 }  // namespace wick::dist

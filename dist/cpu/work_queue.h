@@ -1,4 +1,4 @@
-// A thread that runs an engine's jobs one after another.
+// A thread that runs a backend's tasks one after another.
 #pragma once
 
 #include <functional>
@@ -10,24 +10,24 @@
 
 namespace wick::dist {
 
-/// A job that throws, or that is still running at the timeout, is diagnosed and fails all later ones.
-class Lane {
+/// A task that throws, or that is still running at the timeout, is diagnosed and fails all later ones.
+class WorkQueue {
  public:
-  /// `interrupt` makes the running job throw soon. Any thread may call it.
-  Lane(const EngineSetup& setup, std::function<void()> interrupt);
-  /// Jobs that have not ended fail.
-  ~Lane();
-  Lane(const Lane&) = delete;
-  Lane& operator=(const Lane&) = delete;
+  /// `interrupt` makes the running task throw soon. Any thread may call it.
+  WorkQueue(const BackendSetup& setup, std::function<void()> interrupt);
+  /// Tasks that have not ended fail.
+  ~WorkQueue();
+  WorkQueue(const WorkQueue&) = delete;
+  WorkQueue& operator=(const WorkQueue&) = delete;
 
-  Work submit(std::function<void()> job);
+  Work submit(std::function<void()> task);
   void abort(const std::string& cause);
 
  private:
-  struct Queue;
-  struct Ticket;
+  struct Shared;
+  struct QueuedWork;
 
-  std::shared_ptr<Queue> queue_;
+  std::shared_ptr<Shared> shared_;
   std::thread thread_;
 };
 

@@ -21,7 +21,7 @@ void check(const char* name, ncclResult_t result) {
   fail(name, "NCCL reports {}: {}", ncclGetErrorString(result), ncclGetLastError(nullptr));
 }
 
-ncclUniqueId shared_id(const EngineSetup& setup) {
+ncclUniqueId shared_id(const BackendSetup& setup) {
   const std::string key = "nccl/id";
   ncclUniqueId id{};
   if (setup.placement.rank == 0) {
@@ -46,7 +46,7 @@ Communicator::~Communicator() {
   }
 }
 
-void Communicator::connect(const EngineSetup& setup) {
+void Communicator::connect(const BackendSetup& setup) {
   const Placement& placement = setup.placement;
   cuda::select(device_);
   // NCCL would listen on the machine's outward interface.
@@ -54,11 +54,11 @@ void Communicator::connect(const EngineSetup& setup) {
   const ncclUniqueId id = shared_id(setup);
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
-  settle("ncclCommInitRankConfig",
+  wait_for_result("ncclCommInitRankConfig",
          ncclCommInitRankConfig(&handle_, static_cast<int>(placement.size), id,
                                 static_cast<int>(placement.rank), &config),
          setup.throw_if_failed);
-  wait_for_closers_at_exit();
+  wait_for_shutdowns_at_exit();
 }
 
 void Communicator::enqueue(const char* name, const std::function<ncclResult_t(ncclComm_t)>& call) {
@@ -66,7 +66,7 @@ void Communicator::enqueue(const char* name, const std::function<ncclResult_t(nc
   std::unique_lock lock(mutex_);
   const ncclResult_t result = call(handle());
   lock.unlock();
-  settle(name, result);
+  wait_for_result(name, result);
 }
 
 void Communicator::check_health() { check("a collective", poll()); }
@@ -85,7 +85,7 @@ ncclResult_t Communicator::poll() {
   return state;
 }
 
-void Communicator::settle(const char* name, ncclResult_t result, const std::function<void()>& meanwhile) {
+void Communicator::wait_for_result(const char* name, ncclResult_t result, const std::function<void()>& meanwhile) {
   const auto start = std::chrono::steady_clock::now();
   for (; result == ncclInProgress; result = poll()) {
     if (meanwhile) meanwhile();
@@ -100,9 +100,9 @@ void Communicator::settle(const char* name, ncclResult_t result, const std::func
   check(name, result);
 }
 
-void Communicator::release(ncclResult_t (*how)(ncclComm_t), Seconds patience) {
+void Communicator::release(ncclResult_t (*how)(ncclComm_t), Seconds max_wait) {
   const std::lock_guard lock(mutex_);
-  if (handle_ != nullptr) closer_.start(std::bind_front(how, std::exchange(handle_, nullptr)), patience);
+  if (handle_ != nullptr) shutdown_.start(std::bind_front(how, std::exchange(handle_, nullptr)), max_wait);
 }
 
 }  // namespace wick::dist

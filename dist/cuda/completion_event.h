@@ -1,4 +1,4 @@
-// The end of a job on a stream.
+// The end of a task on a stream.
 #pragma once
 
 #include "wick/tensor/cuda/context.h"
@@ -7,9 +7,9 @@
 namespace wick::dist {
 
 /// Unlike a cuda::Event it keeps no time, which makes waiting cheaper, and a stream can wait for it.
-class Marker {
+class CompletionEvent {
  public:
-  explicit Marker(const cuda::Stream& stream) {
+  explicit CompletionEvent(const cuda::Stream& stream) {
     cuda::select(stream.device());
     cudaEvent_t event = nullptr;
     cuda::check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate");
@@ -20,13 +20,13 @@ class Marker {
     cuda::check(cudaEventRecord(event, static_cast<cudaStream_t>(stream.handle())), "cudaEventRecord");
   }
 
-  void hold_back(const cuda::Stream& stream) const {
+  void block(const cuda::Stream& stream) const {
     cuda::select(stream.device());
     cuda::check(cudaStreamWaitEvent(static_cast<cudaStream_t>(stream.handle()), event_.get()),
                 "cudaStreamWaitEvent");
   }
 
-  bool is_reached() const {
+  bool has_happened() const {
     cuda::borrow_context();
     const cudaError_t status = cudaEventQuery(event_.get());
     if (status == cudaErrorNotReady) {

@@ -1,4 +1,4 @@
-// Collectives on a GPU. A job is queued by the thread that submits it, on the device's stream for
+// Collectives on a GPU. A task is queued by the thread that submits it, on the device's stream for
 // collectives.
 //
 // NCCL's calls are never part of a graph. All ranks would have to record a call or none, and only a round
@@ -36,55 +36,55 @@ bool has_elements(const Tensor& tensor) { return tensor.defined() && tensor.nume
 
 class StreamWork final : public Work::State {
  public:
-  StreamWork(std::shared_ptr<const Watchdog> watchdog, Device device, Marker end)
+  StreamWork(std::shared_ptr<const Watchdog> watchdog, Device device, CompletionEvent end)
       : watchdog_(std::move(watchdog)), device_(device), end_(std::move(end)) {}
 
   void wait() override {
     watchdog_->check();
-    cuda::between_graphs([&] { end_.hold_back(Stream::current(device_)); });
+    cuda::between_graphs([&] { end_.block(Stream::current(device_)); });
   }
 
   bool is_completed() override {
     cuda::refuse_in_capture("ask whether a collective has ended");
-    const bool is_reached = end_.is_reached();
+    const bool has_happened = end_.has_happened();
     watchdog_->check();
-    return is_reached;
+    return has_happened;
   }
 
  private:
   std::shared_ptr<const Watchdog> watchdog_;
   Device device_;
-  Marker end_;
+  CompletionEvent end_;
 };
 
-class NcclEngine final : public Engine {
+class NcclBackend final : public Backend {
  public:
-  NcclEngine(std::unique_ptr<Communicator> communicator, const EngineSetup& setup, Device device)
-      : lane_(cuda::collective_stream(device)),
-        stream_(static_cast<cudaStream_t>(lane_.handle())),
+  NcclBackend(std::unique_ptr<Communicator> communicator, const BackendSetup& setup, Device device)
+      : stream_(cuda::collective_stream(device)),
+        raw_stream_(static_cast<cudaStream_t>(stream_.handle())),
         communicator_(std::move(communicator)),
         watchdog_(std::make_shared<Watchdog>(*communicator_, setup)) {}
 
-  ~NcclEngine() override { watchdog_->close(); }
-  NcclEngine(const NcclEngine&) = delete;
-  NcclEngine& operator=(const NcclEngine&) = delete;
+  ~NcclBackend() override { watchdog_->close(); }
+  NcclBackend(const NcclBackend&) = delete;
+  NcclBackend& operator=(const NcclBackend&) = delete;
 
-  Work submit(std::vector<Tensor> tensors, std::function<void()> job) override {
+  Work submit(std::vector<Tensor> tensors, std::function<void()> task) override {
     std::shared_ptr<StreamWork> work;
     const auto queue = [&] {
-      lane_.wait_stream(Stream::current(lane_.device()));
+      stream_.wait_stream(Stream::current(stream_.device()));
       for (const Tensor& tensor : tensors) {
-        if (tensor.defined()) lane_.record_use(tensor);
+        if (tensor.defined()) stream_.record_use(tensor);
       }
-      const cuda::StreamGuard guard(lane_);
-      job();
-      Marker end(lane_);
-      work = std::make_shared<StreamWork>(watchdog_, lane_.device(), end);
+      const cuda::StreamGuard guard(stream_);
+      task();
+      CompletionEvent end(stream_);
+      work = std::make_shared<StreamWork>(watchdog_, stream_.device(), end);
       return end;
     };
     cuda::between_graphs([&] {
-      const std::lock_guard lock(one_job_);
-      const cuda::Queue range("collective", lane_.device());
+      const std::lock_guard lock(one_task_);
+      const cuda::Queue range("collective", stream_.device());
       watchdog_->watch(queue);
     });
     return Work(work);
@@ -94,7 +94,7 @@ class NcclEngine final : public Engine {
     if (!has_elements(tensor)) return;
     communicator_->enqueue("ncclAllReduce", [&](ncclComm_t handle) {
       return ncclAllReduce(borrow_address(tensor), borrow_address(tensor), tensor.numel(), nccl_type(tensor),
-                           nccl_op(op), handle, stream_);
+                           nccl_op(op), handle, raw_stream_);
     });
   }
 
@@ -102,7 +102,7 @@ class NcclEngine final : public Engine {
     if (!has_elements(output)) return;
     communicator_->enqueue("ncclReduceScatter", [&](ncclComm_t handle) {
       return ncclReduceScatter(borrow_address(input), borrow_address(output), output.numel(),
-                               nccl_type(input), nccl_op(op), handle, stream_);
+                               nccl_type(input), nccl_op(op), handle, raw_stream_);
     });
   }
 
@@ -110,7 +110,7 @@ class NcclEngine final : public Engine {
     if (!has_elements(tensor)) return;
     communicator_->enqueue("ncclBroadcast", [&](ncclComm_t handle) {
       return ncclBroadcast(borrow_address(tensor), borrow_address(tensor), tensor.numel(), nccl_type(tensor),
-                           static_cast<int>(source), handle, stream_);
+                           static_cast<int>(source), handle, raw_stream_);
     });
   }
 
@@ -118,7 +118,7 @@ class NcclEngine final : public Engine {
     if (!has_elements(input)) return;
     communicator_->enqueue("ncclAllGather", [&](ncclComm_t handle) {
       return ncclAllGather(borrow_address(input), borrow_address(output), input.numel(), nccl_type(input),
-                           handle, stream_);
+                           handle, raw_stream_);
     });
   }
 
@@ -128,10 +128,10 @@ class NcclEngine final : public Engine {
       // The group's end reports the errors of the calls in it.
       ncclGroupStart();
       if (has_elements(sent))
-        ncclSend(borrow_address(sent), sent.numel(), nccl_type(sent), static_cast<int>(to), handle, stream_);
+        ncclSend(borrow_address(sent), sent.numel(), nccl_type(sent), static_cast<int>(to), handle, raw_stream_);
       if (has_elements(received)) {
         ncclRecv(borrow_address(received), received.numel(), nccl_type(received), static_cast<int>(from),
-                 handle, stream_);
+                 handle, raw_stream_);
       }
       return ncclGroupEnd();
     });
@@ -140,19 +140,19 @@ class NcclEngine final : public Engine {
   void abort(const std::string& reason) override { watchdog_->abort(reason); }
 
  private:
-  Stream lane_;
-  cudaStream_t stream_;
+  Stream stream_;
+  cudaStream_t raw_stream_;
   std::unique_ptr<Communicator> communicator_;
   std::shared_ptr<Watchdog> watchdog_;
-  std::mutex one_job_;
+  std::mutex one_task_;
 };
 
 }  // namespace
 
-std::unique_ptr<Engine> nccl_engine(const EngineSetup& setup, Device device) {
+std::unique_ptr<Backend> nccl_backend(const BackendSetup& setup, Device device) {
   auto communicator = std::make_unique<Communicator>(device, setup.timeout);
   communicator->connect(setup);
-  return std::make_unique<NcclEngine>(std::move(communicator), setup, device);
+  return std::make_unique<NcclBackend>(std::move(communicator), setup, device);
 }
 
 }  // namespace wick::dist

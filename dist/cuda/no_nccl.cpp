@@ -1,10 +1,10 @@
-// Stands in for the GPU's engine in a build without NCCL.
+// Stands in for the GPU's backend in a build without NCCL.
 #include "wick/dist/backend.h"
 #include "wick/tensor/check.h"
 
 namespace wick::dist {
 
-std::unique_ptr<Engine> nccl_engine(const EngineSetup& /*setup*/, Device /*device*/) {
+std::unique_ptr<Backend> nccl_backend(const BackendSetup& /*setup*/, Device /*device*/) {
   fail("dist", "collectives on a GPU need NCCL, but Wick was built without it");
 }
 

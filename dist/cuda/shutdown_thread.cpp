@@ -10,7 +10,7 @@
 
 namespace wick::dist {
 
-class Closer::Thread {
+class ShutdownThread::Thread {
  public:
   explicit Thread(std::packaged_task<void()> task) : ended_(task.get_future()), thread_(std::move(task)) {}
 
@@ -35,22 +35,22 @@ namespace {
 /// The other ranks may have work left, so the program goes on after this long.
 constexpr Seconds longest_wait(5);
 
-struct Closers {
+struct Registry {
   std::mutex mutex;
   bool is_exiting = false;
-  std::vector<std::pair<std::shared_ptr<Closer::Thread>, Deadline>> started;
+  std::vector<std::pair<std::shared_ptr<ShutdownThread::Thread>, Deadline>> started;
 };
 
 /// Never destroyed, as a World may be static.
-Closers& closers() {
-  static auto* const all = new Closers;
+Registry& registry() {
+  static auto* const all = new Registry;
   return *all;
 }
 
 void at_exit(int status, void* /*unused*/) {
-  const std::lock_guard lock(closers().mutex);
-  closers().is_exiting = true;
-  for (const auto& [thread, deadline] : closers().started) {
+  const std::lock_guard lock(registry().mutex);
+  registry().is_exiting = true;
+  for (const auto& [thread, deadline] : registry().started) {
     if (thread->join(deadline)) continue;
     // The handlers that follow would free what the thread uses.
     std::fflush(nullptr);
@@ -60,12 +60,12 @@ void at_exit(int status, void* /*unused*/) {
 
 }  // namespace
 
-void wait_for_closers_at_exit() {
+void wait_for_shutdowns_at_exit() {
   static std::once_flag registered;
   std::call_once(registered, on_exit, at_exit, nullptr);
 }
 
-Closer::Closer(Device device)
+ShutdownThread::ShutdownThread(Device device)
     : thread_(
           std::make_shared<Thread>(std::packaged_task<void()>([device, call = call_.get_future()]() mutable {
             // NCCL ends by selecting the thread's own GPU again.
@@ -73,16 +73,16 @@ Closer::Closer(Device device)
             call.get()();
           }))) {}
 
-Closer::~Closer() {
+ShutdownThread::~ShutdownThread() {
   if (!has_started_) call_.set_value([] {});
   thread_->join(Deadline(has_started_ ? longest_wait : Seconds(INFINITY)));
 }
 
-void Closer::start(std::function<void()> call, Seconds patience) {
-  wait_for_closers_at_exit();
-  const std::lock_guard lock(closers().mutex);
-  if (closers().is_exiting) return;
-  closers().started.emplace_back(thread_, Deadline(patience));
+void ShutdownThread::start(std::function<void()> call, Seconds max_wait) {
+  wait_for_shutdowns_at_exit();
+  const std::lock_guard lock(registry().mutex);
+  if (registry().is_exiting) return;
+  registry().started.emplace_back(thread_, Deadline(max_wait));
   call_.set_value(std::move(call));
   has_started_ = true;
 }

@@ -14,19 +14,19 @@ namespace wick::dist {
 /// Call it after NCCL has set itself up, so that this exit handler runs before those of NCCL and CUDA. It
 /// waits for the closers at work and lets no other begin. If one outlasts its patience, the process ends
 /// there, with its exit status.
-void wait_for_closers_at_exit();
+void wait_for_shutdowns_at_exit();
 
-class Closer {
+class ShutdownThread {
  public:
   /// The thread selects `device` now, since a blocked call may hold up the runtime when an abort is due.
-  explicit Closer(Device device);
+  explicit ShutdownThread(Device device);
   /// It waits a few seconds at most.
-  ~Closer();
-  Closer(const Closer&) = delete;
-  Closer& operator=(const Closer&) = delete;
+  ~ShutdownThread();
+  ShutdownThread(const ShutdownThread&) = delete;
+  ShutdownThread& operator=(const ShutdownThread&) = delete;
 
   /// Starts `call`, at most once, and does not wait.
-  void start(std::function<void()> call, Seconds patience);
+  void start(std::function<void()> call, Seconds max_wait);
 
   class Thread;
 

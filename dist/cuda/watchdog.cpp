@@ -18,13 +18,13 @@ constexpr auto longest_query = 300ms;
 
 }  // namespace
 
-Watchdog::Watchdog(Communicator& communicator, const EngineSetup& setup)
+Watchdog::Watchdog(Communicator& communicator, const BackendSetup& setup)
     : communicator_(communicator),
       timeout_(setup.timeout),
       diagnose_(setup.diagnose),
       thread_(&Watchdog::run, this) {}
 
-void Watchdog::watch(const std::function<Marker()>& queue) {
+void Watchdog::watch(const std::function<CompletionEvent()>& queue) {
   {
     const std::lock_guard lock(mutex_);
     if (failure_) std::rethrow_exception(failure_);
@@ -32,7 +32,7 @@ void Watchdog::watch(const std::function<Marker()>& queue) {
     is_queueing_ = true;
   }
   try {
-    Marker end = queue();
+    CompletionEvent end = queue();
     const std::lock_guard lock(mutex_);
     pending_.push_back(std::move(end));
     is_queueing_ = false;
@@ -64,28 +64,28 @@ void Watchdog::close() {
 
 void Watchdog::run() {
   try {
-    while (rest()) inspect();
+    while (sleep()) inspect();
   } catch (const std::exception& error) {
     report(error.what());
   }
-  cut_short();
+  abort_if_failed();
 }
 
-bool Watchdog::rest() {
+bool Watchdog::sleep() {
   std::unique_lock lock(mutex_);
   const auto is_over = [&] { return failure_ || (is_closing_ && pending_.empty()); };
   if (!is_over()) changed_.wait_for(lock, is_closing_ ? period_when_closing : period);
   return !is_over();
 }
 
-void Watchdog::forget_ended_jobs() {
+void Watchdog::forget_ended_tasks() {
   std::unique_lock lock(mutex_);
   while (!pending_.empty()) {
     {
       // No call into CUDA is made under the lock, the event's destruction included.
-      const Marker oldest = pending_.front();
+      const CompletionEvent oldest = pending_.front();
       lock.unlock();
-      if (!oldest.is_reached()) return;
+      if (!oldest.has_happened()) return;
       const std::lock_guard again(mutex_);
       pending_.pop_front();
       last_progress_ = Clock::now();
@@ -96,7 +96,7 @@ void Watchdog::forget_ended_jobs() {
 
 bool Watchdog::has_work() {
   if (const std::lock_guard lock(mutex_); pending_.empty()) return is_queueing_;
-  if (!query_.valid()) query_ = std::async(std::launch::async, &Watchdog::forget_ended_jobs, this);
+  if (!query_.valid()) query_ = std::async(std::launch::async, &Watchdog::forget_ended_tasks, this);
   if (query_.wait_for(longest_query) == std::future_status::ready) query_.get();
   const std::lock_guard lock(mutex_);
   return is_queueing_ || !pending_.empty();
@@ -115,7 +115,7 @@ void Watchdog::report(const std::string& symptom) {
   abort(diagnose_(symptom));
 }
 
-void Watchdog::cut_short() {
+void Watchdog::abort_if_failed() {
   std::unique_lock lock(mutex_);
   const std::exception_ptr failure = failure_;
   lock.unlock();

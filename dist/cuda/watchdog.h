@@ -17,11 +17,11 @@ namespace wick::dist {
 class Watchdog {
  public:
   /// It uses `communicator` and the setup's `diagnose` until close(), which must be called.
-  Watchdog(Communicator& communicator, const EngineSetup& setup);
+  Watchdog(Communicator& communicator, const BackendSetup& setup);
 
   /// Runs `queue`, which returns the end of the work that it has queued. The host's time in it is watched
   /// too, as it may wait for the GPU. An error in it ends the job.
-  void watch(const std::function<Marker()>& queue);
+  void watch(const std::function<CompletionEvent()>& queue);
   /// Throws the cause, if the job has failed.
   void check() const;
   void abort(const std::string& cause);
@@ -33,13 +33,13 @@ class Watchdog {
 
   void run();
   /// Waits a moment. False when there is nothing more to watch.
-  bool rest();
-  void forget_ended_jobs();
+  bool sleep();
+  void forget_ended_tasks();
   /// Whether any job is left, as far as the runtime tells in a moment.
   bool has_work();
   void inspect();
   void report(const std::string& symptom);
-  void cut_short();
+  void abort_if_failed();
 
   Communicator& communicator_;
   Seconds timeout_;
@@ -47,13 +47,13 @@ class Watchdog {
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Marker> pending_;
+  std::deque<CompletionEvent> pending_;
   /// It stays set after a job that failed half-way.
   bool is_queueing_ = false;
   bool is_closing_ = false;
   Clock::time_point last_progress_;
   std::exception_ptr failure_;
-  /// A run of forget_ended_jobs() that has not been waited for.
+  /// A run of forget_ended_tasks() that has not been waited for.
   std::future<void> query_;
   std::thread thread_;
 };

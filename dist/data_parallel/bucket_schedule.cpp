@@ -8,7 +8,7 @@
 namespace wick::dist {
 namespace {
 
-constexpr int64_t never = Forecast::never;
+constexpr int64_t never = PassTiming::never;
 /// A graph that is new in every step would otherwise be remembered for ever.
 constexpr size_t most_graphs = 256;
 
@@ -22,12 +22,12 @@ std::vector<int64_t> count_earlier(const std::vector<int64_t>& events, std::vect
 
 }  // namespace
 
-Timetable::Timetable(const World& world, const Forecast& forecast) {
+BucketSchedule::BucketSchedule(const World& world, const PassTiming& timing) {
   // Places in the queue, unlike times, do not depend on how many nodes a rank has between them.
-  std::vector<int64_t> times = forecast.ready;
+  std::vector<int64_t> times = timing.ready;
   std::erase(times, never);
   std::ranges::sort(times);
-  const std::vector<int64_t> places = max_over_ranks(world, count_earlier(times, forecast.ready));
+  const std::vector<int64_t> places = max_over_ranks(world, count_earlier(times, timing.ready));
 
   for (size_t i = 0; i < places.size(); ++i) order_.push_back(i);
   // Among equals, the parameter that was made last is likely to be ready first.
@@ -37,19 +37,19 @@ Timetable::Timetable(const World& world, const Forecast& forecast) {
   for (const int64_t place : places) plain_gaps_.push_back(place == never ? never : 0);
 }
 
-const Timetable::Gaps& Timetable::agreed_gaps(const World& world, const Forecast& forecast,
+const BucketSchedule::Gaps& BucketSchedule::agreed_gaps(const World& world, const PassTiming& timing,
                                               const Gaps& mine) {
-  if (forecast.collectives.empty()) return plain_gaps_;
+  if (timing.collectives.empty()) return plain_gaps_;
   // Every rank makes the same collectives, so all meet a new series of them in the same pass.
-  if (const auto known = gaps_.find(forecast.collectives); known != gaps_.end()) return known->second;
+  if (const auto known = gaps_.find(timing.collectives); known != gaps_.end()) return known->second;
   if (gaps_.size() == most_graphs) gaps_.clear();
-  return gaps_[forecast.collectives] = max_over_ranks(world, mine);
+  return gaps_[timing.collectives] = max_over_ranks(world, mine);
 }
 
-std::vector<int64_t> Timetable::launch_times(const World& world, const Forecast& forecast,
+std::vector<int64_t> BucketSchedule::launch_times(const World& world, const PassTiming& timing,
                                              const Buckets& buckets, const std::vector<std::string>& names) {
-  const Gaps mine = count_earlier(forecast.collective_times, forecast.ready);
-  const Gaps& agreed = agreed_gaps(world, forecast, mine);
+  const Gaps mine = count_earlier(timing.collective_times, timing.ready);
+  const Gaps& agreed = agreed_gaps(world, timing, mine);
   std::vector<int64_t> times(buckets.list.size(), at_end);
   int64_t time = 0;
   int64_t gap = 0;
@@ -58,7 +58,7 @@ std::vector<int64_t> Timetable::launch_times(const World& world, const Forecast&
     // A parameter that the graph has never shown may yet be reached by a pass inside this one.
     if (std::ranges::any_of(members, [&](size_t i) { return agreed[i] == never; })) break;
     for (const size_t i : members) gap = std::max(gap, agreed[i]);
-    if (gap > 0) time = std::max(time, forecast.collective_times[gap - 1]);
+    if (gap > 0) time = std::max(time, timing.collective_times[gap - 1]);
     for (const size_t i : members) {
       if (mine[i] > gap) {
         fail(
@@ -67,7 +67,7 @@ std::vector<int64_t> Timetable::launch_times(const World& world, const Forecast&
             "place among them: set first_bucket_cap_mb above the model's size",
             names[i]);
       }
-      time = std::max(time, forecast.ready[i]);
+      time = std::max(time, timing.ready[i]);
     }
     times[b] = time;
   }

@@ -16,7 +16,7 @@
 namespace wick::dist {
 
 /// What the graph tells of a pass before it runs. Times count the nodes that have run.
-struct Forecast {
+struct PassTiming {
   static constexpr int64_t never = -1;
 
   /// When each parameter's gradient is whole.
@@ -26,26 +26,26 @@ struct Forecast {
   std::vector<const void*> collectives{};
 };
 
-class Timetable {
+class BucketSchedule {
  public:
   /// Later than any node.
   static constexpr int64_t at_end = std::numeric_limits<int64_t>::max();
 
-  Timetable() = default;
+  BucketSchedule() = default;
   /// The ranks agree on the order in which gradients become ready.
-  Timetable(const World& world, const Forecast& forecast);
+  BucketSchedule(const World& world, const PassTiming& timing);
 
   /// Every parameter. Those that no rank's pass reaches come last.
   const std::vector<size_t>& order() const { return order_; }
 
   /// The time for each bucket, which never falls. The last one goes at the end. `names` are for errors.
-  std::vector<int64_t> launch_times(const World& world, const Forecast& forecast, const Buckets& buckets,
+  std::vector<int64_t> launch_times(const World& world, const PassTiming& timing, const Buckets& buckets,
                                     const std::vector<std::string>& names);
 
  private:
   /// For each parameter, how many collectives come before its gradient on any rank, or never.
   using Gaps = std::vector<int64_t>;
-  const Gaps& agreed_gaps(const World& world, const Forecast& forecast, const Gaps& mine);
+  const Gaps& agreed_gaps(const World& world, const PassTiming& timing, const Gaps& mine);
 
   std::vector<size_t> order_;
   std::map<std::vector<const void*>, Gaps> gaps_;

@@ -18,7 +18,7 @@ struct Group {
   bool is_full() const { return static_cast<double>(bytes) >= cap_mb * (1 << 20); }
 };
 
-std::vector<Group> share_out(const std::vector<Tensor>& params, const std::vector<size_t>& order,
+std::vector<Group> assign_to_buckets(const std::vector<Tensor>& params, const std::vector<size_t>& order,
                              BucketCaps caps) {
   std::vector<Group> groups;
   for (const size_t i : order) {
@@ -41,7 +41,7 @@ std::vector<Group> share_out(const std::vector<Tensor>& params, const std::vecto
 
 Buckets::Buckets(const std::vector<Tensor>& params, const std::vector<size_t>& order, BucketCaps caps)
     : places(params.size()) {
-  const std::vector<Group> groups = share_out(params, order, caps);
+  const std::vector<Group> groups = assign_to_buckets(params, order, caps);
   for (const Group& group : groups) {
     const Tensor& first = params[group.members.front()];
     const int64_t width = element_size(first.dtype());

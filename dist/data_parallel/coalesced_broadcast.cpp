@@ -14,7 +14,7 @@ int64_t padded_bytes(const Tensor& tensor) {
   return (tensor.numel() * element_size(tensor.dtype()) + alignment - 1) / alignment * alignment;
 }
 
-Parcel::Parcel(const StateDict& tensors) {
+CoalescedBroadcast::CoalescedBroadcast(const StateDict& tensors) {
   std::vector<std::vector<Tensor>> by_device;
   for (const auto& [name, tensor] : tensors) {
     auto group =
@@ -36,7 +36,7 @@ Parcel::Parcel(const StateDict& tensors) {
   }
 }
 
-void Parcel::take_in() {
+void CoalescedBroadcast::adopt_storage() {
   for (const auto& [tensor, place] : items_) {
     const auto& storage = impl(tensor).storage;
     if (storage.use_count() > 1 || storage->is_external || !tensor.is_contiguous()) continue;
@@ -45,7 +45,7 @@ void Parcel::take_in() {
   }
 }
 
-bool Parcel::fits() const {
+bool CoalescedBroadcast::fits() const {
   return std::ranges::all_of(items_, [](const Item& item) {
     const auto& [tensor, place] = item;
     return tensor.dtype() == place.dtype() && tensor.device() == place.device() &&
@@ -53,13 +53,13 @@ bool Parcel::fits() const {
   });
 }
 
-void Parcel::broadcast(const World& world, int64_t root) const {
+void CoalescedBroadcast::broadcast(const World& world, int64_t root) const {
   const bool is_root = world.rank() == root;
   for (const auto& [tensor, place] : items_) {
     if (is_root && impl(tensor).storage != impl(place).storage) copy_into(place, tensor);
   }
   for (const Tensor& block : blocks_) {
-    // By way of the world's device, since a build for GPUs may have no engine for the CPU.
+    // By way of the world's device, since a build for GPUs may have no backend for the CPU.
     const bool is_staged = block.device() != world.device();
     const Tensor sent = is_staged ? copy_as(block, DType::uint8, world.device()) : block;
     world.broadcast(sent, root);

@@ -11,13 +11,13 @@ namespace wick::dist {
 /// The size of a tensor's place in a flat buffer. cuDNN and cuBLASLt are slower or wrong on less alignment.
 int64_t padded_bytes(const Tensor& tensor);
 
-class Parcel {
+class CoalescedBroadcast {
  public:
   /// There is a block for each device that the tensors are on.
-  explicit Parcel(const StateDict& tensors);
+  explicit CoalescedBroadcast(const StateDict& tensors);
 
   /// Moves into the blocks each tensor whose memory nothing else sees, so that broadcast() need not copy it.
-  void take_in();
+  void adopt_storage();
   /// False once a tensor has changed its type, device or shape.
   bool fits() const;
   /// Gives every rank the values of `root`. It counts as no change in place, so saved tensors stay usable.

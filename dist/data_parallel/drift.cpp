@@ -26,7 +26,7 @@ int64_t checksum(const Tensor& tensor) {
       crc32_z(0, static_cast<const Bytef*>(dense.data_ptr()), dense.numel() * element_size(dense.dtype())));
 }
 
-void check_no_drift(std::string_view op, const World& world, const StateDict& parameters) {
+void check_same_values(std::string_view op, const World& world, const StateDict& parameters) {
   check_same_tensors(op, world, parameters);
   // The largest of the negated sums is the smallest sum, so one collective gives both ends.
   std::vector<int64_t> sums;

@@ -12,6 +12,6 @@ namespace wick::dist {
 int64_t checksum(const Tensor& tensor);
 
 /// Throws on every rank, naming a parameter, unless all have the same bits in each. The host waits for it.
-void check_no_drift(std::string_view op, const World& world, const StateDict& parameters);
+void check_same_values(std::string_view op, const World& world, const StateDict& parameters);
 
 }  // namespace wick::dist

@@ -32,14 +32,14 @@ void BucketerOptions::check(std::string_view name) const {
 }
 
 /// One reduction of all the buckets.
-class Bucketer::Round final : public autograd::BackwardObserver {
+class Bucketer::Reduction final : public autograd::BackwardObserver {
  public:
-  Round(Bucketer& bucketer, std::vector<int64_t> times) : self_(bucketer), times_(std::move(times)) {
-    self_.round_ = this;
+  Reduction(Bucketer& bucketer, std::vector<int64_t> times) : self_(bucketer), times_(std::move(times)) {
+    self_.reduction_ = this;
   }
 
-  ~Round() override {
-    self_.round_ = nullptr;
+  ~Reduction() override {
+    self_.reduction_ = nullptr;
     // After an exception, nothing may go on writing to the gradients.
     try {
       wait();
@@ -52,15 +52,15 @@ class Bucketer::Round final : public autograd::BackwardObserver {
   }
 
   void end() override {
-    advance(Timetable::at_end);
+    advance(BucketSchedule::at_end);
     wait();
     if (const double factor = self_.options_.predivide_factor; factor != 1) {
       for (const Bucket& bucket : self_.buckets_.list) bucket.flat.mul_(factor);
     }
     // A rank that used every parameter has nothing to learn from the flags, so its host need not wait.
-    if (!stand_ins_.empty()) {
+    if (!unused_.empty()) {
       const std::vector<bool> used = self_.used_anywhere();
-      for (const auto& [index, grad] : stand_ins_) {
+      for (const auto& [index, grad] : unused_) {
         if (used[index]) self_.leaf(index).grad = grad;
       }
     }
@@ -69,10 +69,10 @@ class Bucketer::Round final : public autograd::BackwardObserver {
   }
 
   /// A pass inside this one adds to what this one reduces, so it must not come too late.
-  void check_nested(const Forecast& nested) const {
+  void check_nested(const PassTiming& nested) const {
     for (size_t b = 0; b < works_.size(); ++b) {
       for (const size_t i : self_.buckets_.list[b].members) {
-        if (nested.ready[i] == Forecast::never) continue;
+        if (nested.ready[i] == PassTiming::never) continue;
         fail("backward",
              "a pass inside another reaches {} after its bucket has gone: set first_bucket_cap_mb above the "
              "model's size",
@@ -88,7 +88,7 @@ class Bucketer::Round final : public autograd::BackwardObserver {
     for (const size_t i : bucket.members) copy_into_bucket(i);
     if (works_.size() + 1 == times_.size()) {
       self_.buckets_.flags.fill_(1);
-      for (const auto& [index, grad] : stand_ins_)
+      for (const auto& [index, grad] : unused_)
         view::select(self_.buckets_.flags, 0, static_cast<int64_t>(index)).zero_();
     }
     const BucketerOptions& options = self_.options_;
@@ -111,7 +111,7 @@ class Bucketer::Round final : public autograd::BackwardObserver {
     if (is_used) {
       leaf.grad = grad;
     } else {
-      stand_ins_.emplace_back(index, grad);
+      unused_.emplace_back(index, grad);
     }
   }
 
@@ -127,7 +127,7 @@ class Bucketer::Round final : public autograd::BackwardObserver {
   std::vector<Work> works_;
   size_t waited_for_ = 0;
   /// What this rank sends for parameters that it did not use. They become gradients if another rank did.
-  std::vector<std::pair<size_t, Tensor>> stand_ins_;
+  std::vector<std::pair<size_t, Tensor>> unused_;
 };
 
 Bucketer::Bucketer(std::string_view name, World world, const BucketerOptions& options)
@@ -161,18 +161,18 @@ void Bucketer::add(const StateDict& parameters) {
   note_change();
 }
 
-Forecast Bucketer::forecast(std::span<autograd::Node* const> order) const {
-  Forecast forecast{.ready = std::vector(params_.size(), Forecast::never)};
+PassTiming Bucketer::time_pass(std::span<autograd::Node* const> order) const {
+  PassTiming timing{.ready = std::vector(params_.size(), PassTiming::never)};
   for (int64_t time = 0; const autograd::Node* node : order) {
     ++time;
     if (node->collective != nullptr) {
-      forecast.collective_times.push_back(time);
-      forecast.collectives.push_back(node->collective);
+      timing.collective_times.push_back(time);
+      timing.collectives.push_back(node->collective);
     } else if (const auto found = indices_.find(node); found != indices_.end()) {
-      forecast.ready[found->second] = time;
+      timing.ready[found->second] = time;
     }
   }
-  return forecast;
+  return timing;
 }
 
 void Bucketer::check_frozen() const {
@@ -185,7 +185,7 @@ void Bucketer::check_frozen() const {
   }
 }
 
-void Bucketer::lay_out(const Forecast& forecast) {
+void Bucketer::rebuild_buckets(const PassTiming& timing) {
   check_frozen();
   bool is_current = buckets_.places.size() == params_.size();
   for (size_t i = 0; is_current && i < params_.size(); ++i) {
@@ -197,8 +197,8 @@ void Bucketer::lay_out(const Forecast& forecast) {
   for (size_t i = 0; i < params_.size(); ++i)
     lines.push_back(describe_tensor(names_[i], params_[i]) + (params_[i].requires_grad() ? "" : ", frozen"));
   check_same_lines(name_, world_, lines);
-  timetable_ = Timetable(world_, forecast);
-  std::vector<size_t> order = timetable_.order();
+  schedule_ = BucketSchedule(world_, timing);
+  std::vector<size_t> order = schedule_.order();
   std::erase_if(order, [&](size_t i) { return !params_[i].requires_grad(); });
   buckets_ = Buckets(params_, order, options_.caps);
   for (size_t i = 0; i < params_.size(); ++i) leaf(i).bucket_view.move_to(buckets_.places[i]);
@@ -218,13 +218,13 @@ void Bucketer::reopen() {
   }
 }
 
-void Bucketer::watch_for_drift() {
+void Bucketer::check_replicas() {
   // The second pass is the first that follows an update. A graph cannot read the weights.
   constexpr int64_t interval = 1000;
   if (StorageLog::is_active() || ++passes_ % interval != 2) return;
   StateDict parameters;
   for (size_t i = 0; i < params_.size(); ++i) parameters.set(names_[i], params_[i]);
-  check_no_drift(name_, world_, parameters);
+  check_same_values(name_, world_, parameters);
 }
 
 std::vector<bool> Bucketer::used_anywhere() const {
@@ -235,28 +235,28 @@ std::vector<bool> Bucketer::used_anywhere() const {
 
 std::unique_ptr<autograd::BackwardObserver> Bucketer::begin(std::span<autograd::Node* const> order,
                                                             bool is_first) {
-  if (round_ != nullptr) {
-    round_->check_nested(forecast(order));
+  if (reduction_ != nullptr) {
+    reduction_->check_nested(time_pass(order));
     return nullptr;
   }
   reopen();
   if (no_sync_mode()) return nullptr;
 
-  const Forecast pass = forecast(order);
-  lay_out(pass);
-  watch_for_drift();
+  const PassTiming pass = time_pass(order);
+  rebuild_buckets(pass);
+  check_replicas();
   // If the buckets of two owners were interleaved, each rank might do it differently.
-  return std::make_unique<Round>(*this, is_first ? timetable_.launch_times(world_, pass, buckets_, names_)
-                                                 : std::vector(buckets_.list.size(), Timetable::at_end));
+  return std::make_unique<Reduction>(*this, is_first ? schedule_.launch_times(world_, pass, buckets_, names_)
+                                                 : std::vector(buckets_.list.size(), BucketSchedule::at_end));
 }
 
 void Bucketer::synchronize() {
-  if (round_ != nullptr) fail(name_, "it was called during backward(), but must come after it");
+  if (reduction_ != nullptr) fail(name_, "it was called during backward(), but must come after it");
   if (is_reduced_) return;
-  lay_out(forecast({}));
+  rebuild_buckets(time_pass({}));
   // Gradients may also have been set by hand.
   for (size_t i = 0; i < params_.size(); ++i) leaf(i).bucket_view.was_added_to = params_[i].requires_grad();
-  Round(*this, std::vector(buckets_.list.size(), Timetable::at_end)).end();
+  Reduction(*this, std::vector(buckets_.list.size(), BucketSchedule::at_end)).end();
 }
 
 void Bucketer::note_step() { is_reduced_ = false; }

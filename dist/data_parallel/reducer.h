@@ -39,18 +39,18 @@ class Bucketer final : public autograd::Reducer, public std::enable_shared_from_
                                                     bool is_first) override;
 
  private:
-  class Round;
+  class Reduction;
 
   autograd::Output& leaf(size_t index) const { return leaves_[index]->outputs.front(); }
-  Forecast forecast(std::span<autograd::Node* const> order) const;
+  PassTiming time_pass(std::span<autograd::Node* const> order) const;
   /// A frozen parameter is not sent, so the rank's own gradient would reach the optimiser.
   void check_frozen() const;
   /// Makes the buckets anew if parameters were added, frozen, thawed or moved.
-  void lay_out(const Forecast& forecast);
+  void rebuild_buckets(const PassTiming& timing);
   /// Comes before anything more is added to the gradients.
   void reopen();
   /// Now and then, compares the ranks' weights.
-  void watch_for_drift();
+  void check_replicas();
   /// Which parameters got a gradient on any rank, once the flags have been reduced.
   std::vector<bool> used_anywhere() const;
 
@@ -64,9 +64,9 @@ class Bucketer final : public autograd::Reducer, public std::enable_shared_from_
   std::unordered_map<const autograd::Node*, size_t> indices_;
 
   Buckets buckets_;
-  Timetable timetable_;
+  BucketSchedule schedule_;
   /// The reduction that is under way, if any.
-  Round* round_ = nullptr;
+  Reduction* reduction_ = nullptr;
   int64_t passes_ = 0;
   bool is_reduced_ = false;
   /// No pass has added to the last reduction's results. A step does not change that.

@@ -25,7 +25,7 @@ struct JobTimes {
 
 struct RankFailure {
   int64_t rank;
-  Ending ending;
+  ExitStatus ending;
 };
 
 class LocalJob {

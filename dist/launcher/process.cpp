@@ -28,14 +28,14 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
 }
 
 /// Runs in the child of vfork(), so it only makes system calls. It returns only on a failure.
-void become(char* const* argv, char* const* envp, int tether, int output) {
+void exec_in_child(char* const* argv, char* const* envp, int parent_pipe, int output) {
   // The parent's handlers would run on the parent's memory.
   for (int number = 1; number < NSIG; ++number) {
     struct sigaction action{};
     if (sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
       std::signal(number, SIG_DFL);
   }
-  if (setsid() < 0 || fcntl(tether, F_SETOWN, -getpid()) != 0 || fcntl(tether, F_SETFD, 0) != 0) return;
+  if (setsid() < 0 || fcntl(parent_pipe, F_SETOWN, -getpid()) != 0 || fcntl(parent_pipe, F_SETFD, 0) != 0) return;
   if (output >= 0 && (dup2(output, STDOUT_FILENO) < 0 || dup2(output, STDERR_FILENO) < 0)) return;
   sigset_t none;
   sigemptyset(&none);
@@ -43,19 +43,19 @@ void become(char* const* argv, char* const* envp, int tether, int output) {
   execvpe(argv[0], argv, envp);
 }
 
-/// posix_spawn() would leave it to the parent to name the tether's owner, and the parent might die first.
+/// posix_spawn() would leave it to the parent to name the pipe's owner, and the parent might die first.
 /// A failure's errno goes to `report`, since under qemu or valgrind the child shares no memory.
-[[gnu::noinline]] pid_t start_child(char* const* argv, char* const* envp, int tether, int output,
+[[gnu::noinline]] pid_t start_child(char* const* argv, char* const* envp, int parent_pipe, int output,
                                     int report) {
   const pid_t id = vfork();
-  if (id == 0) become(argv, envp, tether, output);
+  if (id == 0) exec_in_child(argv, envp, parent_pipe, output);
   if (id <= 0) [[maybe_unused]]
     const ssize_t written = write(report, &errno, sizeof errno);
   if (id == 0) _exit(127);
   return id;
 }
 
-pid_t start(const Command& command, const io::Descriptor& tether) {
+pid_t start(const Command& command, const io::Descriptor& parent_pipe) {
   const std::vector<std::string> environment = environment_with(command.environment);
   const std::vector<char*> argv = pointers_to(command.words);
   const std::vector<char*> envp = pointers_to(environment);
@@ -72,7 +72,7 @@ pid_t start(const Command& command, const io::Descriptor& tether) {
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  const pid_t id = start_child(argv.data(), envp.data(), tether.get(), output.get(), ends[1]);
+  const pid_t id = start_child(argv.data(), envp.data(), parent_pipe.get(), output.get(), ends[1]);
   close(ends[1]);
   int error = 0;
   if (read(report.get(), &error, sizeof error) > 0 && id > 0) waitpid(id, nullptr, 0);
@@ -83,7 +83,7 @@ pid_t start(const Command& command, const io::Descriptor& tether) {
 
 }  // namespace
 
-std::string to_string(const Ending& ending) {
+std::string to_string(const ExitStatus& ending) {
   if (ending.signal == 0) return fmt::format("exited with status {}", ending.code);
   return fmt::format("was killed by signal {} ({})", ending.signal, strsignal(ending.signal));
 }
@@ -92,7 +92,7 @@ Process::Process(const Command& command) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) fail("launch", "cannot make a pipe: {}", io::system_reason());
   const io::Descriptor low_end(ends[0]);
-  tether_ = io::Descriptor(ends[1]);
+  parent_pipe_ = io::Descriptor(ends[1]);
   // Above the numbers that scripts take for their own redirections.
   const io::Descriptor far_end(fcntl(low_end.get(), F_DUPFD_CLOEXEC, 100));
   // When the pipe's last writer goes, the kernel signals the owner of its reading end. Unlike
@@ -111,17 +111,17 @@ Process::~Process() {
 
 void Process::signal(int number) const { kill(-id_, number); }
 
-std::optional<Ending> Process::ending() const {
+std::optional<ExitStatus> Process::ending() const {
   siginfo_t info{};
   // It is left a zombie, so that its id cannot pass to a stranger whom signal() would hit.
   if (waitid(P_PID, id_, &info, WEXITED | WNOHANG | WNOWAIT) != 0)
     fail("launch", "cannot wait for process {}: {}", id_, io::system_reason());
   if (info.si_pid == 0) return std::nullopt;
-  return info.si_code == CLD_EXITED ? Ending{.code = info.si_status} : Ending{.signal = info.si_status};
+  return info.si_code == CLD_EXITED ? ExitStatus{.code = info.si_status} : ExitStatus{.signal = info.si_status};
 }
 
 bool Process::is_gone() const {
-  pollfd no_readers{tether_.get(), 0, 0};
+  pollfd no_readers{parent_pipe_.get(), 0, 0};
   return ending() && poll(&no_readers, 1, 0) > 0;
 }
 

@@ -23,7 +23,7 @@ struct Command {
   std::filesystem::path output{};
 };
 
-struct Ending {
+struct ExitStatus {
   int code = 0;
   /// The one that killed it, or 0.
   int signal = 0;
@@ -33,7 +33,7 @@ struct Ending {
 };
 
 /// Such as "exited with status 3".
-std::string to_string(const Ending& ending);
+std::string to_string(const ExitStatus& ending);
 
 class Process {
  public:
@@ -47,14 +47,14 @@ class Process {
   /// Also to the programs that it started.
   void signal(int number) const;
   /// Of the command itself, if it has ended.
-  std::optional<Ending> ending() const;
+  std::optional<ExitStatus> ending() const;
   /// Whether the programs that it started have ended too.
   bool is_gone() const;
 
  private:
   pid_t id_ = 0;
   /// The writing end of a pipe, whose other end all those programs inherit. Nothing is ever written.
-  io::Descriptor tether_{-1};
+  io::Descriptor parent_pipe_{-1};
 };
 
 }  // namespace wick::dist

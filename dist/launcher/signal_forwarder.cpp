@@ -2,9 +2,9 @@
 
 namespace wick::dist {
 
-Relay::Relay() : signals_{SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGQUIT, SIGTSTP, SIGUSR1, SIGUSR2, SIGCHLD} {}
+SignalForwarder::SignalForwarder() : signals_{SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGQUIT, SIGTSTP, SIGUSR1, SIGUSR2, SIGCHLD} {}
 
-void Relay::pass_on(const std::vector<LocalJob*>& jobs) {
+void SignalForwarder::forward(const std::vector<LocalJob*>& jobs) {
   const auto signal_all = [&](int signal) {
     for (const LocalJob* job : jobs) job->signal(signal);
   };
@@ -22,7 +22,7 @@ void Relay::pass_on(const std::vector<LocalJob*>& jobs) {
   }
 }
 
-void Relay::stop(const std::vector<LocalJob*>& jobs, int signal) {
+void SignalForwarder::stop(const std::vector<LocalJob*>& jobs, int signal) {
   if (stop_signal_ == 0) stop_signal_ = signal;
   // One Ctrl-C can arrive twice, from the terminal and from a parent that forwards it. A later one is a user
   // who will not wait.

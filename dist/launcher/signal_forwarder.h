@@ -11,12 +11,12 @@ namespace wick::dist {
 
 /// Does to the ranks what the terminal would have, had they been in the foreground. Make it before the jobs,
 /// so that no signal finds them running and the launcher unprepared.
-class Relay {
+class SignalForwarder {
  public:
-  Relay();
+  SignalForwarder();
 
   /// Waits a moment for a signal or a rank's end, and then passes on all the signals that have come.
-  void pass_on(const std::vector<LocalJob*>& jobs);
+  void forward(const std::vector<LocalJob*>& jobs);
   /// The first signal that told the jobs to stop, or 0.
   int stop_signal() const { return stop_signal_; }
 

@@ -48,9 +48,9 @@ SignalQueue::~SignalQueue() {
   in_use = false;
 }
 
-std::optional<int> SignalQueue::next(Seconds patience) {
+std::optional<int> SignalQueue::next(Seconds max_wait) {
   pollfd watched{pipe_ends[0], POLLIN, 0};
-  poll(&watched, 1, Deadline(patience).milliseconds_left());
+  poll(&watched, 1, Deadline(max_wait).milliseconds_left());
   unsigned char byte = 0;
   if (read(pipe_ends[0], &byte, 1) != 1) return std::nullopt;
   return byte;

@@ -19,7 +19,7 @@ class SignalQueue {
   SignalQueue(const SignalQueue&) = delete;
   SignalQueue& operator=(const SignalQueue&) = delete;
 
-  std::optional<int> next(Seconds patience);
+  std::optional<int> next(Seconds max_wait);
 
  private:
   std::map<int, struct sigaction> before_;

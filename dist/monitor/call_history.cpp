@@ -24,9 +24,9 @@ T take(std::string_view& bytes) {
 }
 
 /// "rank 0 called ..., but rank 1 called ...", the same whichever of the two finds it.
-std::string contrast(int64_t rank, const Call& call, int64_t other_rank, const Call& other_call) {
+std::string contrast(int64_t rank, const CollectiveCall& call, int64_t other_rank, const CollectiveCall& other_call) {
   if (other_rank < rank) return contrast(other_rank, other_call, rank, call);
-  const auto deed = [&](int64_t who, const Call& what) {
+  const auto deed = [&](int64_t who, const CollectiveCall& what) {
     std::string text = fmt::format("rank {} called {}", who, describe(what, who));
     if (call.collectives_before != other_call.collectives_before)
       text += fmt::format(" before collective {}", what.collectives_before + 1);
@@ -37,9 +37,9 @@ std::string contrast(int64_t rank, const Call& call, int64_t other_rank, const C
 
 }  // namespace
 
-uint64_t Ledger::record(Call call) {
+uint64_t CallHistory::record(CollectiveCall call) {
   last_partner_ = everyone;
-  if (call.kind == Call::Kind::transfer) {
+  if (call.kind == CollectiveCall::Kind::transfer) {
     last_partner_ = call.source == rank_ ? call.destination : call.source;
     call.collectives_before = sequence(everyone).count;
   }
@@ -50,7 +50,7 @@ uint64_t Ledger::record(Call call) {
   return calls.fingerprint = call.hash(calls.fingerprint);
 }
 
-std::vector<int64_t> Ledger::partners() const {
+std::vector<int64_t> CallHistory::partners() const {
   std::vector<int64_t> ranks;
   for (const auto& [partner, calls] : sequences_) {
     if (partner != everyone) ranks.push_back(partner);
@@ -58,13 +58,13 @@ std::vector<int64_t> Ledger::partners() const {
   return ranks;
 }
 
-std::string Ledger::describe_last_call() const {
+std::string CallHistory::describe_last_call() const {
   const Sequence& calls = sequence(last_partner_);
   if (calls.recent.empty()) return "it has made no call";
   return "its last call was " + describe(calls.recent.back().call, rank_);
 }
 
-std::string Ledger::encode(int64_t depth) const {
+std::string CallHistory::encode(int64_t depth) const {
   std::string bytes;
   put(bytes, rank_);
   put(bytes, last_partner_);
@@ -79,25 +79,25 @@ std::string Ledger::encode(int64_t depth) const {
   return bytes;
 }
 
-Ledger Ledger::decode(std::string_view bytes) {
-  Ledger ledger(take<int64_t>(bytes));
-  ledger.last_partner_ = take<int64_t>(bytes);
+CallHistory CallHistory::decode(std::string_view bytes) {
+  CallHistory history(take<int64_t>(bytes));
+  history.last_partner_ = take<int64_t>(bytes);
   while (!bytes.empty()) {
-    Sequence& calls = ledger.sequences_[take<int64_t>(bytes)];
+    Sequence& calls = history.sequences_[take<int64_t>(bytes)];
     calls.count = take<int64_t>(bytes);
     for (auto kept = take<int64_t>(bytes); kept > 0; --kept) calls.recent.push_back(take<Entry>(bytes));
   }
-  return ledger;
+  return history;
 }
 
-const Ledger::Sequence& Ledger::sequence(int64_t partner) const {
+const CallHistory::Sequence& CallHistory::sequence(int64_t partner) const {
   // Never destroyed, since a monitor may still be running when the program ends.
   static const auto* const none = new Sequence;
   const auto found = sequences_.find(partner);
   return found == sequences_.end() ? *none : found->second;
 }
 
-Ledger::Comparison Ledger::compare(const Ledger& other, int64_t partner) const {
+CallHistory::Comparison CallHistory::compare(const CallHistory& other, int64_t partner) const {
   const bool is_collective = partner == everyone;
   const Sequence& ours = sequence(partner);
   const Sequence& theirs = other.sequence(is_collective ? everyone : rank_);
@@ -111,7 +111,7 @@ Ledger::Comparison Ledger::compare(const Ledger& other, int64_t partner) const {
   return {};
 }
 
-Ledger::Comparison Ledger::compare(const Ledger& other) const {
+CallHistory::Comparison CallHistory::compare(const CallHistory& other) const {
   for (const int64_t partner : {everyone, other.rank_}) {
     if (Comparison comparison = compare(other, partner); comparison.differs) return comparison;
   }
@@ -119,7 +119,7 @@ Ledger::Comparison Ledger::compare(const Ledger& other) const {
   const Sequence& ours = sequence(other.rank_);
   const int64_t next = other.sequence(rank_).count + 1;
   if (next < ours.first_remembered() || next > ours.count) return {};
-  const Call& transfer = ours.at(next).call;
+  const CollectiveCall& transfer = ours.at(next).call;
   if (other.sequence(everyone).count <= transfer.collectives_before) return {};
   return {true, fmt::format("the ranks disagree on transfer {}: rank {} called {}, but rank {} went on to "
                             "collective {} without matching it; {}",
@@ -127,7 +127,7 @@ Ledger::Comparison Ledger::compare(const Ledger& other) const {
                             transfer.collectives_before + 1, other.describe_last_call())};
 }
 
-std::string Ledger::first_unmatched(const Ledger& other) const {
+std::string CallHistory::first_unmatched(const CallHistory& other) const {
   for (const int64_t partner : {other.rank_, everyone}) {
     const Sequence& ours = sequence(partner);
     const int64_t next = other.sequence(partner == everyone ? everyone : rank_).count + 1;

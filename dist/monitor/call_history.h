@@ -12,14 +12,14 @@
 namespace wick::dist {
 
 /// All ranks must agree on the sequence of collectives, and each two on the sequence of their transfers.
-class Ledger {
+class CallHistory {
  public:
   /// The most calls of one sequence that it remembers.
   static constexpr int64_t capacity = 4096;
 
-  explicit Ledger(int64_t rank) : rank_(rank) {}
+  explicit CallHistory(int64_t rank) : rank_(rank) {}
   /// Returns the fingerprint of the call's sequence, up to and including it.
-  uint64_t record(Call call);
+  uint64_t record(CollectiveCall call);
 
   int64_t rank() const { return rank_; }
   /// The ranks that this one has sent to or received from.
@@ -29,16 +29,16 @@ class Ledger {
 
   /// With the last `depth` calls of each sequence.
   std::string encode(int64_t depth) const;
-  static Ledger decode(std::string_view bytes);
+  static CallHistory decode(std::string_view bytes);
 
   struct Comparison {
     bool differs = false;
-    /// Who did what, if both ledgers reach back to the first difference.
-    std::string account{};
+    /// Who did what, if both histories reach back to the first difference.
+    std::string explanation{};
   };
-  Comparison compare(const Ledger& other) const;
+  Comparison compare(const CallHistory& other) const;
   /// The first call of this rank's that `other` has yet to match, described; empty if there is none.
-  std::string first_unmatched(const Ledger& other) const;
+  std::string first_unmatched(const CallHistory& other) const;
 
  private:
   /// In place of a partner: the sequence of collectives.
@@ -46,7 +46,7 @@ class Ledger {
 
   struct Entry {
     uint64_t fingerprint_before = 0;
-    Call call;
+    CollectiveCall call;
   };
   struct Sequence {
     /// Calls are numbered from 1.
@@ -59,7 +59,7 @@ class Ledger {
   };
 
   const Sequence& sequence(int64_t partner) const;
-  Comparison compare(const Ledger& other, int64_t partner) const;
+  Comparison compare(const CallHistory& other, int64_t partner) const;
 
   int64_t rank_;
   int64_t last_partner_ = everyone;

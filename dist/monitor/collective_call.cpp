@@ -8,9 +8,9 @@
 namespace wick::dist {
 namespace {
 
-static_assert(std::has_unique_object_representations_v<Call>);
+static_assert(std::has_unique_object_representations_v<CollectiveCall>);
 
-std::string describe_tensor(const Call& call) {
+std::string describe_tensor(const CollectiveCall& call) {
   Shape shape;
   Shape order;
   for (size_t d = 0; d < call.dims; ++d) {
@@ -29,7 +29,7 @@ std::string_view name(ReduceOp op) {
 
 }  // namespace
 
-void Call::set_tensor(const Tensor& tensor, const Shape& memory_order) {
+void CollectiveCall::set_tensor(const Tensor& tensor, const Shape& memory_order) {
   dtype = tensor.dtype();
   is_on_gpu = tensor.device().is_cuda() ? 1 : 0;
   dims = static_cast<uint16_t>(tensor.dim());
@@ -39,28 +39,28 @@ void Call::set_tensor(const Tensor& tensor, const Shape& memory_order) {
   }
 }
 
-uint64_t Call::hash(uint64_t seed) const {
-  for (const uint64_t word : std::bit_cast<std::array<uint64_t, sizeof(Call) / sizeof(uint64_t)>>(*this)) {
+uint64_t CollectiveCall::hash(uint64_t seed) const {
+  for (const uint64_t word : std::bit_cast<std::array<uint64_t, sizeof(CollectiveCall) / sizeof(uint64_t)>>(*this)) {
     seed = ((seed ^ word) + 1) * 0x9e3779b97f4a7c15U;
     seed ^= seed >> 32U;
   }
   return seed;
 }
 
-std::string describe(const Call& call, int64_t rank) {
+std::string describe(const CollectiveCall& call, int64_t rank) {
   const std::string tensor = describe_tensor(call);
   switch (call.kind) {
-    case Call::Kind::all_reduce:
+    case CollectiveCall::Kind::all_reduce:
       return fmt::format("all_reduce({}, {}, {})", tensor, name(call.op),
                          call.algorithm == Algorithm::ring ? "ring" : "engine");
-    case Call::Kind::broadcast: return fmt::format("broadcast({}, from rank {})", tensor, call.source);
-    case Call::Kind::all_gather: return fmt::format("all_gather(input {})", tensor);
-    case Call::Kind::reduce_scatter:
+    case CollectiveCall::Kind::broadcast: return fmt::format("broadcast({}, from rank {})", tensor, call.source);
+    case CollectiveCall::Kind::all_gather: return fmt::format("all_gather(input {})", tensor);
+    case CollectiveCall::Kind::reduce_scatter:
       return fmt::format("reduce_scatter(output {}, {})", tensor, name(call.op));
-    case Call::Kind::transfer:
+    case CollectiveCall::Kind::transfer:
       return rank == call.source ? fmt::format("send({}, to rank {})", tensor, call.destination)
                                  : fmt::format("recv({}, from rank {})", tensor, call.source);
-    case Call::Kind::barrier: return "barrier()";
+    case CollectiveCall::Kind::barrier: return "barrier()";
     default: return "RankZeroFirst";
   }
 }

@@ -9,7 +9,7 @@
 namespace wick::dist {
 
 /// Plain bytes without padding, so that it can be hashed and stored as it is.
-struct Call {
+struct CollectiveCall {
   enum class Kind : uint8_t {
     all_reduce,
     broadcast,
@@ -23,7 +23,7 @@ struct Call {
   /// Fills in the fields that describe the tensor, which travels with its dimensions in `memory_order`.
   void set_tensor(const Tensor& tensor, const Shape& memory_order);
   uint64_t hash(uint64_t seed) const;
-  bool operator==(const Call&) const = default;
+  bool operator==(const CollectiveCall&) const = default;
 
   Kind kind = Kind::barrier;
   ReduceOp op = ReduceOp::sum;
@@ -40,6 +40,6 @@ struct Call {
 };
 
 /// As `rank` made it: "all_reduce(float32 [8, 3], sum, ring)".
-std::string describe(const Call& call, int64_t rank);
+std::string describe(const CollectiveCall& call, int64_t rank);
 
 }  // namespace wick::dist

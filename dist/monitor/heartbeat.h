@@ -9,31 +9,31 @@
 
 namespace wick::dist {
 
-struct Report {
+struct Heartbeat {
   enum class Stage : uint8_t {
     running,
-    doubting,  ///< It differs from another rank, and shows its whole ledger so that the other can say where.
+    mismatched,  ///< It differs from another rank, and shows its whole history so that the other can say where.
     left,
   };
 
-  /// As much of the ledger goes along as the stage calls for.
-  static std::string encode(int64_t beat, Stage stage, const Ledger& ledger);
-  static Report decode(std::string_view bytes);
+  /// As much of the history goes along as the stage calls for.
+  static std::string encode(int64_t beat, Stage stage, const CallHistory& history);
+  static Heartbeat decode(std::string_view bytes);
 
   /// Counts up while the process runs.
   int64_t beat;
   Stage stage;
-  Ledger ledger;
+  CallHistory history;
 };
 
 /// Whether the other rank has made different calls, or has left without making all of ours. The account is
-/// empty if it takes our whole ledger for the other rank to give one.
-Ledger::Comparison find_conflict(const Ledger& ours, const Report& theirs);
+/// empty if it takes our whole history for the other rank to give one.
+CallHistory::Comparison find_conflict(const CallHistory& ours, const Heartbeat& theirs);
 
 /// By rank; empty for one that has not joined.
-using Reports = std::vector<std::optional<Report>>;
+using Heartbeats = std::vector<std::optional<Heartbeat>>;
 
 /// Explains a `symptom` that the owner of `ours` saw, from everyone's reports then and a moment later.
-std::string explain(const std::string& symptom, const Ledger& ours, const Reports& then, const Reports& now);
+std::string explain(const std::string& symptom, const CallHistory& ours, const Heartbeats& then, const Heartbeats& now);
 
 }  // namespace wick::dist

@@ -6,22 +6,22 @@
 
 namespace wick::dist {
 
-std::string Lifeline::address() const {
+std::string LivenessSocket::address() const {
   const Endpoint endpoint = near_end(listener_);
   return fmt::format("{} {}", endpoint.host, endpoint.port);
 }
 
-void Lifeline::tie(const std::string& address) {
-  constexpr Seconds patience(2);
+void LivenessSocket::connect(const std::string& address) {
+  constexpr Seconds max_wait(2);
   const size_t space = address.find(' ');
   std::string reason;
-  line_ = connect_to({address.substr(0, space), std::stoi(address.substr(space + 1))}, Deadline(patience),
+  connection_ = connect_to({address.substr(0, space), std::stoi(address.substr(space + 1))}, Deadline(max_wait),
                      reason);
 }
 
-bool Lifeline::has_just_broken() {
-  if (!line_.is_open() || !becomes_ready(line_, POLLIN, Deadline(Seconds(0)))) return false;
-  line_ = io::Descriptor(-1);
+bool LivenessSocket::has_just_broken() {
+  if (!connection_.is_open() || !becomes_ready(connection_, POLLIN, Deadline(Seconds(0)))) return false;
+  connection_ = io::Descriptor(-1);
   return true;
 }
 

@@ -8,20 +8,20 @@
 
 namespace wick::dist {
 
-class Lifeline {
+class LivenessSocket {
  public:
   /// Nothing is ever accepted or read there, so stray connections and bytes change nothing.
-  explicit Lifeline(const std::string& host) : listener_(listen_at({host, 0})) {}
+  explicit LivenessSocket(const std::string& host) : listener_(listen_at({host, 0})) {}
 
   std::string address() const;
   /// Ties this end to another process's address(). If that cannot be reached, the line never breaks.
-  void tie(const std::string& address);
+  void connect(const std::string& address);
   /// True once.
   bool has_just_broken();
 
  private:
   io::Descriptor listener_;
-  io::Descriptor line_{-1};
+  io::Descriptor connection_{-1};
 };
 
 }  // namespace wick::dist

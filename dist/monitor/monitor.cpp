@@ -13,7 +13,7 @@
 namespace wick::dist {
 namespace {
 
-/// In ticks: how long a rank must be silent after its lifeline broke, how long an inquiry listens for
+/// In ticks: how long a rank must be silent after its liveness socket broke, how long an inquiry listens for
 /// heartbeats, and how long the store may take over one round before it is given up on.
 constexpr int ticks_to_confirm_a_death = 3;
 constexpr int ticks_of_an_inquiry = 10;
@@ -22,14 +22,14 @@ constexpr int ticks_of_patience = 40;
 /// The store sees at most a thousand rounds a second, however many ranks there are.
 Seconds tick_for(int64_t ranks) { return Seconds(std::max(0.1, static_cast<double>(ranks) / 1000)); }
 
-std::string report_key(int64_t rank) { return fmt::format("report/{}", rank); }
+std::string heartbeat_key(int64_t rank) { return fmt::format("report/{}", rank); }
 
 }  // namespace
 
 /// What the thread shares with the rank. It outlives the Monitor if the thread is stuck on the store.
 struct Monitor::Shared {
   Shared(const Placement& place, const std::string& host, std::function<void(const std::string&)> listener)
-      : tick(tick_for(place.size)), ledger(place.rank), lifeline(host), on_failure(std::move(listener)) {}
+      : tick(tick_for(place.size)), history(place.rank), liveness(host), on_failure(std::move(listener)) {}
 
   void conclude(const std::string& found) {
     {
@@ -70,18 +70,18 @@ struct Monitor::Shared {
   std::string lost_store(const std::string& detail) {
     const std::lock_guard lock(mutex);
     return fmt::format("{}, which serves the job's store, has died or is cut off; rank {} reports: {}",
-                       server, ledger.rank(), detail);
+                       server, history.rank(), detail);
   }
 
   const Seconds tick;
   std::mutex mutex;
   std::condition_variable changed;
-  Ledger ledger;
-  Lifeline lifeline;
+  CallHistory history;
+  LivenessSocket liveness;
   std::string server = "rank 0 or its launcher";
-  Report::Stage stage = Report::Stage::running;
+  Heartbeat::Stage stage = Heartbeat::Stage::running;
   std::optional<std::string> symptom;
-  std::optional<std::string> accusation;
+  std::optional<std::string> own_failure;
   std::optional<std::string> cause;
   int64_t rounds = 0;
   bool has_news = false;
@@ -94,9 +94,9 @@ struct Monitor::Shared {
 };
 
 /// The thread's own side.
-class Monitor::Watch {
+class Monitor::Loop {
  public:
-  Watch(std::shared_ptr<Shared> shared, const Rendezvous& job, Seconds timeout)
+  Loop(std::shared_ptr<Shared> shared, const Rendezvous& job, Seconds timeout)
       : shared_(std::move(shared)),
         store_(job.store, job.prefix, timeout),
         rank_(job.placement.rank),
@@ -107,7 +107,7 @@ class Monitor::Watch {
   void run() {
     std::optional<std::string> cause;
     try {
-      while (!(cause = make_round()) && rest()) {
+      while (!(cause = make_round()) && sleep()) {
       }
       if (cause) {
         cause = store_.set_once("cause", *cause);
@@ -123,8 +123,8 @@ class Monitor::Watch {
   }
 
  private:
-  struct Other {
-    std::optional<Report> report;
+  struct Peer {
+    std::optional<Heartbeat> heartbeat;
     /// Counted in ticks, so that a job that was suspended as a whole finds nobody silent.
     int64_t silent_ticks = 0;
   };
@@ -134,14 +134,14 @@ class Monitor::Watch {
     std::unique_lock lock(shared_->mutex);
     shared_->has_news = false;
     is_closing_ = shared_->is_closing;
-    const std::string report = Report::encode(++shared_->rounds, shared_->stage, shared_->ledger);
+    const std::string heartbeat = Heartbeat::encode(++shared_->rounds, shared_->stage, shared_->history);
     const std::optional<std::string> symptom = shared_->symptom;
-    const std::vector<int64_t> partners = shared_->ledger.partners();
-    if (shared_->accusation) return shared_->accusation;
-    if (shared_->lifeline.has_just_broken()) ticks_since_break_ = 0;
+    const std::vector<int64_t> partners = shared_->history.partners();
+    if (shared_->own_failure) return shared_->own_failure;
+    if (shared_->liveness.has_just_broken()) ticks_since_break_ = 0;
     lock.unlock();
 
-    store_.set(report_key(rank_), report);
+    store_.set(heartbeat_key(rank_), heartbeat);
     if (auto cause = store_.get("cause", Seconds(0))) return cause;
     std::set<int64_t> watched{(rank_ + 1) % size_, (rank_ + size_ - 1) % size_};
     if (!partners.empty()) watched.insert(partners[partner_turn_++ % partners.size()]);
@@ -152,7 +152,7 @@ class Monitor::Watch {
   }
 
   /// Waits for the next round. False if there is none.
-  bool rest() {
+  bool sleep() {
     if (!is_closing_) {
       std::unique_lock lock(shared_->mutex);
       has_ticked_ = !shared_->changed.wait_for(lock, shared_->tick, [&] { return shared_->has_news; });
@@ -169,18 +169,18 @@ class Monitor::Watch {
       store_.set("all gone", "yes");
   }
 
-  std::optional<Report> fetch(int64_t rank) {
-    const auto bytes = store_.get(report_key(rank), Seconds(0));
-    return bytes ? std::optional(Report::decode(*bytes)) : std::nullopt;
+  std::optional<Heartbeat> fetch(int64_t rank) {
+    const auto bytes = store_.get(heartbeat_key(rank), Seconds(0));
+    return bytes ? std::optional(Heartbeat::decode(*bytes)) : std::nullopt;
   }
 
   std::optional<std::string> check_on(int64_t rank) {
-    auto& [report, silent_ticks] = others_[rank];
-    if (!report || report->stage != Report::Stage::left) {
-      const int64_t beat = report ? report->beat : 0;
-      report = fetch(rank);
-      if (!report) return {};
-      silent_ticks = report->beat == beat ? silent_ticks + (has_ticked_ ? 1 : 0) : 0;
+    auto& [heartbeat, silent_ticks] = peers_[rank];
+    if (!heartbeat || heartbeat->stage != Heartbeat::Stage::left) {
+      const int64_t beat = heartbeat ? heartbeat->beat : 0;
+      heartbeat = fetch(rank);
+      if (!heartbeat) return {};
+      silent_ticks = heartbeat->beat == beat ? silent_ticks + (has_ticked_ ? 1 : 0) : 0;
       if (rank == (rank_ + 1) % size_ && has_died(silent_ticks)) return fmt::format("rank {} has died", rank);
       if (silent_ticks * shared_->tick > timeout_ + ticks_of_an_inquiry * shared_->tick) {
         return fmt::format(
@@ -190,14 +190,14 @@ class Monitor::Watch {
       }
     }
     const std::lock_guard lock(shared_->mutex);
-    const Ledger::Comparison conflict = find_conflict(shared_->ledger, *report);
-    if (!conflict.account.empty()) return conflict.account;
-    if (conflict.differs && shared_->stage == Report::Stage::running)
-      shared_->stage = Report::Stage::doubting;
+    const CallHistory::Comparison conflict = find_conflict(shared_->history, *heartbeat);
+    if (!conflict.explanation.empty()) return conflict.explanation;
+    if (conflict.differs && shared_->stage == Heartbeat::Stage::running)
+      shared_->stage = Heartbeat::Stage::mismatched;
     return {};
   }
 
-  /// A firewall may break an idle lifeline too, but then the heartbeats go on.
+  /// A firewall may break an idle liveness socket too, but then the heartbeats go on.
   bool has_died(int64_t silent_ticks) {
     if (!ticks_since_break_ || !has_ticked_ || ++*ticks_since_break_ <= ticks_to_confirm_a_death)
       return false;
@@ -205,31 +205,31 @@ class Monitor::Watch {
     return silent_ticks >= ticks_to_confirm_a_death - 1;
   }
 
-  Reports fetch_all() {
-    Reports reports;
-    for (int64_t rank = 0; rank < size_; ++rank) reports.push_back(fetch(rank));
-    return reports;
+  Heartbeats fetch_all() {
+    Heartbeats heartbeats;
+    for (int64_t rank = 0; rank < size_; ++rank) heartbeats.push_back(fetch(rank));
+    return heartbeats;
   }
 
   /// Only the first rank with a symptom reads everyone's reports. The others wait for its finding.
   std::optional<std::string> inquire(const std::string& symptom) {
     if (!ticks_of_inquiring_) {
       ticks_of_inquiring_ = 0;
-      if (store_.add("inquiries", 1) == 1) first_reports_ = fetch_all();
+      if (store_.add("inquiries", 1) == 1) first_heartbeats_ = fetch_all();
     } else if (has_ticked_) {
       ++*ticks_of_inquiring_;
     }
     if (*ticks_of_inquiring_ < ticks_of_an_inquiry) return {};
-    if (first_reports_.empty()) {
+    if (first_heartbeats_.empty()) {
       if (*ticks_of_inquiring_ < 2 * ticks_of_an_inquiry) return {};
       // The first rank has failed to answer in its turn.
-      first_reports_ = fetch_all();
+      first_heartbeats_ = fetch_all();
       ticks_of_inquiring_ = 0;
       return {};
     }
-    const Reports reports = fetch_all();
+    const Heartbeats heartbeats = fetch_all();
     const std::lock_guard lock(shared_->mutex);
-    return explain(symptom, shared_->ledger, first_reports_, reports);
+    return explain(symptom, shared_->history, first_heartbeats_, heartbeats);
   }
 
   std::shared_ptr<Shared> shared_;
@@ -239,7 +239,7 @@ class Monitor::Watch {
   Seconds timeout_;
   bool serves_store_;
 
-  std::map<int64_t, Other> others_;
+  std::map<int64_t, Peer> peers_;
   size_t partner_turn_ = 0;
   /// False in a round that the rank asked for ahead of time.
   bool has_ticked_ = false;
@@ -248,17 +248,17 @@ class Monitor::Watch {
   int64_t ticks_of_lingering_ = 0;
   std::optional<int> ticks_since_break_;
   std::optional<int> ticks_of_inquiring_;
-  Reports first_reports_;
+  Heartbeats first_heartbeats_;
 };
 
 Monitor::Monitor(const Rendezvous& job, const std::string& host, Seconds timeout,
                  std::function<void(const std::string&)> on_failure)
     : shared_(std::make_shared<Shared>(job.placement, host, std::move(on_failure))),
-      thread_([watch = std::make_unique<Watch>(shared_, job, timeout)] { watch->run(); }) {}
+      thread_([loop = std::make_unique<Loop>(shared_, job, timeout)] { loop->run(); }) {}
 
 Monitor::~Monitor() {
   shared_->tell([&] {
-    shared_->stage = Report::Stage::left;
+    shared_->stage = Heartbeat::Stage::left;
     shared_->is_closing = true;
   });
   if (shared_->await([&] { return shared_->has_ended; })) {
@@ -270,11 +270,11 @@ Monitor::~Monitor() {
   shared_->on_failure = nullptr;
 }
 
-std::string Monitor::lifeline() const { return shared_->lifeline.address(); }
+std::string Monitor::liveness() const { return shared_->liveness.address(); }
 
-void Monitor::watch(const std::string& lifeline) {
+void Monitor::watch(const std::string& liveness) {
   const std::lock_guard lock(shared_->mutex);
-  shared_->lifeline.tie(lifeline);
+  shared_->liveness.connect(liveness);
 }
 
 void Monitor::name_server(const std::string& server) {
@@ -287,14 +287,14 @@ void Monitor::throw_if_failed() const {
   if (shared_->cause) fail("dist", "{}", *shared_->cause);
 }
 
-uint64_t Monitor::record(const Call& call) {
+uint64_t Monitor::record(const CollectiveCall& call) {
   throw_if_failed();
   const std::lock_guard lock(shared_->mutex);
-  return shared_->ledger.record(call);
+  return shared_->history.record(call);
 }
 
 void Monitor::leave() {
-  shared_->tell([&] { shared_->stage = Report::Stage::left; });
+  shared_->tell([&] { shared_->stage = Heartbeat::Stage::left; });
 }
 
 std::string Monitor::diagnose(const std::string& symptom) {
@@ -303,7 +303,7 @@ std::string Monitor::diagnose(const std::string& symptom) {
 }
 
 std::string Monitor::blame(const std::string& cause) {
-  shared_->tell([&] { shared_->accusation = shared_->accusation.value_or(cause); });
+  shared_->tell([&] { shared_->own_failure = shared_->own_failure.value_or(cause); });
   return shared_->await_cause(cause);
 }
 

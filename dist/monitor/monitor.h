@@ -1,6 +1,6 @@
 // Watching over a job, so that a failure ends every rank with the same error, which names its first cause.
 //
-// Each rank's monitor is a thread with its own connection to the store. At every tick it posts a Report, and
+// Each rank's monitor is a thread with its own connection to the store. At every tick it posts a Heartbeat, and
 // reads those of its two neighbours and of one partner in transfers, so the load is linear in the ranks.
 // Whoever first finds a fault posts it as the cause.
 #pragma once
@@ -26,15 +26,15 @@ class Monitor {
   Monitor(const Monitor&) = delete;
   Monitor& operator=(const Monitor&) = delete;
 
-  /// Each rank watches for the death of the next, whose lifeline it needs.
-  std::string lifeline() const;
-  void watch(const std::string& lifeline);
+  /// Each rank watches for the death of the next, whose liveness socket it needs.
+  std::string liveness() const;
+  void watch(const std::string& liveness);
   /// Who is at fault if the store goes away.
   void name_server(const std::string& server);
 
   void throw_if_failed() const;
   /// Returns a fingerprint, which is the same on the ranks that agree on this call and on those before it.
-  uint64_t record(const Call& call);
+  uint64_t record(const CollectiveCall& call);
   /// This rank will make no more calls.
   void leave();
 

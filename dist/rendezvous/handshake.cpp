@@ -14,25 +14,25 @@ constexpr std::string_view op = "dist::init";
 constexpr const char* root = "wick/";
 constexpr Seconds at_once(0);
 /// Opens a verdict that is an error's message, and not a placement.
-constexpr char bad_news = '!';
+constexpr char error_mark = '!';
 
-std::string to_text(const Seat& seat) {
-  std::string text = fmt::format("{} {} {}", seat.machine, seat.quota.cores, seat.quota.group);
-  for (const int core : seat.cores) text += fmt::format(" {}", core);
+std::string to_text(const RankResources& resources) {
+  std::string text = fmt::format("{} {} {}", resources.machine, resources.quota.cores, resources.quota.group);
+  for (const int core : resources.cores) text += fmt::format(" {}", core);
   return text;
 }
 
-Seat to_seat(const std::string& text) {
+RankResources to_resources(const std::string& text) {
   std::istringstream words(text);
-  Seat seat;
-  words >> seat.machine >> seat.quota.cores >> seat.quota.group;
-  for (int core = 0; words >> core;) seat.cores.push_back(core);
-  return seat;
+  RankResources resources;
+  words >> resources.machine >> resources.quota.cores >> resources.quota.group;
+  for (int core = 0; words >> core;) resources.cores.push_back(core);
+  return resources;
 }
 
-class RollCall {
+class Handshake {
  public:
-  RollCall(const JobEnvironment& job, Seconds timeout)
+  Handshake(const JobEnvironment& job, Seconds timeout)
       : job_(job),
         timeout_(timeout),
         deadline_(timeout),
@@ -40,7 +40,7 @@ class RollCall {
 
   Rendezvous run() {
     if (job_.rank == 0) {
-      meeting_ = store_->add("meetings", 1);
+      round_ = store_->add("meetings", 1);
       sign_in();
       announce(gather());
     } else {
@@ -52,14 +52,14 @@ class RollCall {
 
  private:
   std::string key(std::string_view name, int64_t rank = 0) const {
-    return fmt::format("meeting/{}/{}/{}", meeting_, name, rank);
+    return fmt::format("meeting/{}/{}/{}", round_, name, rank);
   }
 
   void await_call() {
     const auto call = store_->get(fmt::format("ticket/{}", store_->add("tickets", 1)), deadline_.left());
     if (!call) fail(op, "rank 0 did not join the job in {:.3g} s", timeout_.count());
     int64_t size = 0;
-    std::istringstream(*call) >> meeting_ >> size;
+    std::istringstream(*call) >> round_ >> size;
     if (size != job_.size)
       object(fmt::format("rank {} was told that the job has {} ranks, but rank 0 that it has {}", job_.rank,
                          job_.size, size));
@@ -72,7 +72,7 @@ class RollCall {
   void sign_in() {
     if (store_->add(key("claims", job_.rank), 1) > 1)
       object(fmt::format("two processes were told that they are rank {}", job_.rank));
-    store_->set(key("seat", job_.rank), to_text(own_seat()));
+    store_->set(key("seat", job_.rank), to_text(own_resources()));
     const std::string address = store_->server_address();
     if (!is_loopback(address)) store_->set_once(key("address"), address);
     store_->add(key("present"), 1);
@@ -80,7 +80,7 @@ class RollCall {
 
   /// Returns what went wrong, if anything did.
   std::optional<std::string> gather() {
-    const std::string call = fmt::format("{} {}", meeting_, job_.size);
+    const std::string call = fmt::format("{} {}", round_, job_.size);
     int64_t answered = store_->add("answered", 0);
     while (true) {
       const bool is_whole = store_->add(key("present"), 0) >= job_.size;
@@ -111,13 +111,13 @@ class RollCall {
 
   void announce(const std::optional<std::string>& problem) {
     if (problem) {
-      for (int64_t rank = 0; rank < job_.size; ++rank) store_->set(key("verdict", rank), bad_news + *problem);
+      for (int64_t rank = 0; rank < job_.size; ++rank) store_->set(key("verdict", rank), error_mark + *problem);
       return;
     }
-    std::vector<Seat> seats(job_.size);
+    std::vector<RankResources> ranks(job_.size);
     for (int64_t rank = 0; rank < job_.size; ++rank)
-      seats[rank] = to_seat(store_->get(key("seat", rank), at_once).value_or(""));
-    for (const Placement& placement : place(seats)) {
+      ranks[rank] = to_resources(store_->get(key("seat", rank), at_once).value_or(""));
+    for (const Placement& placement : place_ranks(ranks)) {
       store_->set(key("verdict", placement.rank),
                   fmt::format("{} {} {}", placement.local_rank, placement.local_size, placement.cores));
     }
@@ -126,7 +126,7 @@ class RollCall {
   Rendezvous read_verdict() {
     const auto verdict = store_->get(key("verdict", job_.rank), deadline_.left());
     if (!verdict) fail(op, "{}", absentees());
-    if (verdict->starts_with(bad_news)) fail(op, "{}", verdict->substr(1));
+    if (verdict->starts_with(error_mark)) fail(op, "{}", verdict->substr(1));
     Placement placement{job_.rank, job_.size};
     std::istringstream(*verdict) >> placement.local_rank >> placement.local_size >> placement.cores;
     placement.local_rank = job_.local_rank.value_or(placement.local_rank);
@@ -137,18 +137,18 @@ class RollCall {
     Endpoint store{job_.store};
     if (is_loopback(store_->server_address()))
       store.host = store_->get(key("address"), at_once).value_or(store.host);
-    return {placement, store, fmt::format("{}world/{}/", root, meeting_), nullptr, store_};
+    return {placement, store, fmt::format("{}world/{}/", root, round_), nullptr, store_};
   }
 
   const JobEnvironment& job_;
   Seconds timeout_;
   Deadline deadline_;
   std::shared_ptr<Store> store_;
-  int64_t meeting_ = 0;
+  int64_t round_ = 0;
 };
 
 }  // namespace
 
-Rendezvous call_roll(const JobEnvironment& job, Seconds timeout) { return RollCall(job, timeout).run(); }
+Rendezvous meet_ranks(const JobEnvironment& job, Seconds timeout) { return Handshake(job, timeout).run(); }
 
 }  // namespace wick::dist

@@ -11,6 +11,6 @@
 namespace wick::dist {
 
 /// Returns once every rank has called it. The store must be served by then.
-Rendezvous call_roll(const JobEnvironment& job, Seconds timeout);
+Rendezvous meet_ranks(const JobEnvironment& job, Seconds timeout);
 
 }  // namespace wick::dist

@@ -30,7 +30,7 @@ std::optional<Rendezvous> find_job(Seconds timeout) {
   const auto job = read_job_environment();
   if (!job) return std::nullopt;
   const auto server = job->listener ? server_at(*job->listener) : nullptr;
-  Rendezvous rendezvous = call_roll(*job, timeout);
+  Rendezvous rendezvous = meet_ranks(*job, timeout);
   rendezvous.server = server;
   return rendezvous;
 }

@@ -53,11 +53,11 @@ std::vector<int> allowed_cores() {
 
 }  // namespace
 
-Seat own_seat() {
+RankResources own_resources() {
   return {machine_name(), allowed_cores(), cpu::read_cgroup_limits().cpu.value_or(cpu::CpuQuota())};
 }
 
-std::vector<Placement> place(const std::vector<Seat>& seats) {
+std::vector<Placement> place_ranks(const std::vector<RankResources>& ranks) {
   struct Machine {
     int64_t ranks = 0;
     std::map<int, int> ranks_on_core;
@@ -65,20 +65,20 @@ std::vector<Placement> place(const std::vector<Seat>& seats) {
   };
   std::map<std::string, Machine> machines;
   std::vector<Placement> placements;
-  for (const Seat& seat : seats) {
-    Machine& machine = machines[seat.machine];
-    placements.push_back({std::ssize(placements), std::ssize(seats), machine.ranks++});
-    for (const int core : seat.cores) ++machine.ranks_on_core[core];
-    ++machine.ranks_in_group[seat.quota.group];
+  for (const RankResources& resources : ranks) {
+    Machine& machine = machines[resources.machine];
+    placements.push_back({std::ssize(placements), std::ssize(ranks), machine.ranks++});
+    for (const int core : resources.cores) ++machine.ranks_on_core[core];
+    ++machine.ranks_in_group[resources.quota.group];
   }
   for (Placement& placement : placements) {
-    const Seat& seat = seats[placement.rank];
-    Machine& machine = machines[seat.machine];
+    const RankResources& resources = ranks[placement.rank];
+    Machine& machine = machines[resources.machine];
     double share = 1e-6;  // Six thirds must not round down to 1.
-    for (const int core : seat.cores) share += 1.0 / machine.ranks_on_core[core];
-    if (seat.quota.cores > 0)
+    for (const int core : resources.cores) share += 1.0 / machine.ranks_on_core[core];
+    if (resources.quota.cores > 0)
       share =
-          std::min(share, static_cast<double>(seat.quota.cores) / machine.ranks_in_group[seat.quota.group]);
+          std::min(share, static_cast<double>(resources.quota.cores) / machine.ranks_in_group[resources.quota.group]);
     placement.local_size = machine.ranks;
     placement.cores = std::max(static_cast<int>(share), 1);
   }

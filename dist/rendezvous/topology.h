@@ -10,7 +10,7 @@
 
 namespace wick::dist {
 
-struct Seat {
+struct RankResources {
   /// One word, the same for all the processes of a machine.
   std::string machine;
   /// Those that the process may run on.
@@ -19,9 +19,9 @@ struct Seat {
   cpu::CpuQuota quota{};
 };
 
-Seat own_seat();
+RankResources own_resources();
 /// From every rank's seat, in order. Each core is divided among the ranks that may run on it, and each quota
 /// among those that are under it.
-std::vector<Placement> place(const std::vector<Seat>& seats);
+std::vector<Placement> place_ranks(const std::vector<RankResources>& ranks);
 
 }  // namespace wick::dist

@@ -91,9 +91,9 @@ struct Store::Connection {
     return receive<Answer>() == Answer::ready;
   }
 
-  bool wait_for(const std::string& key, Seconds patience) {
+  bool wait_for(const std::string& key, Seconds max_wait) {
     send({Query::wait, {key}});
-    if (becomes_ready(socket, POLLIN, Deadline(patience))) return receive<Answer>() == Answer::ready;
+    if (becomes_ready(socket, POLLIN, Deadline(max_wait))) return receive<Answer>() == Answer::ready;
     send({Query::cancel_wait});
     if (receive<Answer>() == Answer::not_ready) return false;
     // The key was set just then, and the answer to the cancellation is still to come.
@@ -130,11 +130,11 @@ std::string Store::set_once(const std::string& key, const std::string& value) {
   return kept;
 }
 
-std::optional<std::string> Store::get(const std::string& key, Seconds patience) {
+std::optional<std::string> Store::get(const std::string& key, Seconds max_wait) {
   // Each short wait ends with an answer, which shows that the server is still there.
   constexpr Seconds longest_wait(1);
   const std::string name = connection_->prefix + key;
-  const Deadline deadline(patience);
+  const Deadline deadline(max_wait);
   bool is_set = connection_->has(name);
   while (!is_set && !deadline.has_passed())
     is_set = connection_->wait_for(name, std::min(deadline.left(), longest_wait));

@@ -32,7 +32,7 @@ class Store {
   /// Sets the key unless it has a value, and returns the value that it then has.
   std::string set_once(const std::string& key, const std::string& value);
   /// Waits up to `patience`, which may be 0, for the key to be set.
-  std::optional<std::string> get(const std::string& key, Seconds patience);
+  std::optional<std::string> get(const std::string& key, Seconds max_wait);
   /// Returns the new count. A key starts at 0.
   int64_t add(const std::string& key, int64_t amount);
   /// This machine's address on the way to the server, at which the other ranks can reach it.

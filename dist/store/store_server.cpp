@@ -23,10 +23,10 @@ constexpr int accepts_per_round = 16;
 
 struct Connection {
   io::Descriptor socket;
-  Conversation conversation{};
+  ClientState client{};
 };
 
-bool is_client(const Connection& connection) { return connection.conversation.is_client; }
+bool is_client(const Connection& connection) { return connection.client.is_client; }
 
 /// Hundreds of ranks need more than the usual 1024 descriptors, and the program still has files to open.
 void leave_room_above(int descriptor) {
@@ -58,9 +58,9 @@ class StoreServer::Loop {
     std::vector<pollfd> watched;
     while (!end || (has_clients_ && !end->has_passed())) {
       watched = {{end ? -1 : stop_.get(), POLLIN, 0}, {listener_.get(), POLLIN, 0}};
-      for (const auto& [socket, conversation] : connections_) {
+      for (const auto& [socket, client] : connections_) {
         // One that does not read its replies is not listened to.
-        watched.push_back({socket.get(), conversation.to_send.empty() ? short{POLLIN} : short{POLLOUT}, 0});
+        watched.push_back({socket.get(), client.to_send.empty() ? short{POLLIN} : short{POLLOUT}, 0});
       }
       if (poll(watched.data(), watched.size(), end ? end->milliseconds_left() : -1) <= 0) continue;
 
@@ -69,7 +69,7 @@ class StoreServer::Loop {
         const bool stays = watched[i].revents == 0 || attend(*connection);
         connection = stays ? std::next(connection) : connections_.erase(connection);
       }
-      for (Connection& waiting : connections_) table_.wake(waiting.conversation);
+      for (Connection& waiting : connections_) table_.wake(waiting.client);
       has_clients_ = std::ranges::any_of(connections_, is_client);
       if (watched[1].revents != 0) admit();
       if (watched[0].revents != 0) end.emplace(linger_);
@@ -78,22 +78,22 @@ class StoreServer::Loop {
 
   /// Returns whether the connection stays open.
   bool attend(Connection& connection) {
-    auto& [socket, conversation] = connection;
-    if (conversation.to_send.empty()) {
+    auto& [socket, client] = connection;
+    if (client.to_send.empty()) {
       char buffer[65536];
       const ssize_t count = recv(socket.get(), buffer, sizeof(buffer), 0);
       if (count <= 0) return count < 0 && would_block();
-      conversation.received.append(buffer, count);
+      client.received.append(buffer, count);
     }
     try {
       do {
-        table_.serve(conversation);
-        const std::string& bytes = conversation.to_send;
+        table_.serve(client);
+        const std::string& bytes = client.to_send;
         if (bytes.empty()) break;
         const ssize_t count = send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
         if (count < 0) return would_block();
-        conversation.to_send.erase(0, count);
-      } while (conversation.to_send.empty());
+        client.to_send.erase(0, count);
+      } while (client.to_send.empty());
       return true;
     } catch (const std::exception&) {
       // The protocol has no way to report an error.

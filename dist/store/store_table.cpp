@@ -25,31 +25,31 @@ void check_greeting(std::string_view received) {
 
 }  // namespace
 
-void StoreTable::serve(Conversation& conversation) {
-  if (!conversation.is_client) check_greeting(conversation.received);
-  std::string_view unread = conversation.received;
-  while (conversation.to_send.size() < protocol::max_bytes) {
+void StoreTable::serve(ClientState& client) {
+  if (!client.is_client) check_greeting(client.received);
+  std::string_view unread = client.received;
+  while (client.to_send.size() < protocol::max_bytes) {
     const auto request = protocol::take_request(unread);
     if (!request) break;
-    conversation.to_send += answer(*request, conversation);
-    wake(conversation);
+    client.to_send += answer(*request, client);
+    wake(client);
   }
-  conversation.received.erase(0, conversation.received.size() - unread.size());
+  client.received.erase(0, client.received.size() - unread.size());
 }
 
-void StoreTable::wake(Conversation& conversation) const {
-  auto& keys = conversation.awaited;
+void StoreTable::wake(ClientState& client) const {
+  auto& keys = client.awaited;
   if (!keys) return;
   while (!keys->empty() && values_.contains(keys->back())) keys->pop_back();
   if (!keys->empty()) return;
   keys.reset();
-  conversation.to_send += bytes_of(Answer::ready);
+  client.to_send += bytes_of(Answer::ready);
 }
 
-std::string StoreTable::answer(const protocol::Request& request, Conversation& conversation) {
+std::string StoreTable::answer(const protocol::Request& request, ClientState& client) {
   const auto& strings = request.strings;
   switch (request.query) {
-    case Query::validate: conversation.is_client = true; break;
+    case Query::validate: client.is_client = true; break;
     case Query::ping: return bytes_of(static_cast<uint32_t>(request.number));
     case Query::set:
     case Query::multi_set:
@@ -68,8 +68,8 @@ std::string StoreTable::answer(const protocol::Request& request, Conversation& c
       const bool all_set = std::ranges::all_of(strings, [&](auto key) { return values_.contains(key); });
       return bytes_of(all_set ? Answer::ready : Answer::not_ready);
     }
-    case Query::wait: conversation.awaited.emplace(strings.begin(), strings.end()); break;
-    case Query::cancel_wait: conversation.awaited.reset(); return bytes_of(Answer::not_ready);
+    case Query::wait: client.awaited.emplace(strings.begin(), strings.end()); break;
+    case Query::cancel_wait: client.awaited.reset(); return bytes_of(Answer::not_ready);
     case Query::count_keys: return bytes_of<uint64_t>(values_.size());
     case Query::delete_key: return bytes_of<int64_t>(erase(strings[0]));
   }

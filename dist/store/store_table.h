@@ -11,7 +11,7 @@
 namespace wick::dist {
 
 /// The server's side of one connection.
-struct Conversation {
+struct ClientState {
   std::string received;
   std::string to_send;
   /// Whether it opened as a client of the store does.
@@ -26,12 +26,12 @@ class StoreTable {
 
   /// Answers the whole requests that were received, until many replies are waiting to be sent. Throws if the
   /// connection should be closed, which leaves the table fit for the others.
-  void serve(Conversation& conversation);
+  void serve(ClientState& client);
   /// Ends its wait, if the keys are now set.
-  void wake(Conversation& conversation) const;
+  void wake(ClientState& client) const;
 
  private:
-  std::string answer(const protocol::Request& request, Conversation& conversation);
+  std::string answer(const protocol::Request& request, ClientState& client);
   const std::string* find(std::string_view key) const;
   void put(std::string_view key, std::string value);
   bool erase(std::string_view key);

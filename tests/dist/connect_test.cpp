@@ -30,7 +30,7 @@ struct TwoRanks {
   std::future<double> start(int64_t rank) {
     return std::async(std::launch::async, [this, rank] {
       dist::Store own(server.endpoint(), "", timeout);
-      const auto engine = dist::gloo_engine(
+      const auto backend = dist::gloo_backend(
           {.placement = {.rank = rank, .size = 2, .local_rank = rank, .local_size = 2},
            .store = own,
            .timeout = timeout,
@@ -41,7 +41,7 @@ struct TwoRanks {
                },
            .await = [&](const std::string& key) { return own.get(key, timeout).value_or(""); }});
       const Tensor sum = ones({1});
-      engine->submit({}, [&] { engine->all_reduce(sum, dist::ReduceOp::sum); }).wait();
+      backend->submit({}, [&] { backend->all_reduce(sum, dist::ReduceOp::sum); }).wait();
       own.set(fmt::format("done {}", rank), "yes");
       own.get(fmt::format("done {}", 1 - rank), timeout);
       return sum.item();

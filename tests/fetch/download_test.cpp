@@ -144,7 +144,7 @@ TEST_F(Downloads, StartsAgainIfTheRestDoesNotFitTheBytesHeld) {
 TEST_F(Downloads, GivesAServerThatStallsLongerEachTimeAndThenGivesUp) {
   const WebAnswer silent = {.body = content, .cut_at = 0, .stalls = true};
   const WebServer server(answering({{.status = 503}, {.status = 503}, silent}));
-  request.patience = 1s;
+  request.timeout = 1s;
   expect_refused({server.url()}, "it stalled for 2 s");
 }
 
@@ -177,18 +177,18 @@ TEST(Retries, WaitAsToldForTenMinutesInAll) {
   for (int i = 0; i < 10; ++i) {
     const auto before = io::Retries::Clock::now();
     retries.record(busy);
-    ASSERT_FALSE(retries.is_spent());
+    ASSERT_FALSE(retries.is_exhausted());
     EXPECT_GE(retries.next_try(), before + 60s);
   }
   retries.record(busy);
-  EXPECT_TRUE(retries.is_spent());
+  EXPECT_TRUE(retries.is_exhausted());
 }
 
 TEST(Retries, OutlastALinkThatDropsInMidFile) {
   io::Retries retries("file", 30s);
   retries.record({.outcome = io::HttpOutcome::interrupted}, /*has_advanced=*/true);
   retries.record({.outcome = io::HttpOutcome::unreachable});
-  EXPECT_FALSE(retries.is_spent());
+  EXPECT_FALSE(retries.is_exhausted());
 }
 
 TEST_F(Downloads, PrintsNoControlCharacterOfAName) {

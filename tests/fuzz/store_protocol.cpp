@@ -15,12 +15,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   });
   return wick::fuzz::parses_or_refuses([&] {
     StoreTable table;
-    Conversation conversation;
+    ClientState client;
     const size_t piece = 1 + size % 61;
     for (size_t at = 0; at < size; at += piece) {
-      conversation.received += bytes.substr(at, piece);
-      table.serve(conversation);
-      conversation.to_send.clear();
+      client.received += bytes.substr(at, piece);
+      table.serve(client);
+      client.to_send.clear();
     }
   });
 }

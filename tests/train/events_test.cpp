@@ -29,7 +29,7 @@ Scalars scalars_of_metrics(const std::filesystem::path& folder) {
 
 TEST(Events, AScalarHasTheBytesThatTensorBoardWrites) {
   const TempDir dir;
-  training::EventFile file("test", dir.path(), "");
+  training::TensorBoardFile file("test", dir.path(), "");
   file.add_scalar("train/loss", 0.1, 300, 1700000000.25);
   file.write();
   std::string hex;

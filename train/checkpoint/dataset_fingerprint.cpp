@@ -32,9 +32,9 @@ bool are_numbers(const std::vector<std::string>& classes) {
                              [&](const std::string& name) { return name == std::to_string(label++); });
 }
 
-SampleRecord SampleRecord::of(const data::Dataset& dataset) {
+DatasetFingerprint DatasetFingerprint::of(const data::Dataset& dataset) {
   const data::Dataset& whole = data::whole_set(dataset);
-  SampleRecord record{.size = whole.size()};
+  DatasetFingerprint record{.size = whole.size()};
   if (&whole != &dataset) {
     record.subset.resize(dataset.size());
     std::iota(record.subset.begin(), record.subset.end(), 0);
@@ -47,7 +47,7 @@ SampleRecord SampleRecord::of(const data::Dataset& dataset) {
   return record;
 }
 
-void SampleRecord::check_unchanged(const SampleRecord& now, const data::Dataset& dataset) const {
+void DatasetFingerprint::check_unchanged(const DatasetFingerprint& now, const data::Dataset& dataset) const {
   constexpr std::string_view way_out = "Put the data back as it was, or start a new run";
   const bool has_fingerprints = !fingerprints.empty() && !now.fingerprints.empty();
   if (size != now.size || (has_fingerprints && fingerprints != now.fingerprints)) {

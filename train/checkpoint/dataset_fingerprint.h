@@ -15,11 +15,11 @@ const data::ImageDataset* images_of(const data::Dataset& dataset);
 /// Whether the names are just "0", "1" and so on.
 bool are_numbers(const std::vector<std::string>& classes);
 
-struct SampleRecord {
-  static SampleRecord of(const data::Dataset& dataset);
+struct DatasetFingerprint {
+  static DatasetFingerprint of(const data::Dataset& dataset);
 
   /// Throws, naming what has changed, unless `now`, the record of `dataset`, is the same as this one.
-  void check_unchanged(const SampleRecord& now, const data::Dataset& dataset) const;
+  void check_unchanged(const DatasetFingerprint& now, const data::Dataset& dataset) const;
 
   /// Of the set under any Subsets.
   int64_t size = 0;

@@ -42,7 +42,7 @@ bool has_changed_since(const data::ImageFolder& photos, const std::filesystem::p
 
 }  // namespace
 
-Sides format_1_sides(const data::ImageFolder& photos, double fraction, const Flags& flags) {
+SplitIndices format_1_split(const data::ImageFolder& photos, double fraction, const Flags& flags) {
   const int64_t held =
       std::clamp<int64_t>(std::llround(fraction * static_cast<double>(photos.size())), 1, photos.size() - 1);
   const auto [rest, part] = data::random_split(photos, {photos.size() - held, held}, flags.seed);
@@ -62,7 +62,7 @@ Sides format_1_sides(const data::ImageFolder& photos, double fraction, const Fla
   return {rest.indices(), part.indices()};
 }
 
-void check_format_1_split(const SampleRecord& now, const data::Dataset& dataset) {
+void check_format_1_split(const DatasetFingerprint& now, const data::Dataset& dataset) {
   const data::ImageDataset* images = images_of(dataset);
   if (now.subset.empty() || images == nullptr || data::ImageSource::of(*images).all_images().defined())
     return;

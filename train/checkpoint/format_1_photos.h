@@ -10,17 +10,17 @@
 namespace wick::training {
 
 /// Indices into a folder of photos.
-struct Sides {
+struct SplitIndices {
   std::vector<int64_t> train;
   std::vector<int64_t> held_out;
 };
 
 /// Format 1 split without regard to the classes, and stored nothing of it but the size of each evaluation.
 /// Throws if the photos show a sign of having changed.
-Sides format_1_sides(const data::ImageFolder& photos, double fraction, const Flags& flags);
+SplitIndices format_1_split(const data::ImageFolder& photos, double fraction, const Flags& flags);
 
 /// Format 1's folders had only the files that torchvision takes. Throws if a split set has any other, since a
 /// split by position would then put other photos on each side.
-void check_format_1_split(const SampleRecord& now, const data::Dataset& dataset);
+void check_format_1_split(const DatasetFingerprint& now, const data::Dataset& dataset);
 
 }  // namespace wick::training

@@ -16,7 +16,7 @@ Shape common_shape(const data::ImageSource& images) {
 
 }  // namespace
 
-RunState first_state(const Flags& flags, nn::Module& model, const optim::Optimizer& optimizer,
+RunState initial_state(const Flags& flags, nn::Module& model, const optim::Optimizer& optimizer,
                      const data::Loader& loader, const RunOptions& options) {
   RunState state{.task = options.task,
                  .loader_seed = loader.options().seed,
@@ -29,7 +29,7 @@ RunState first_state(const Flags& flags, nn::Module& model, const optim::Optimiz
                  .head = describe_head(model),
                  .read_options = options.read_options};
   // Rank 0 keeps the checkpoint, and the others may have data of their own.
-  if (flags.world.rank() == 0) state.samples = SampleRecord::of(loader.dataset());
+  if (flags.world.rank() == 0) state.samples = DatasetFingerprint::of(loader.dataset());
   const data::ImageDataset* images = images_of(loader.dataset());
   if (images != nullptr) {
     const data::ImageSource& source = data::ImageSource::of(*images);

@@ -10,10 +10,10 @@
 
 namespace wick::training {
 
-class ModelSwitches {
+class ModelModes {
  public:
   /// Notes how the model stands. It must outlive this.
-  explicit ModelSwitches(nn::Module& model) : model_(model), at_start_(read()) {}
+  explicit ModelModes(nn::Module& model) : model_(model), at_start_(read()) {}
 
   /// Texts such as "frozen fc.weight" and "eval layer1.0", for all that differs from the start.
   std::vector<std::string> changes() const;

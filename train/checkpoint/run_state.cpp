@@ -67,7 +67,7 @@ StateDict RunState::state_dict() const {
                   {"has_untrained_head", full({}, has_untrained_head)},
                   {"began_in_format_1", full({}, began_in_format_1)},
                   {"seconds", full({}, seconds, {DType::float64})},
-                  {"switches", pack_texts(switches)},
+                  {"switches", pack_texts(mode_changes)},
                   {"task", pack_texts({std::string(task ? task_names[static_cast<size_t>(*task)] : "")})},
                   {"loader_seed", full({}, static_cast<int64_t>(loader_seed))},
                   {"settings", pack_settings(settings)},
@@ -110,7 +110,7 @@ void RunState::load_state_dict(const StateDict& stored) {
   rng_states = state.at("rng_states");
   if (rng_states.numel() == 0) fail("Run", "rng_states is empty, but needs a row for each rank");
   hyperparameters = state.at("hyperparameters");
-  switches = unpack_texts(state.at("switches"));
+  mode_changes = unpack_texts(state.at("switches"));
   const auto* const named = std::ranges::find(task_names, only_text(state.at("task")));
   task =
       named == task_names.end() ? std::nullopt : std::optional(static_cast<Task>(named - task_names.begin()));

@@ -41,8 +41,8 @@ struct RunState {
   Tensor confusion{};
   /// A row for each rank.
   Tensor rng_states{};
-  /// From ModelSwitches.
-  std::vector<std::string> switches{};
+  /// From ModelModes.
+  std::vector<std::string> mode_changes{};
   /// Unknown until the run has taken a step, and in format 1.
   std::optional<Task> task{};
   uint64_t loader_seed = 0;
@@ -65,7 +65,7 @@ struct RunState {
   /// Unknown for a data set of the program's own, unless the program tells.
   std::optional<data::ReadImageOptions> read_options{};
   /// Format 1 has none.
-  std::optional<SampleRecord> samples{};
+  std::optional<DatasetFingerprint> samples{};
 
   StateDict state_dict() const;
   void load_state_dict(const StateDict& stored);

@@ -31,18 +31,18 @@ bool stands_alone(const fs::path& subfolder, const Settings& settings) {
 }
 
 /// The run that has come least far, among a search's trials or a program's models.
-StateDict hindmost_run(const fs::path& out, bool is_search) {
-  StateDict hindmost;
+StateDict earliest_run(const fs::path& out, bool is_search) {
+  StateDict earliest;
   std::error_code unreadable;
   for (const fs::directory_entry& entry : fs::directory_iterator(out, unreadable)) {
     StateDict record;
     add_part(record, "inner", entry.path(), "run");
     if (!record.contains("inner.settings")) continue;
     if (!is_search && stands_alone(entry.path(), unpack_settings(record.at("inner.settings")))) continue;
-    if (hindmost.empty() || record.at("inner.step").item() < hindmost.at("inner.step").item())
-      hindmost = record;
+    if (earliest.empty() || record.at("inner.step").item() < earliest.at("inner.step").item())
+      earliest = record;
   }
-  return hindmost;
+  return earliest;
 }
 
 /// wick-pbt overrode these two in its trials' command.
@@ -93,7 +93,7 @@ StateDict read_stored_run(const fs::path& out) {
   for (const char* part : {"run", "search"}) add_part(record, part, out, part);
   const bool is_search = !part_of(record, "search").empty();
   if (record.contains(is_search ? "search.settings" : "run.settings")) return record;
-  for (const auto& [key, tensor] : hindmost_run(out, is_search)) record.set(key, tensor);
+  for (const auto& [key, tensor] : earliest_run(out, is_search)) record.set(key, tensor);
   return record;
 }
 

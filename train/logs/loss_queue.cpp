@@ -6,9 +6,9 @@
 
 namespace wick::training {
 
-StepQueue::StepQueue(dist::World world, double seconds) : world_(std::move(world)), start_seconds_(seconds) {}
+LossQueue::LossQueue(dist::World world, double seconds) : world_(std::move(world)), start_seconds_(seconds) {}
 
-Tensor StepQueue::summed(const Tensor& loss, bool wants_stop) const {
+Tensor LossQueue::summed(const Tensor& loss, bool wants_stop) const {
   const Tensor value = loss.detach().reshape({1});
   const Device device = world_.size() == 1 ? loss.device() : world_.device();
   const DType dtype = device.is_cpu() ? DType::float64 : DType::float32;
@@ -19,17 +19,17 @@ Tensor StepQueue::summed(const Tensor& loss, bool wants_stop) const {
   return sums;
 }
 
-void StepQueue::read(EndedStep& step, const Tensor& sums) const {
+void LossQueue::read(EndedStep& step, const Tensor& sums) const {
   const std::vector<double> values = sums.to_vector<double>();
   step.record.loss = values[0] / static_cast<double>(world_.size());
   if (world_.size() > 1) step.wants_stop = values[1] > 0;
 }
 
-Tensor StepQueue::place_of(const StepRecord& record) const {
+Tensor LossQueue::place_of(const StepRecord& record) const {
   return arrivals_.select(0, record.step % arrivals_.size(0));
 }
 
-void StepQueue::add(const StepRecord& record, const Tensor& loss, bool wants_stop) {
+void LossQueue::add(const StepRecord& record, const Tensor& loss, bool wants_stop) {
   Entry entry{{record, wants_stop}};
   const Tensor sums = summed(loss, wants_stop);
   if (sums.device().is_cpu()) {
@@ -50,7 +50,7 @@ void StepQueue::add(const StepRecord& record, const Tensor& loss, bool wants_sto
   entries_.push_back(std::move(entry));
 }
 
-std::optional<EndedStep> StepQueue::take(int64_t keep) {
+std::optional<EndedStep> LossQueue::take(int64_t keep) {
   if (entries_.empty() || (entries_.front().end && std::ssize(entries_) <= keep)) return std::nullopt;
   auto [step, end, start] = entries_.front();
   if (end) {

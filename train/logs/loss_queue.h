@@ -19,13 +19,13 @@ struct EndedStep {
   bool wants_stop = false;
 };
 
-class StepQueue {
+class LossQueue {
  public:
   /// How far the host runs ahead of a GPU. It is fixed, so that all ranks hear of a step at the same point.
   static constexpr int64_t lag = 8;
 
   /// Its clock starts at `seconds`.
-  StepQueue(dist::World world, double seconds);
+  LossQueue(dist::World world, double seconds);
 
   /// Adds a step whose work has just been queued. Its record gets the loss and the seconds later.
   void add(const StepRecord& record, const Tensor& loss, bool wants_stop);

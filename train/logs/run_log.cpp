@@ -8,24 +8,24 @@
 namespace wick::training {
 namespace {
 
-void add_scalars(EventFile& events, const StepRecord& record, double time) {
+void add_scalars(TensorBoardFile& events, const StepRecord& record, double time) {
   events.add_scalar("train/loss", record.loss, record.step, time);
   events.add_scalar("train/lr", record.lr, record.step, time);
 }
 
-void add_scalars(EventFile& events, const TestRecord& record, double time) {
+void add_scalars(TensorBoardFile& events, const TestRecord& record, double time) {
   events.add_scalar("test/loss", record.loss, record.step, time);
   events.add_scalar("test/accuracy", record.accuracy, record.step, time);
 }
 
-void add_scalars(EventFile& events, const ScalarRecord& record, double time) {
+void add_scalars(TensorBoardFile& events, const ScalarRecord& record, double time) {
   events.add_scalar(record.tag, record.value, record.step, time);
 }
 
 /// Removes what was made from the old metrics.jsonl, and writes the events of what is left of it. The old
 /// file goes first, so that a kill never leaves two. The new one has another name, since a TensorBoard that
 /// is open reads no file twice.
-EventFile renew_events(const std::filesystem::path& folder, double seconds_so_far) {
+TensorBoardFile renew_events(const std::filesystem::path& folder, double seconds_so_far) {
   std::vector<std::string> outdated = run_event_files(folder);
   outdated.emplace_back(report_name);
   for (const std::string& name : outdated) {
@@ -34,7 +34,7 @@ EventFile renew_events(const std::filesystem::path& folder, double seconds_so_fa
     if (error) fail("Run", "cannot remove {}: {}", (folder / name).string(), error.message());
   }
 
-  EventFile events("Run", folder, run_events_suffix);
+  TensorBoardFile events("Run", folder, run_events_suffix);
   const History history = read_history(folder);
   // The kept steps are dated as if the run had never paused.
   const double start = wall_time() - seconds_so_far;

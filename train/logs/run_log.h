@@ -26,7 +26,7 @@ class RunLog {
 
  private:
   MetricsFile metrics_;
-  EventFile events_;
+  TensorBoardFile events_;
   Progress progress_;
   int64_t last_step_;
   double first_seconds_;

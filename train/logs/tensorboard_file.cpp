@@ -67,7 +67,7 @@ double wall_time() {
 }
 
 // The random part keeps apart the writers of several machines.
-EventFile::EventFile(std::string op, const std::filesystem::path& folder, std::string_view suffix)
+TensorBoardFile::TensorBoardFile(std::string op, const std::filesystem::path& folder, std::string_view suffix)
     : op_(std::move(op)),
       path_(folder /
             fmt::format("{}{:017.6f}.{:08x}{}", prefix, wall_time(), std::random_device()(), suffix)),
@@ -77,7 +77,7 @@ EventFile::EventFile(std::string op, const std::filesystem::path& folder, std::s
   write();
 }
 
-void EventFile::add_scalar(std::string_view tag, double value, int64_t step, double time) {
+void TensorBoardFile::add_scalar(std::string_view tag, double value, int64_t step, double time) {
   // Protobuf's readers refuse a string that is not UTF-8.
   const std::string scalar =
       field(value_tag, io::as_utf8(tag)) + field(value_simple_value, static_cast<float>(value));
@@ -85,7 +85,7 @@ void EventFile::add_scalar(std::string_view tag, double value, int64_t step, dou
                        field(event_summary, field(summary_value, scalar)));
 }
 
-void EventFile::write() {
+void TensorBoardFile::write() {
   while (!unwritten_.empty()) {
     const ssize_t written = ::write(descriptor_.get(), unwritten_.data(), unwritten_.size());
     if (written < 0 && errno != EINTR) refuse();
@@ -93,11 +93,11 @@ void EventFile::write() {
   }
 }
 
-void EventFile::sync() {
+void TensorBoardFile::sync() {
   write();
   if (fsync(descriptor_.get()) != 0) refuse();
 }
 
-void EventFile::refuse() const { fail(op_, "cannot write {}: {}", path_.string(), io::system_reason()); }
+void TensorBoardFile::refuse() const { fail(op_, "cannot write {}: {}", path_.string(), io::system_reason()); }
 
 }  // namespace wick::training

@@ -13,13 +13,13 @@ namespace wick::training {
 /// Seconds since 1970.
 double wall_time();
 
-class EventFile {
+class TensorBoardFile {
  public:
   static constexpr std::string_view prefix = "events.out.tfevents.";
 
   /// Makes a new file, whose name sorts after those made before and ends in `suffix`. `op` opens the error
   /// messages.
-  EventFile(std::string op, const std::filesystem::path& folder, std::string_view suffix);
+  TensorBoardFile(std::string op, const std::filesystem::path& folder, std::string_view suffix);
 
   void add_scalar(std::string_view tag, double value, int64_t step, double time);
   /// Hands what was added to the system. If it throws, the next call goes on from the same byte.

@@ -16,7 +16,7 @@ namespace wick::training {
 namespace {
 
 /// A share of the machine, which runs one job at a time.
-struct Seat {
+struct Slot {
   /// For each rank.
   int64_t threads = 1;
   std::map<std::string, std::string> environment{};
@@ -34,53 +34,53 @@ std::vector<std::string> visible_gpus() {
   return names;
 }
 
-std::deque<Seat> divide_machine(int64_t jobs, int64_t ranks, Device device) {
+std::deque<Slot> divide_machine(int64_t jobs, int64_t ranks, Device device) {
   const std::vector<std::string> gpus = device.is_cuda() ? visible_gpus() : std::vector<std::string>();
   if (device.is_cuda() && std::ssize(gpus) < ranks)
     fail("train_population", "a trial has {} ranks, but this machine has {} GPUs", ranks, gpus.size());
   const int64_t places = device.is_cuda() ? std::ssize(gpus) : get_num_threads();
-  std::deque<Seat> seats(std::clamp<int64_t>(places / ranks, 1, jobs));
-  const int64_t threads = std::max<int64_t>(get_num_threads() / (std::ssize(seats) * ranks), 1);
-  for (int64_t i = 0; i < std::ssize(seats); ++i) {
-    seats[i].threads = threads;
+  std::deque<Slot> slots(std::clamp<int64_t>(places / ranks, 1, jobs));
+  const int64_t threads = std::max<int64_t>(get_num_threads() / (std::ssize(slots) * ranks), 1);
+  for (int64_t i = 0; i < std::ssize(slots); ++i) {
+    slots[i].threads = threads;
     if (device.is_cpu()) continue;
-    seats[i].environment["CUDA_VISIBLE_DEVICES"] =
+    slots[i].environment["CUDA_VISIBLE_DEVICES"] =
         fmt::to_string(fmt::join(gpus.begin() + i * ranks, gpus.begin() + (i + 1) * ranks, ","));
   }
-  return seats;
+  return slots;
 }
 
 }  // namespace
 
-int run_in_turns(const std::vector<dist::Command>& commands, int64_t ranks, Device device,
-                 const std::function<bool(size_t, const dist::Ending&)>& ended) {
-  dist::Relay relay;
-  std::deque<Seat> seats = divide_machine(std::ssize(commands), ranks, device);
+int run_jobs(const std::vector<dist::Command>& commands, int64_t ranks, Device device,
+                 const std::function<bool(size_t, const dist::ExitStatus&)>& ended) {
+  dist::SignalForwarder forwarder;
+  std::deque<Slot> slots = divide_machine(std::ssize(commands), ranks, device);
   std::deque<size_t> waiting(commands.size());
   std::iota(waiting.begin(), waiting.end(), 0);
   while (true) {
-    for (Seat& seat : seats) {
-      if (seat.job && seat.job->poll()) {
-        const dist::Ending ending = seat.job->failure() ? seat.job->failure()->ending : dist::Ending();
-        seat.job.reset();
-        if (relay.stop_signal() == 0 && ended(seat.command, ending)) waiting.push_front(seat.command);
+    for (Slot& slot : slots) {
+      if (slot.job && slot.job->poll()) {
+        const dist::ExitStatus ending = slot.job->failure() ? slot.job->failure()->ending : dist::ExitStatus();
+        slot.job.reset();
+        if (forwarder.stop_signal() == 0 && ended(slot.command, ending)) waiting.push_front(slot.command);
       }
-      if (seat.job || waiting.empty()) continue;
-      seat.command = waiting.front();
+      if (slot.job || waiting.empty()) continue;
+      slot.command = waiting.front();
       waiting.pop_front();
-      dist::Command command = commands[seat.command];
-      command.environment.insert(seat.environment.begin(), seat.environment.end());
+      dist::Command command = commands[slot.command];
+      command.environment.insert(slot.environment.begin(), slot.environment.end());
       // As a flag, since it must win over the search's own --threads, which the command may repeat.
-      command.words.insert(command.words.end(), {"--threads", std::to_string(seat.threads)});
-      seat.job.emplace(command, dist::LaunchOptions{.nproc = ranks});
+      command.words.insert(command.words.end(), {"--threads", std::to_string(slot.threads)});
+      slot.job.emplace(command, dist::LaunchOptions{.nproc = ranks});
     }
     std::vector<dist::LocalJob*> running;
-    for (Seat& seat : seats) {
-      if (seat.job) running.push_back(&*seat.job);
+    for (Slot& slot : slots) {
+      if (slot.job) running.push_back(&*slot.job);
     }
-    relay.pass_on(running);
-    if (running.empty()) return relay.stop_signal();
-    if (relay.stop_signal() != 0) waiting.clear();
+    forwarder.forward(running);
+    if (running.empty()) return forwarder.stop_signal();
+    if (forwarder.stop_signal() != 0) waiting.clear();
   }
 }
 

@@ -12,7 +12,7 @@ namespace wick::training {
 /// Runs each command as a job of `ranks` ranks, as many at once as the GPUs or the threads allow. `ended`
 /// gets a command's index and its status, and returns whether to run it again. On a signal to stop it lets
 /// the jobs save, and returns that signal; otherwise 0.
-[[nodiscard]] int run_in_turns(const std::vector<dist::Command>& commands, int64_t ranks, Device device,
-                               const std::function<bool(size_t index, const dist::Ending& ending)>& ended);
+[[nodiscard]] int run_jobs(const std::vector<dist::Command>& commands, int64_t ranks, Device device,
+                               const std::function<bool(size_t index, const dist::ExitStatus& ending)>& ended);
 
 }  // namespace wick::training

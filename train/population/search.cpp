@@ -96,17 +96,17 @@ class Search {
  public:
   Search(const Flags& flags, const std::vector<std::string>& command, const PopulationOptions& options)
       : flags_(flags), command_(command), options_(options), folder_(prepare_out(flags)), lock_(folder_) {
-    record_.rounds = {first_trials(options, flags.seed)};
-    record_.definition = fmt::format("{} trials, every {} steps, over", trials().size(), options.interval);
+    state_.rounds = {first_trials(options, flags.seed)};
+    state_.definition = fmt::format("{} trials, every {} steps, over", trials().size(), options.interval);
     for (const Hyperparameter& parameter : options.hyperparameters)
-      record_.definition += " " + parameter.flag;
-    std::cout << fmt::format("a search of {}, into {}\n", record_.definition, io::printable(folder_.string()))
+      state_.definition += " " + parameter.flag;
+    std::cout << fmt::format("a search of {}, into {}\n", state_.definition, io::printable(folder_.string()))
               << std::flush;
 
-    record_.settings = flags.settings;
-    record_.directory = fs::current_path();
+    state_.settings = flags.settings;
+    state_.directory = fs::current_path();
     const bool resumes = flags.resume && fs::exists(folder_ / checkpoint_name);
-    if (resumes) load_checkpoint({{"search", record_}}, folder_ / checkpoint_name);
+    if (resumes) load_checkpoint({{"search", state_}}, folder_ / checkpoint_name);
     add_stored_arguments();
     if (resumes) return;
 
@@ -125,14 +125,14 @@ class Search {
 
   BestTrial run() {
     while (true) {
-      if (record_.must_copy) copy_sources();
+      if (state_.must_copy) copy_sources();
       const bool is_last = run_round();
-      write_table(record_, options_, folder_ / table_name);
+      write_table(state_, options_, folder_ / table_name);
       const int64_t best = ranking(trials(), options_.objective).front();
       const Trial leader = trials()[best];
       if (std::isnan(leader.score)) fail(op, "every trial has diverged; try lower rates");
       std::cout << fmt::format("round {}  step {}  best is trial {}, at {:.4f} with {}\n",
-                               record_.rounds.size(), leader.step, best, leader.score,
+                               state_.rounds.size(), leader.step, best, leader.score,
                                fmt::join(arguments_of(leader), " "))
                 << std::flush;
       if (is_last) {
@@ -140,19 +140,19 @@ class Search {
         save_with_model_of(best);
         return {best, leader.score, leader.values};
       }
-      record_.rounds.push_back(next_trials(trials(), options_, flags_.seed, std::ssize(record_.rounds)));
-      record_.must_copy = true;
+      state_.rounds.push_back(next_trials(trials(), options_, flags_.seed, std::ssize(state_.rounds)));
+      state_.must_copy = true;
       save();
     }
   }
 
  private:
-  std::vector<Trial>& trials() { return record_.rounds.back(); }
+  std::vector<Trial>& trials() { return state_.rounds.back(); }
   fs::path folder_of(size_t trial) const { return folder_ / fmt::format("trial{}", trial); }
 
   /// A trial that has no checkpoint yet cannot take the flags from there that a resumed search was not given.
   void add_stored_arguments() {
-    std::vector<std::string>& arguments = record_.arguments;
+    std::vector<std::string>& arguments = state_.arguments;
     if (flags_.stored && !flags_.stored->trial_settings.empty())
       arguments = as_arguments(flags_.stored->trial_settings);
     if (flags_.stored) add_moved_paths(*flags_.stored, arguments);
@@ -180,14 +180,14 @@ class Search {
     }
   }
 
-  void save() { save_checkpoint({{"search", record_}}, folder_ / checkpoint_name); }
+  void save() { save_checkpoint({{"search", state_}}, folder_ / checkpoint_name); }
 
   /// So that a Classifier opens the search's folder as it does a run's.
   void save_with_model_of(size_t trial) {
     const StateDict checkpoint = read_checkpoint(folder_of(trial) / checkpoint_name);
     CopiedPart model{part_of(checkpoint, "model")};
     CopiedPart run{part_of(checkpoint, "run")};
-    save_checkpoint({{"search", record_}, {"model", model}, {"run", run}}, folder_ / checkpoint_name);
+    save_checkpoint({{"search", state_}, {"model", model}, {"run", run}}, folder_ / checkpoint_name);
   }
 
   std::vector<std::string> arguments_of(const Trial& trial) const {
@@ -203,13 +203,13 @@ class Search {
       if (const int64_t source = trials()[i].source; source >= 0)
         copy_files(folder_of(source), folder_of(i), {checkpoint_name, MetricsFile::name});
     }
-    record_.must_copy = false;
+    state_.must_copy = false;
     save();
   }
 
   /// Returns whether no trial has a step left.
   bool run_round() {
-    const int64_t round_end = std::ssize(record_.rounds) * options_.interval;
+    const int64_t round_end = std::ssize(state_.rounds) * options_.interval;
     const int64_t last_step = std::min(round_end, flags_.steps.value_or(round_end));
     std::vector<dist::Command> commands;
     for (size_t i = 0; i < trials().size(); ++i) {
@@ -222,8 +222,8 @@ class Search {
 
     bool all_have_ended = true;
     std::vector<int64_t> failures(commands.size());
-    const int signal = run_in_turns(
-        commands, options_.ranks_per_trial, flags_.device(), [&](size_t i, const dist::Ending& ending) {
+    const int signal = run_jobs(
+        commands, options_.ranks_per_trial, flags_.device(), [&](size_t i, const dist::ExitStatus& ending) {
           if (ending.status() == 0) {
             RunState state;
             load_checkpoint({{"run", state}}, folder_of(i) / checkpoint_name);
@@ -254,7 +254,7 @@ class Search {
   const PopulationOptions& options_;
   fs::path folder_;
   FolderLock lock_;
-  SearchRecord record_;
+  SearchState state_;
 };
 
 }  // namespace

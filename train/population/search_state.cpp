@@ -23,7 +23,7 @@ std::string column_name(const std::string& flag) {
 
 }  // namespace
 
-StateDict SearchRecord::state_dict() const {
+StateDict SearchState::state_dict() const {
   std::vector<double> cells;
   for (const std::vector<Trial>& round : rounds) {
     for (const Trial& trial : round) {
@@ -40,7 +40,7 @@ StateDict SearchRecord::state_dict() const {
           {"arguments", pack_texts(arguments)}};
 }
 
-void SearchRecord::load_state_dict(const StateDict& state) {
+void SearchState::load_state_dict(const StateDict& state) {
   if (const std::vector<std::string> saved = unpack_texts(state.at("definition"));
       saved != std::vector{definition})
     fail("--resume", "the search was of {}, but is now of {}", saved.empty() ? "" : saved[0], definition);
@@ -59,7 +59,7 @@ void SearchRecord::load_state_dict(const StateDict& state) {
   arguments = state.contains("arguments") ? unpack_texts(state.at("arguments")) : std::vector<std::string>();
 }
 
-void write_table(const SearchRecord& record, const PopulationOptions& options,
+void write_table(const SearchState& record, const PopulationOptions& options,
                  const std::filesystem::path& path) {
   std::string text = "round,trial,copied_from,step,score";
   for (const Hyperparameter& parameter : options.hyperparameters)

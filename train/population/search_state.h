@@ -8,7 +8,7 @@
 
 namespace wick::training {
 
-struct SearchRecord {
+struct SearchState {
   /// What must not change when a search resumes.
   std::string definition;
   /// The last is under way, and has no scores yet.
@@ -27,7 +27,7 @@ struct SearchRecord {
 };
 
 /// A row for each trial in each round.
-void write_table(const SearchRecord& record, const PopulationOptions& options,
+void write_table(const SearchState& record, const PopulationOptions& options,
                  const std::filesystem::path& path);
 
 }  // namespace wick::training

@@ -185,7 +185,7 @@ TEST(Launch, RankZeroServesWhereNobodyElseDoes) {
 }
 
 TEST(Launch, RanksShareTheCoresUnlessToldOtherwise) {
-  const std::string share = std::to_string(std::max<size_t>(own_seat().cores.size() / 2, 1));
+  const std::string share = std::to_string(std::max<size_t>(own_resources().cores.size() / 2, 1));
   EXPECT_THAT(Line(R"(env -u OMP_NUM_THREADS "$PROBE" spawn 2 threads)").out(), ElementsAre(share, share));
   EXPECT_THAT(Line(R"(env OMP_NUM_THREADS=7 "$PROBE" spawn 2 threads)").out(), ElementsAre("7", "7"));
 }

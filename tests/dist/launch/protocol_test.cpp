@@ -41,12 +41,12 @@ std::string any_session() {
 
 std::string replies_to(std::string_view bytes, size_t piece = SIZE_MAX / 2) {
   StoreTable table;
-  Conversation conversation;
+  ClientState client;
   for (size_t at = 0; at < bytes.size(); at += piece) {
-    conversation.received += bytes.substr(at, piece);
-    table.serve(conversation);
+    client.received += bytes.substr(at, piece);
+    table.serve(client);
   }
-  return conversation.to_send;
+  return client.to_send;
 }
 
 template <class Property>
@@ -123,8 +123,8 @@ TEST(StoreProtocol, TheTableHasALimitAndGetsItsRoomBack) {
   StoreTable table;
   const std::string big(max_bytes - 64, 'x');
   const auto ask = [&](const Request& request) {
-    Conversation conversation{greeting + encode(request), "", false, {}};
-    table.serve(conversation);
+    ClientState client{greeting + encode(request), "", false, {}};
+    table.serve(client);
   };
   for (int i = 0; i < 31; ++i) ask({Query::set, {std::to_string(i), big}});
   ask({Query::set, {"0", big}});

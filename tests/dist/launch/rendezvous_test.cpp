@@ -28,7 +28,7 @@ struct RollCallTest : testing::Test {
   std::future<std::string> join(int64_t rank, int64_t size, Seconds timeout = ample) {
     return std::async(std::launch::async, [=, this]() -> std::string {
       try {
-        return call_roll({.rank = rank, .size = size, .store = server.endpoint()}, timeout).prefix;
+        return meet_ranks({.rank = rank, .size = size, .store = server.endpoint()}, timeout).prefix;
       } catch (const Error& error) {
         return error.what();
       }
@@ -70,16 +70,16 @@ TEST_F(RollCallTest, RefusesRanksThatDisagree) {
               Each(HasSubstr("rank 1 was told that the job has 3 ranks, but rank 0 that it has 2")));
 }
 
-std::vector<int> shares_of(const std::vector<Seat>& seats) {
+std::vector<int> shares_of(const std::vector<RankResources>& seats) {
   std::vector<int> shares;
-  for (const Placement& placement : place(seats)) shares.push_back(placement.cores);
+  for (const Placement& placement : place_ranks(seats)) shares.push_back(placement.cores);
   return shares;
 }
 
-TEST(Seating, DividesEachCoreAmongThoseThatMayRunOnIt) {
-  const Seat free{"a", {0, 1, 2, 3, 4, 5}};
-  const Seat low{"a", {0, 1, 2, 3}};
-  const Seat high{"a", {4, 5, 6, 7}};
+TEST(Topology, DividesEachCoreAmongThoseThatMayRunOnIt) {
+  const RankResources free{"a", {0, 1, 2, 3, 4, 5}};
+  const RankResources low{"a", {0, 1, 2, 3}};
+  const RankResources high{"a", {4, 5, 6, 7}};
   EXPECT_THAT(shares_of({free, free, free}), Each(2));
   EXPECT_THAT(shares_of(std::vector(7, free)), Each(1));
   EXPECT_THAT(shares_of({low, high}), Each(4));
@@ -87,19 +87,19 @@ TEST(Seating, DividesEachCoreAmongThoseThatMayRunOnIt) {
   EXPECT_THAT(shares_of({free, {"b", free.cores}}), Each(6));
 }
 
-TEST(Seating, DividesEachQuotaAmongThoseThatAreUnderIt) {
+TEST(Topology, DividesEachQuotaAmongThoseThatAreUnderIt) {
   std::vector<int> cores(64);
   std::iota(cores.begin(), cores.end(), 0);
-  const Seat first{"a", cores, {.cores = 8, .group = 1}};
-  const Seat second{"a", cores, {.cores = 6, .group = 2}};
-  const Seat roomy{"a", cores, {.cores = 100, .group = 3}};
+  const RankResources first{"a", cores, {.cores = 8, .group = 1}};
+  const RankResources second{"a", cores, {.cores = 6, .group = 2}};
+  const RankResources roomy{"a", cores, {.cores = 100, .group = 3}};
   EXPECT_THAT(shares_of({first, first, second, roomy}), ElementsAre(4, 4, 6, 16));
   EXPECT_THAT(shares_of(std::vector(9, first)), Each(1));
 }
 
-TEST(Seating, NumbersTheRanksOfEachMachine) {
+TEST(Topology, NumbersTheRanksOfEachMachine) {
   std::vector<std::pair<int64_t, int64_t>> places;
-  for (const Placement& placement : place({{"a", {}}, {"b", {}}, {"a", {}}}))
+  for (const Placement& placement : place_ranks({{"a", {}}, {"b", {}}, {"a", {}}}))
     places.emplace_back(placement.local_rank, placement.local_size);
   EXPECT_THAT(places, ElementsAre(std::pair(0, 2), std::pair(0, 1), std::pair(1, 2)));
 }
