@@ -5,17 +5,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 
-#include "wick/base/suggest.h"
+#include "wick/base/did_you_mean.h"
 
 namespace wick::args {
 namespace {
-
-[[noreturn]] void refuse_value(const std::string& flag, const std::string& text, const std::string& wanted) {
-  throw BadCommandLine(fmt::format("{}: got \"{}\", but wants {}", flag, text, wanted));
-}
 
 struct HelpFormatter : CLI::Formatter {
   explicit HelpFormatter(const Syntax& syntax) {
@@ -33,35 +28,9 @@ struct HelpFormatter : CLI::Formatter {
 
 }  // namespace
 
-/// CLI11's own conversions read 010 as octal, wrap a negative round to unsigned, and let NaN into a range.
-template <class T>
-T parse_number(const std::string& flag, const std::string& text, T low, T high) {
-  T value{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (error == std::errc() && stop == end && value >= low && value <= high) return value;
-  if constexpr (std::is_integral_v<T>) {
-    refuse_value(flag, text, fmt::format("a whole number from {} to {}", low, high));
-  } else {
-    refuse_value(flag, text, low == 0 ? "a finite number of at least 0" : "a finite number");
-  }
+void Parser::refuse_value(const std::string& flag, const std::string& text, const std::string& wanted) {
+  throw BadCommandLine(fmt::format("{}: got \"{}\", but wants {}", flag, text, wanted));
 }
-
-template <class T>
-std::string show_number(T value) {
-  return fmt::to_string(value);
-}
-
-template int parse_number(const std::string&, const std::string&, int, int);
-template int64_t parse_number(const std::string&, const std::string&, int64_t, int64_t);
-template uint64_t parse_number(const std::string&, const std::string&, uint64_t, uint64_t);
-template float parse_number(const std::string&, const std::string&, float, float);
-template double parse_number(const std::string&, const std::string&, double, double);
-template std::string show_number(int);
-template std::string show_number(int64_t);
-template std::string show_number(uint64_t);
-template std::string show_number(float);
-template std::string show_number(double);
 
 struct Parser::State {
   struct Variable {
@@ -83,10 +52,10 @@ struct Parser::State {
     for (const auto& [option, names] : opposites) known.push_back(names.first);
     known.emplace_back("--help");
     const std::string flag = word.substr(0, word.find('='));
-    throw BadCommandLine(fmt::format("there is no flag {}; {}", flag, suggest(flag, known)));
+    throw BadCommandLine(fmt::format("there is no flag {}; {}", flag, did_you_mean(flag, known)));
   }
 
-  /// From what no flag took. CLI11's own operands would split a file's name that has brackets.
+  /// The words that no flag took. CLI11's own operands would split a file's name that has brackets.
   std::vector<std::string> operands() const {
     std::vector<std::string> found;
     bool flags_are_over = false;
@@ -132,7 +101,7 @@ struct Parser::State {
 Parser::Parser(Syntax syntax, std::span<const char* const> words)
     : state_(std::make_unique<State>(std::move(syntax), words)) {
   CLI::App& app = state_->app;
-  // As in Python's argparse, so that a script can append flags to a command.
+  // The last value wins, as in Python's argparse, so that a script can append flags to a command.
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   app.formatter(std::make_shared<HelpFormatter>(state_->syntax));
   app.allow_extras();

@@ -1,6 +1,8 @@
 // Reading a command line, for the training programs and the `wick` tool. It knows nothing else of Wick.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -12,6 +14,8 @@
 #include <string>
 #include <utility>
 #include <vector>
+
+#include "wick/base/numbers.h"
 
 namespace wick::args {
 
@@ -34,20 +38,13 @@ enum class Rest : uint8_t {
 
 struct Syntax {
   std::string name{};
-  /// Opens --help.
+  /// The texts that open and close --help.
   std::string about{};
+  std::string example{};
   /// The words that are not flags, as the help names them.
   std::vector<std::string> operands{};
   Rest rest = Rest::nothing;
-  /// Closes --help.
-  std::string example{};
 };
-
-/// T is int, int64_t, uint64_t, float or double.
-template <class T>
-T parse_number(const std::string& flag, const std::string& text, T low, T high);
-template <class T>
-std::string show_number(T value);
 
 /// Each flag has a variable, which holds its default and receives its value. The last value given wins.
 class Parser {
@@ -65,10 +62,18 @@ class Parser {
                   T low = std::numeric_limits<T>::lowest(), T high = std::numeric_limits<T>::max()) {
     const auto show = [&target] {
       const std::optional<T> value = target;
-      return value ? show_number(*value) : "";
+      return value ? fmt::to_string(*value) : "";
     };
-    add(name, std::is_integral_v<T> ? "N" : "X", help, show,
-        [=, &target](const std::string& text) { target = parse_number(name, text, low, high); });
+    const std::string wanted = std::is_integral_v<T> ? fmt::format("a whole number from {} to {}", low, high)
+                               : low == 0            ? "a finite number of at least 0"
+                                                     : "a finite number";
+    add(name, std::is_integral_v<T> ? "N" : "X", help, show, [=, &target](const std::string& text) {
+      // CLI11's own conversions read 010 as octal, wrap a negative round to unsigned, and let NaN into a
+      // range.
+      const std::optional<T> value = parse_number<T>(text);
+      if (!(value && *value >= low && *value <= high)) refuse_value(name, text, wanted);
+      target = *value;
+    });
   }
   /// `kind` is what the help calls the value.
   void add_path(const std::string& name, const std::string& kind, const std::string& help,
@@ -82,7 +87,7 @@ class Parser {
 
   /// Returns the operands, or throws HelpWanted or BadCommandLine.
   std::vector<std::string> parse();
-  /// After parse(), whether the command line has the flag or its opposite.
+  /// Whether parse() found the flag or its opposite.
   bool was_given(const std::string& name) const;
   bool is_path(const std::string& name) const;
   /// Takes a value as settings() shows it.
@@ -91,6 +96,8 @@ class Parser {
   std::vector<std::pair<std::string, std::string>> settings() const;
 
  private:
+  [[noreturn]] static void refuse_value(const std::string& flag, const std::string& text,
+                                        const std::string& wanted);
   using Show = std::function<std::string()>;
   using Store = std::function<void(const std::string&)>;
   void add(const std::string& name, const std::string& kind, const std::string& help, const Show& show,

@@ -57,7 +57,8 @@ void AtomicFile::commit() {
   }
   if (fsync(descriptor_.get()) != 0) refuse(system_reason());
   // A link cannot replace a file, so it takes the name aside for a moment.
-  if (is_nameless_ && linkat(AT_FDCWD, written().c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)
+  if (is_nameless_ &&
+      linkat(AT_FDCWD, written().c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)
     refuse(system_reason());
   if (std::rename(temporary_.c_str(), path_.c_str()) != 0) refuse(system_reason());
   // This makes the rename durable. Some file systems cannot sync a folder, and the file is whole either way.

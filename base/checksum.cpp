@@ -1,6 +1,7 @@
 #include "wick/base/checksum.h"
 
 #include <openssl/evp.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <array>
@@ -18,6 +19,11 @@ const EVP_MD* algorithm_of(const std::string& kind) {
 }
 
 }  // namespace
+
+uint32_t crc32_of(std::string_view bytes, uint32_t before) {
+  // zlib would answer a null pointer with 0.
+  return bytes.empty() ? before : crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+}
 
 std::optional<std::string> checksum_of(const std::string& op, const std::filesystem::path& path,
                                        const std::string& like) {

@@ -15,7 +15,7 @@ static_assert(std::endian::native == std::endian::little, "the formats' numbers 
 /// Every read past the end is refused before anything is allocated. A copy has its own position.
 class Cursor {
  public:
-  /// Gets all of `bytes`, or throws.
+  /// A function that reads all of `bytes`, or throws.
   using Fetch = std::function<void(int64_t offset, void* destination, int64_t bytes)>;
 
   /// The whole file, which must outlive the cursor.
@@ -30,7 +30,7 @@ class Cursor {
   /// Large reads go straight to `destination`.
   void read(void* destination, int64_t bytes);
   std::string text(int64_t bytes);
-  /// Little-endian.
+  /// A little-endian number.
   template <class T>
   T number() {
     T value{};

@@ -22,10 +22,11 @@ bool is_named(int descriptor, const fs::path& path) {
 
 }  // namespace
 
-void make_folders(const std::string& op, const fs::path& folder) {
+bool make_folders(const std::string& op, const fs::path& folder) {
   std::error_code error;
-  if (!folder.empty()) fs::create_directories(folder, error);
+  const bool is_new = !folder.empty() && fs::create_directories(folder, error);
   if (error) fail(op, "cannot make the folder {}: {}", folder.string(), error.message());
+  return is_new;
 }
 
 FileLock::FileLock(const std::string& op, fs::path path) : path_(std::move(path)) {

@@ -1,4 +1,4 @@
-// Taking turns with other threads, processes and machines that share a folder.
+// A lock among the threads, processes and machines that share a folder.
 #pragma once
 
 #include <filesystem>
@@ -9,8 +9,8 @@
 
 namespace wick::io {
 
-/// Makes the folders on the way, or throws. `op` opens the error.
-void make_folders(const std::string& op, const std::filesystem::path& folder);
+/// Makes the folder and those above it, and returns whether it is new. `op` opens the error.
+bool make_folders(const std::string& op, const std::filesystem::path& folder);
 
 /// Waits until no other holds `path`, which exists only meanwhile. The death of a holder frees it.
 class FileLock {

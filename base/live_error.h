@@ -6,7 +6,7 @@
 
 namespace wick {
 
-/// That of the last Error that was made on this thread, if the exception still exists.
+/// The message of the last Error that was made on this thread, if the exception still exists.
 std::optional<std::string> live_error();
 
 }  // namespace wick

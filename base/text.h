@@ -21,7 +21,7 @@ inline std::string_view trimmed(std::string_view text, std::string_view unwanted
   return text.substr(first, text.find_last_not_of(unwanted) + 1 - first);
 }
 
-/// Empty if the variable is not set.
+/// The variable's value, which is empty if it is not set.
 inline std::string environment(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;

@@ -14,6 +14,8 @@
 
 #include "wick/base/descriptor.h"
 #include "wick/base/scope.h"
+#include "wick/base/text.h"
+#include "wick/base/utf8.h"
 
 namespace wick::trace {
 namespace {
@@ -25,14 +27,6 @@ constexpr std::string_view ending = "}\n]\n";
 double microseconds() {
   return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now().time_since_epoch())
       .count();
-}
-
-std::string as_json(std::string_view text) {
-  std::string escaped;
-  for (const unsigned char c : text)
-    escaped +=
-        c < ' ' || c == '"' || c == '\\' ? fmt::format("\\u{:04x}", c) : std::string(1, static_cast<char>(c));
-  return '"' + escaped + '"';
 }
 
 /// Each of `events` starts with a comma. The file is a JSON array before and after. Returns what went wrong.
@@ -57,8 +51,8 @@ struct Writer {
   /// It is never destroyed, as other threads may outlive main().
   static Writer& get() {
     static Writer* const writer = [] {
-      const char* path = std::getenv("WICK_TRACE");
-      if (path == nullptr || *path == 0) return new Writer;
+      const std::string path = io::environment("WICK_TRACE");
+      if (path.empty()) return new Writer;
       std::atexit(flush);
       return new Writer{.paths = {path}, .is_on = true};
     }();
@@ -117,15 +111,15 @@ Span::~Span() {
     total.microseconds += duration - inner_microseconds_;
   }
 
-  const std::string arguments =
-      detail_.empty() && layer_.empty()
-          ? ""
-          : fmt::format(R"(,"args":{{"detail":{},"layer":{}}})", as_json(detail_), as_json(layer_));
+  const std::string arguments = detail_.empty() && layer_.empty()
+                                    ? ""
+                                    : fmt::format(R"(,"args":{{"detail":{},"layer":{}}})",
+                                                  io::json_string(detail_), io::json_string(layer_));
   Writer& writer = Writer::get();
   const std::lock_guard lock(writer.mutex);
   writer.events +=
       ",\n" + fmt::format(R"({{"name":{},"ph":"X","ts":{:.3f},"dur":{:.3f},"pid":{},"tid":{}{}}})",
-                          as_json(name_), start_, duration, getpid(), gettid(), arguments);
+                          io::json_string(name_), start_, duration, getpid(), gettid(), arguments);
   if (writer.events.size() > most_unwritten_bytes) writer.write();
 }
 

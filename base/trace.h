@@ -26,7 +26,7 @@ class Span {
   static void describe(std::string detail);
 
  private:
-  /// Empty if there is no trace.
+  /// The name is empty if there is no trace.
   std::string name_;
   std::string detail_;
   std::string layer_;
@@ -60,7 +60,7 @@ struct Label {
 
 struct Total {
   int64_t calls = 0;
-  /// Less that of the spans within.
+  /// The span's time, less that of the spans within it.
   double microseconds = 0;
 };
 

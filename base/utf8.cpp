@@ -1,40 +1,24 @@
 #include "wick/base/utf8.h"
 
 #include <fmt/format.h>
-
-#include <array>
-#include <bit>
-#include <cstdint>
+#include <nlohmann/json.hpp>
+#include <utf8.h>
 
 namespace wick::io {
 
 std::optional<char32_t> take_character(std::string_view& text) {
-  const auto lead = static_cast<uint8_t>(text.front());
-  text.remove_prefix(1);
-  if (lead < 0x80) return lead;
-
-  // A character must be written with as few bytes as it can.
-  constexpr std::array<char32_t, 4> least = {0, 0x80, 0x800, 0x10000};
-  const size_t tail = std::countl_one(lead) - 1;
-  if (tail == 0 || tail >= least.size() || tail > text.size()) return std::nullopt;
-  char32_t code = lead & (0x3FU >> tail);
-  for (const char byte : text.substr(0, tail)) {
-    if ((byte & 0xC0) != 0x80) return std::nullopt;
-    code = code << 6U | (byte & 0x3FU);
-  }
-  const bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
-  if (code < least[tail] || code > 0x10FFFF || is_surrogate) return std::nullopt;
-  text.remove_prefix(tail);
+  // The checked decoder would throw for each bad byte, which is slow for a text of them.
+  const char* next = text.data();
+  std::optional<char32_t> code;
+  if (utf8::find_invalid(next, next + std::min<size_t>(text.size(), 4)) != next)
+    code = utf8::unchecked::next(next);
+  text.remove_prefix(code ? next - text.data() : 1);
   return code;
 }
 
-bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    if (!take_character(text)) return false;
-  }
-  return true;
-}
+bool is_utf8(std::string_view text) { return utf8::is_valid(text.begin(), text.end()); }
 
+// utfcpp's replace_invalid() would give a run of bad bytes one mark, and hide how many there are.
 std::string as_utf8(std::string_view text) {
   std::string valid;
   while (!text.empty()) {
@@ -59,6 +43,10 @@ std::string printable(std::string_view text) {
     }
   }
   return shown;
+}
+
+std::string json_string(std::string_view text) {
+  return nlohmann::json(as_utf8(text)).dump(/*indent=*/-1, ' ', /*ensure_ascii=*/true);
 }
 
 }  // namespace wick::io

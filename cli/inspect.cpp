@@ -6,6 +6,7 @@
 #include "wick/cli/subcommands.h"
 #include "wick/cli/text.h"
 #include "wick/cli/weight_file.h"
+#include "wick/train/checkpoint/run_state.h"
 
 namespace wick::cli {
 namespace {
@@ -19,20 +20,10 @@ void print_tensors(const std::vector<TensorInfo>& tensors) {
   print(summary(tensors));
 }
 
-/// A checkpoint keeps texts as bytes, each ended by a zero. Empty ones are left out.
-std::vector<std::string> texts_of(const Tensor& bytes) {
-  std::vector<std::string> texts(1);
-  for (const uint8_t byte : bytes.to_vector<uint8_t>()) {
-    if (byte == 0) texts.emplace_back();
-    if (byte != 0) texts.back() += static_cast<char>(byte);
-  }
-  std::erase(texts, "");
-  return texts;
-}
-
 void print_run(const StateDict& run) {
   const auto print_texts = [&](const char* label, const char* key, const char* otherwise) {
-    const std::vector<std::string> texts = texts_of(run.at(key));
+    std::vector<std::string> texts = training::unpack_texts(run.at(key));
+    std::erase(texts, "");
     print_row(label, texts.empty() ? otherwise : joined(texts));
   };
   print_row("Step", fmt::format("{}, after {}", run.at("step").item<int64_t>(),

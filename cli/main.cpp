@@ -3,7 +3,7 @@
 
 #include <iostream>
 
-#include "wick/base/suggest.h"
+#include "wick/base/did_you_mean.h"
 #include "wick/cli/subcommands.h"
 #include "wick/cli/text.h"
 #include "wick/ops/version.h"
@@ -19,42 +19,30 @@ struct Subcommand {
 std::vector<Subcommand> subcommands() {
   using args::Rest;
   return {
-      {info,
-       {"info",
-        "Shows the devices and the libraries, and why no GPU was found",
-        {},
-        Rest::nothing,
-        "wick info"}},
-      {check,
-       {"check",
-        "Describes a data set, and finds its bad files",
-        {"DIR"},
-        Rest::nothing,
-        "wick check photos"}},
+      {info, {"info", "Shows the devices and the libraries, and why no GPU was found", "wick info"}},
+      {check, {"check", "Describes a data set, and finds its bad files", "wick check photos", {"DIR"}}},
       {inspect,
        {"inspect",
         "Shows what a weight file or a checkpoint holds",
-        {"FILE"},
-        Rest::nothing,
-        "wick inspect runs/photos/checkpoint.safetensors"}},
+        "wick inspect runs/photos/checkpoint.safetensors",
+        {"FILE"}}},
       {convert,
        {"convert",
         "Writes a file's weights in the format that OUT's extension names",
-        {"IN", "OUT"},
-        Rest::nothing,
-        "wick convert runs/photos/checkpoint.safetensors photos.pt"}},
+        "wick convert runs/photos/checkpoint.safetensors photos.pt",
+        {"IN", "OUT"}}},
       {predict,
        {"predict",
         "Tells the classes of images, with the model of a run's folder or checkpoint",
+        "wick predict runs/photos new/*.jpg --top 1",
         {"RUN", "IMAGE"},
-        Rest::more_of_the_last,
-        "wick predict runs/photos new/*.jpg --top 1"}},
+        Rest::more_of_the_last}},
       {launch,
        {"launch",
         "Runs a program once for each rank of a job",
+        "wick launch --nproc 2 wick-mnist --data data",
         {"PROGRAM"},
-        Rest::arguments,
-        "wick launch --nproc 2 wick-mnist --data data"}},
+        Rest::arguments}},
   };
 }
 
@@ -87,7 +75,7 @@ int run(std::span<const char* const> words) {
   }
   known.insert(known.end(), {"--help", "--version"});
   throw args::BadCommandLine(
-      fmt::format("there is no subcommand \"{}\"; {}", name, args::suggest(name, known)));
+      fmt::format("there is no subcommand \"{}\"; {}", name, args::did_you_mean(name, known)));
 }
 
 }  // namespace

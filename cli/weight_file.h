@@ -20,7 +20,7 @@ struct WeightFile {
 
 inline constexpr const char* checkpoint_version_key = "wick_checkpoint_version";
 
-/// Such as "2 tensors, 7,850 values".
+/// A text such as "2 tensors, 7,850 values".
 std::string summary(const std::vector<TensorInfo>& tensors);
 /// What comes before the first dot of each name, once for each, in order.
 std::vector<std::string> top_keys(const std::vector<TensorInfo>& tensors);

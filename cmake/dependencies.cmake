@@ -17,6 +17,9 @@ find_package(LibArchive REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(WebP REQUIRED QUIET IMPORTED_TARGET libwebp libwebpdemux)
+# These two are headers alone, and only some of their releases have CMake files.
+find_path(WICK_UTFCPP_INCLUDE utf8.h PATH_SUFFIXES . utf8cpp REQUIRED)
+find_path(WICK_PROTOZERO_INCLUDE protozero/pbf_writer.hpp REQUIRED)
 
 # Looks for a library that the option WICK_NAME can turn off, and says what it found. It sets WICK_HAS_NAME,
 # WICK_NAME_INCLUDE and WICK_NAME_LIBRARY. Debian's CMake files for oneDNN and Gloo demand packages that we do not need.

@@ -3,11 +3,11 @@ target_sources(wick PRIVATE
   data_parallel.cpp distributed_optimizer.cpp host_collectives.cpp init.cpp launch.cpp process_group.cpp
   rank_zero_first.cpp ring_all_reduce.cpp sync_batch_norm.cpp world.cpp
   data_parallel/bucket_schedule.cpp data_parallel/buckets.cpp data_parallel/coalesced_broadcast.cpp
-  data_parallel/drift.cpp data_parallel/reducer.cpp data_parallel/replica_checks.cpp
+  data_parallel/reducer.cpp data_parallel/replica_checks.cpp
   launcher/local_job.cpp launcher/process.cpp launcher/signal_forwarder.cpp launcher/signal_queue.cpp
   monitor/call_history.cpp monitor/collective_call.cpp monitor/heartbeat.cpp monitor/liveness_socket.cpp
   monitor/monitor.cpp
-  rendezvous/environment.cpp rendezvous/handshake.cpp rendezvous/rendezvous.cpp rendezvous/topology.cpp
+  rendezvous/environment.cpp rendezvous/rendezvous.cpp rendezvous/topology.cpp
   store/socket.cpp store/store.cpp store/store_protocol.cpp store/store_server.cpp store/store_table.cpp)
 
 if(WICK_HAS_GLOO)

@@ -21,8 +21,8 @@ struct Work::State {
   virtual bool is_completed() = 0;
 };
 
-/// Jobs run one after another on the backend's own lane: a thread for Gloo, a stream for NCCL. The collectives
-/// may be called only from a job. Their tensors are contiguous, 1-D, on the backend's device and may be empty.
+/// Tasks run in order on the backend's own queue: a thread for Gloo, a stream for NCCL. Only a task may call
+/// the collectives. Their tensors are contiguous, 1-D, on the backend's device and may be empty.
 class Backend {
  public:
   Backend() = default;
@@ -30,12 +30,13 @@ class Backend {
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
 
-  /// `job` sees what the caller has written or queued so far, and whatever it does to tensors happens on the
-  /// lane. `tensors` are those that it uses but did not make; their memory stays theirs until it has ended.
+  /// `task` sees what the caller has written or queued so far, and whatever it does to tensors happens on
+  /// that queue. `tensors` are those that it uses but did not make; their memory stays theirs until it has
+  /// ended.
   virtual Work submit(std::vector<Tensor> tensors, std::function<void()> task) = 0;
 
-  /// Names what the job is about to do. A backend that can keeps data from passing between ranks whose
-  /// fingerprints differ.
+  /// Names what the task is about to do. Gloo's backend then passes no data between ranks whose fingerprints
+  /// differ.
   virtual void set_fingerprint(uint64_t /*fingerprint*/) {}
 
   /// `op` is never avg, nor sum for bools.
@@ -52,7 +53,7 @@ class Backend {
 
 struct BackendSetup {
   Placement placement;
-  /// For finding the other ranks, during construction only.
+  /// The backend finds the other ranks there, and uses it only while it is being made.
   Store& store;
   Seconds timeout;
   /// Tells the job what this rank saw go wrong, and returns the job's first cause, which names the rank at

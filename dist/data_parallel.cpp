@@ -36,7 +36,7 @@ struct Replica::State {
   nn::Module& module;
   World world;
   std::shared_ptr<Bucketer> bucketer;
-  /// Empty if buffers are not broadcast.
+  /// This is empty if buffers are not broadcast.
   std::optional<CoalescedBroadcast> buffers{};
   bool is_accumulating = false;
 };
@@ -58,7 +58,7 @@ Replica::Replica(nn::Module& module, World world, const DataParallelOptions& opt
 
 void Replica::before_forward() {
   if (!state_ || !state_->buffers || !is_grad_enabled() || !state_->module.is_training()) return;
-  // As in PyTorch, only the first pass of an accumulation has one.
+  // As in PyTorch, only the first pass of an accumulation broadcasts.
   if (std::exchange(state_->is_accumulating, no_sync_mode())) return;
   const trace::Span span("broadcast buffers");
   if (!state_->buffers->fits()) state_->pack_buffers();

@@ -3,9 +3,9 @@
 #include "wick/dist/data_parallel/coalesced_broadcast.h"
 #include "wick/dist/data_parallel/reducer.h"
 #include "wick/dist/data_parallel/replica_checks.h"
+#include "wick/dist/host_collectives.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/impl.h"
-#include "wick/tensor/layout.h"
 
 namespace wick::dist {
 namespace {
@@ -32,14 +32,8 @@ void broadcast_parameters(const StateDict& tensors, const World& world, int64_t 
 void broadcast_optimizer_state(optim::Optimizer& optimizer, const World& world, int64_t root_rank) {
   check_root("broadcast_optimizer_state", world, root_rank);
   if (world.size() == 1) return;
-  const StateDict own = optimizer.state_dict();
-  const StateDict state = blank_like_root(world, own, root_rank);
-  if (world.rank() == root_rank) {
-    for (const auto& [key, tensor] : own) copy_into(state.at(key), tensor);
-  }
-  CoalescedBroadcast(state).broadcast(world, root_rank);
   // The root loads too, so that all ranks run their captured steps plainly together.
-  optimizer.load_state_dict(state);
+  optimizer.load_state_dict(broadcast_state(world, optimizer.state_dict(), root_rank));
 }
 
 DistributedOptimizer::DistributedOptimizer(optim::Optimizer& optimizer, const World& world,

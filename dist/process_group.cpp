@@ -26,10 +26,10 @@ ProcessGroup::ProcessGroup(Rendezvous rendezvous, Seconds timeout)
       monitor_(rendezvous_, own_address(rendezvous_.placement, store_), timeout,
                [this](const std::string& cause) { abort(cause); }) {
   const Placement& place = rendezvous_.placement;
-  post(fmt::format("lifeline/{}", place.rank), monitor_.liveness());
+  post(fmt::format("liveness/{}", place.rank), monitor_.liveness());
   if (place.rank == 0) post("server", rendezvous_.server ? "rank 0" : "the launcher");
   monitor_.name_server(await("server", timeout_));
-  monitor_.watch(await(fmt::format("lifeline/{}", (place.rank + 1) % place.size), timeout_));
+  monitor_.watch(await(fmt::format("liveness/{}", (place.rank + 1) % place.size), timeout_));
   store_barrier("init");
 }
 
@@ -56,11 +56,11 @@ Backend& ProcessGroup::backend(Device device) {
   // A library listens while it connects, so none starts before all ranks are ready.
   store_barrier(device.is_cuda() ? "nccl" : "gloo");
   const BackendSetup setup{rendezvous_.placement,
-                          store_,
-                          timeout_,
-                          [this](const std::string& symptom) { return monitor_.diagnose(symptom); },
-                          [this] { monitor_.throw_if_failed(); },
-                          [this](const std::string& key) { return await(key, timeout_); }};
+                           store_,
+                           timeout_,
+                           [this](const std::string& symptom) { return monitor_.diagnose(symptom); },
+                           [this] { monitor_.throw_if_failed(); },
+                           [this](const std::string& key) { return await(key, timeout_); }};
   try {
     std::unique_ptr<Backend> made = device.is_cuda() ? nccl_backend(setup, device) : gloo_backend(setup);
     const std::lock_guard lock(slots_mutex_);

@@ -35,7 +35,7 @@ class ProcessGroup {
  private:
   void store_barrier(const std::string& name);
   void abort(const std::string& cause);
-  /// Gives a failure of the store the job's own account of it.
+  /// Calls `use`. If the store fails, it throws the cause that the monitor finds.
   template <class Use>
   auto with_store(const Use& use);
 
@@ -61,7 +61,7 @@ struct World::State {
   Placement placement{};
   Device device{};
   Algorithm all_reduce = Algorithm::automatic;
-  /// Null for a lone process.
+  /// A lone process has none.
   std::unique_ptr<ProcessGroup> group{};
   /// Scopes of RankZeroFirst: how many have begun, and the numbers of those that have not ended.
   int64_t scopes_begun = 0;

@@ -16,6 +16,8 @@
 namespace wick::dist {
 namespace {
 
+using Kind = CollectiveCall::Kind;
+
 /// What Algorithm::automatic stands for. bench/dist measures both on the CPU.
 Algorithm automatic_algorithm(const Tensor& tensor) {
   return tensor.device().is_cpu() ? Algorithm::ring : Algorithm::engine;
@@ -50,7 +52,7 @@ struct Payload {
 
 Tensor flat(const Tensor& dense) { return view::strided(dense, {dense.numel()}, {1}); }
 
-/// Gets the flat forms of the payloads.
+/// A function that gets the flat forms of the payloads.
 using Step = std::function<void(Backend& backend, const Tensor& main, const Tensor& input)>;
 
 Step reduction(const char* name, Algorithm algorithm, ReduceOp op, const Placement& place) {
@@ -63,7 +65,8 @@ Step reduction(const char* name, Algorithm algorithm, ReduceOp op, const Placeme
 }
 
 /// Only `main` may be written.
-Work start(World::State& world, const CollectiveCall& call, const Payload& main, const Payload& input, Step step) {
+Work start(World::State& world, const CollectiveCall& call, const Payload& main, const Payload& input,
+           Step step) {
   Monitor& monitor = world.group->monitor();
   const uint64_t fingerprint = monitor.record(call);
   Backend& backend = world.group->backend(main.tensor.device());
@@ -196,8 +199,7 @@ Work World::all_reduce(const Tensor& tensor, ReductionOptions options) const {
   const Algorithm algorithm =
       state_->all_reduce == Algorithm::automatic ? automatic_algorithm(tensor) : state_->all_reduce;
   const Payload payload(tensor, Payload::both);
-  const CollectiveCall call =
-      call_on(payload, {.kind = CollectiveCall::Kind::all_reduce, .op = options.op, .algorithm = algorithm});
+  const auto call = call_on(payload, {.kind = Kind::all_reduce, .op = options.op, .algorithm = algorithm});
   const Step step = reduction("all_reduce", algorithm, options.op, state_->placement);
   return wait_unless_async(start(*state_, call, payload, {}, step), options.async_op);
 }
@@ -210,7 +212,7 @@ Work World::broadcast(const Tensor& tensor, int64_t src, CallOptions options) co
   if (!state_->group) return {};
 
   const Payload payload(tensor, src == rank() ? Payload::read : Payload::written);
-  const CollectiveCall call = call_on(payload, {.kind = CollectiveCall::Kind::broadcast, .source = src});
+  const auto call = call_on(payload, {.kind = Kind::broadcast, .source = src});
   const auto step = [src](Backend& backend, const Tensor& values, const Tensor&) {
     backend.broadcast(values, src);
   };
@@ -225,8 +227,10 @@ Work World::all_gather(const Tensor& output, const Tensor& input, CallOptions op
 
   const Payload whole(output, travel_order(output, output, input), Payload::written);
   const Payload part(apart_from(output, input), travel_order(input, output, input), Payload::read);
-  const CollectiveCall call = call_on(part, {.kind = CollectiveCall::Kind::all_gather});
-  const auto step = [](Backend& backend, const Tensor& to, const Tensor& from) { backend.all_gather(to, from); };
+  const auto call = call_on(part, {.kind = Kind::all_gather});
+  const auto step = [](Backend& backend, const Tensor& to, const Tensor& from) {
+    backend.all_gather(to, from);
+  };
   return wait_unless_async(start(*state_, call, whole, part, step), options.async_op);
 }
 
@@ -239,8 +243,9 @@ Work World::reduce_scatter(const Tensor& output, const Tensor& input, ReductionO
 
   const Payload part(output, travel_order(output, input, output), Payload::written);
   const Payload whole(apart_from(output, input), travel_order(input, input, output), Payload::read);
-  const CollectiveCall call = call_on(part, {.kind = CollectiveCall::Kind::reduce_scatter, .op = options.op});
-  const auto step = [op = options.op, ranks = size()](Backend& backend, const Tensor& to, const Tensor& from) {
+  const auto call = call_on(part, {.kind = Kind::reduce_scatter, .op = options.op});
+  const auto step = [op = options.op, ranks = size()](Backend& backend, const Tensor& to,
+                                                      const Tensor& from) {
     backend.reduce_scatter(to, from, backend_op(op, to.dtype()));
     finish_reduction(op, to, ranks);
   };
@@ -251,7 +256,7 @@ Work World::send(const Tensor& tensor, int64_t dst, CallOptions options) const {
   check_tensor("send", *state_, {"the tensor", tensor});
   check_partner("send", *state_, "dst", dst);
   const Payload payload(tensor, Payload::read);
-  const CollectiveCall call = call_on(payload, {.kind = CollectiveCall::Kind::transfer, .source = rank(), .destination = dst});
+  const auto call = call_on(payload, {.kind = Kind::transfer, .source = rank(), .destination = dst});
   const auto step = [dst](Backend& backend, const Tensor& values, const Tensor&) {
     backend.exchange(values, dst, {}, dst);
   };
@@ -263,7 +268,7 @@ Work World::recv(const Tensor& tensor, int64_t src, CallOptions options) const {
   check_partner("recv", *state_, "src", src);
   begin_writing("recv", tensor);
   const Payload payload(tensor, Payload::written);
-  const CollectiveCall call = call_on(payload, {.kind = CollectiveCall::Kind::transfer, .source = src, .destination = rank()});
+  const auto call = call_on(payload, {.kind = Kind::transfer, .source = src, .destination = rank()});
   const auto step = [src](Backend& backend, const Tensor& values, const Tensor&) {
     backend.exchange({}, src, values, src);
   };
@@ -276,7 +281,7 @@ Work World::barrier(CallOptions options) const {
 
   const Payload token(zeros({1}, {.device = device()}), Payload::both);
   const Step step = reduction("barrier", automatic_algorithm(token.tensor), ReduceOp::sum, state_->placement);
-  Work work = start(*state_, {.kind = CollectiveCall::Kind::barrier}, token, {}, step);
+  Work work = start(*state_, {.kind = Kind::barrier}, token, {}, step);
   if (device().is_cuda()) work = Work(std::make_shared<HostWait>(work, device()));
   return wait_unless_async(work, options.async_op);
 }

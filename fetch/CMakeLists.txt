@@ -1,5 +1,5 @@
 target_sources(wick PRIVATE
-  archive.cpp download.cpp download_progress.cpp hub.cpp hub_settings.cpp retries.cpp shard_index.cpp zip_writer.cpp)
+  archive.cpp download.cpp hub.cpp hub_settings.cpp retries.cpp shard_index.cpp zip_writer.cpp)
 target_link_libraries(wick PRIVATE LibArchive::LibArchive ZLIB::ZLIB nlohmann_json::nlohmann_json)
 if(WICK_HAS_CURL)
   target_sources(wick PRIVATE http.cpp)

@@ -15,7 +15,7 @@ namespace {
 
 /// No deflate stream unpacks to more times its size.
 constexpr int64_t max_deflate_ratio = 1032;
-/// Small, because a block is read for each header even when the member is then read from its place.
+/// A block is small, because one is read for each header even when the member is then read from its place.
 constexpr size_t block_bytes = 8192;
 constexpr std::string_view empty_zip = "PK\x05\x06";
 
@@ -28,7 +28,7 @@ class Utf8Names {
   Utf8Names& operator=(const Utf8Names&) = delete;
 
  private:
-  /// Null where the system lacks it, and uselocale() then changes nothing.
+  /// The locale is null where the system lacks it, and uselocale() then changes nothing.
   static locale_t utf8() {
     static const locale_t locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
     return locale;
@@ -122,7 +122,7 @@ bool Archive::next() {
       file_.refuse("{} is packed as {}, not with deflate; unpack it first", quote(name_), method);
   }
 
-  // Totals, because the members of a zip can overlap.
+  // The limits hold for the totals, because the members of a zip can overlap.
   int64_t& total = is_stored_ ? stored_bytes_ : unpacked_bytes_;
   if (!is_stored_ && size_ > max_unpacked_bytes - total)
     file_.refuse("it unpacks to more than the limit of {} GiB", max_unpacked_bytes >> 30);

@@ -13,11 +13,11 @@
 
 namespace wick::io {
 
-/// For the compressed members of one archive together.
+/// The limit for the compressed members of one archive together.
 inline constexpr int64_t max_unpacked_bytes = int64_t{8} << 30;
 
 bool is_zip(const InputFile& file);
-/// Without gzip around it.
+/// Whether it is a tar without gzip around it.
 bool is_tar(const InputFile& file);
 
 class Archive {
@@ -29,15 +29,16 @@ class Archive {
   /// Moves to the next regular file, if there is one. Only the call that returns false verifies the checksum
   /// of a gzipped tar, so go on to the end.
   bool next();
-  /// With its folders, as in "cifar-10-batches-bin/test_batch.bin".
+  /// The member's name with its folders, as in "cifar-10-batches-bin/test_batch.bin".
   const std::string& name() const { return name_; }
 
   // Call one of these at most, once for each member.
 
-  /// Good until next(), and not for split(). Reading the last byte verifies a zip member's checksum.
+  /// The cursor lasts until next(), and cannot split(). Reading the last byte verifies a zip member's
+  /// checksum.
   Cursor content();
-  /// Good for as long as the file. A compressed member is unpacked into memory now; any other is read from
-  /// its place on demand, with no checksum.
+  /// This cursor lasts as long as the file. A compressed member is unpacked into memory now; any other is
+  /// read from its place on demand, with no checksum.
   Cursor lasting_content();
 
  private:

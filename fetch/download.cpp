@@ -1,14 +1,17 @@
 #include "wick/fetch/download.h"
 
 #include <algorithm>
+#include <iostream>
 #include <optional>
 
 #include "wick/base/atomic_file.h"
 #include "wick/base/check.h"
 #include "wick/base/checksum.h"
+#include "wick/base/deadline.h"
 #include "wick/base/file_lock.h"
+#include "wick/base/progress_bar.h"
 #include "wick/base/text.h"
-#include "wick/fetch/download_progress.h"
+#include "wick/base/utf8.h"
 #include "wick/fetch/retries.h"
 
 namespace wick::io {
@@ -32,7 +35,7 @@ class Transfer {
     start_again();
   }
 
-  /// One try. If it returns true, the file is in its place.
+  /// Makes one try. If it returns true, the file is in its place.
   bool go_on_at(Mirror& mirror) {
     const int64_t before = held_;
     HttpReply reply = receive(mirror);
@@ -56,19 +59,27 @@ class Transfer {
   }
 
   HttpReply receive(const Mirror& mirror) {
-    Progress progress(name_);
-    progress.start_at(held_);
-    return http_get(
+    const std::optional<int> columns = terminal_columns(STDERR_FILENO);
+    ProgressBar progress(std::cerr, columns, /*first_line=*/0, /*interval=*/10);
+    // On a terminal, a long name would push the figures off the line.
+    const std::string label =
+        columns ? fmt::format("{:.28}", printable(name_)) : "downloading " + printable(name_);
+    const auto start = std::chrono::steady_clock::now();
+    int64_t received = 0;
+    HttpReply reply = http_get(
         {.url = mirror.url, .token = request_.token, .timeout = mirror.retries.timeout(), .from = held_},
         [&](std::string_view piece, int64_t offset, int64_t total) {
           if (offset < held_) start_again();
-          if (offset == 0) {
-            progress.start_at(0);
-            is_html_ = trimmed(piece).starts_with('<');
-          }
+          if (offset == 0) is_html_ = trimmed(piece).starts_with('<');
           file_->write(piece.data(), std::ssize(piece));
-          progress.update(held_ += std::ssize(piece), total);
+          held_ += std::ssize(piece);
+          received += std::ssize(piece);
+          const double seconds = Seconds(std::chrono::steady_clock::now() - start).count();
+          progress.update(label + ": " + describe_progress(held_, total, received, seconds), held_, total,
+                          seconds);
         });
+    progress.flush();
+    return reply;
   }
 
   HttpReply verify() const {
@@ -88,7 +99,7 @@ class Transfer {
   bool is_html_ = false;
 };
 
-/// The one that can be asked soonest, or null.
+/// The mirror that can be asked soonest, or null.
 Mirror* next_mirror(std::vector<Mirror>& mirrors) {
   Mirror* next = nullptr;
   for (Mirror& mirror : mirrors) {
@@ -102,7 +113,7 @@ Mirror* next_mirror(std::vector<Mirror>& mirrors) {
 
 void download(const std::string& op, const Download& request) {
   const auto is_whole = [&] { return checksum_of(op, request.path, request.checksum) == request.checksum; };
-  // Before the lock too, which a folder that is read-only would refuse.
+  // This is asked before the lock too, since a read-only folder would refuse the lock.
   if (is_whole()) return;
   const FileLock lock(op, request.lock.empty() ? fs::path(request.path) += ".lock" : request.lock);
   if (is_whole()) return;
@@ -124,6 +135,13 @@ void download(const std::string& op, const Download& request) {
     problems += fmt::format("\n  {}: {}", without_password(mirror.url), mirror.retries.problem());
   fail(op, "cannot download {}; try again, or fetch it by other means and save it as {}{}", name,
        request.path.string(), problems);
+}
+
+std::string describe_progress(int64_t held, int64_t total, int64_t received, double seconds) {
+  const auto megabytes = [](int64_t bytes) { return static_cast<double>(bytes) / 1e6; };
+  return fmt::format("{}{:.1f} MB, {:.1f} MB/s",
+                     total > 0 ? fmt::format("{}% of ", std::min(held, total) * 100 / total) : "",
+                     megabytes(total > 0 ? total : held), megabytes(received) / std::max(seconds, 1e-3));
 }
 
 std::string without_password(std::string url) {

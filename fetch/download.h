@@ -14,7 +14,7 @@ struct Download {
   /// Mirrors, tried in turn.
   std::vector<std::string> urls{};
   std::filesystem::path path{};
-  /// Such as "md5:HEX", in a kind that checksum_of() knows.
+  /// A text such as "md5:HEX", in a kind that checksum_of() knows.
   std::string checksum{};
   /// What the progress and the errors call it, if not the file's name.
   std::string name{};
@@ -24,7 +24,7 @@ struct Download {
   std::string token{};
   /// How long a server may stay silent at first.
   std::chrono::seconds timeout = default_timeout;
-  /// Before the second try. It doubles with each that brings nothing.
+  /// The wait before the second try. It doubles with each try that brings nothing.
   std::chrono::milliseconds pause{1000};
 };
 
@@ -32,6 +32,9 @@ struct Download {
 /// several processes that ask for one path, one fetches it and the others wait. `op` opens the errors.
 void download(const std::string& op, const Download& request);
 
+/// The text beside the bar. `total` is negative if it is not known, and `received` of the `held` bytes came
+/// in these `seconds`.
+std::string describe_progress(int64_t held, int64_t total, int64_t received, double seconds);
 /// `url` as a message may show it.
 std::string without_password(std::string url);
 

@@ -103,8 +103,7 @@ class Exchange {
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail_.data());
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 256L << 10);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT,
-                     long{std::min(connect_timeout, request_.timeout).count()});
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, long{std::min(connect_timeout, request_.timeout).count()});
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 100L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, long{request_.timeout.count()});
     curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);

@@ -44,12 +44,13 @@ enum class HttpOutcome : uint8_t {
 
 struct HttpReply {
   HttpOutcome outcome = HttpOutcome::ok;
-  /// Unless it is ok, what went wrong, for a message.
+  /// What went wrong, unless the outcome is ok.
   std::string problem{};
   int status = 0;
   /// How long the server wants to be left alone, if it said.
   std::chrono::seconds retry_after{};
-  /// By names in lower case. Those of a redirect are kept, unless a later answer has them too.
+  /// The headers, by their names in lower case. Those of a redirect are kept, unless a later answer has them
+  /// too.
   std::map<std::string, std::string> headers{};
 };
 

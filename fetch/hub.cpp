@@ -59,10 +59,10 @@ bool is_there(const fs::path& path) {
 struct Answer {
   std::string file;
   std::string url;
-  /// Empty if it described the file.
+  /// This is empty if the hub described the file.
   std::string problem;
   int status = 0;
-  /// Such as "EntryNotFound". A mirror or a proxy may give none.
+  /// A code such as "EntryNotFound". A mirror or a proxy may give none.
   std::string error_code;
   std::string commit;
   /// The hash of its content, which is its name among the blobs.
@@ -205,7 +205,7 @@ class Repository {
       if (!answer.problem.empty()) refuse(answer);
       fetch(answer);
     }
-    // Last, so that a failed download leaves the older weights in reach.
+    // This comes last, so that a failed download leaves the older weights in reach.
     if (cached_commit() != weights.commit && !is_hash(revision_)) remember(weights.commit);
     return link;
   }

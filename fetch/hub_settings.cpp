@@ -1,9 +1,10 @@
 #include "wick/fetch/hub_settings.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "wick/base/input_file.h"
+#include "wick/base/numbers.h"
+#include "wick/base/text.h"
 #include "wick/base/user_folders.h"
 #include "wick/fetch/http.h"
 
@@ -50,10 +51,8 @@ std::optional<std::chrono::seconds> seconds_in(const std::string& op, const char
   constexpr int64_t longest = 3600;
   const std::string text(trimmed(environment(variable)));
   if (text.empty()) return std::nullopt;
-  int64_t seconds = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
-  if (error != std::errc() || *end != '\0' || seconds < 0)
-    fail(op, "{} is {}, but must be a whole number of seconds", variable, quote(text));
+  const int64_t seconds = parse_number(text).value_or(-1);
+  if (seconds < 0) fail(op, "{} is {}, but must be a whole number of seconds", variable, quote(text));
   if (seconds == 0) return std::nullopt;
   return std::chrono::seconds(std::min(seconds, longest));
 }

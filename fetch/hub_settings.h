@@ -9,10 +9,10 @@
 namespace wick::io {
 
 struct HubSettings {
-  /// Without a slash at the end.
+  /// The hub's URL, without a slash at the end.
   std::string endpoint;
   std::filesystem::path cache;
-  /// Empty if there is none.
+  /// The token is empty if there is none.
   std::string token;
   /// The variable that forbids requests, or nothing.
   std::string offline_by;

@@ -30,7 +30,8 @@ void Retries::record(const HttpReply& reply, bool has_advanced) {
   has_ever_advanced_ = has_ever_advanced_ || has_advanced;
   // A machine that is offline learns so at once, but a link that drops in mid-file may come back.
   is_exhausted_ = reply.outcome == HttpOutcome::refused ||
-              (reply.outcome == HttpOutcome::unreachable && !has_ever_advanced_) || ++tries_ == most_tries;
+                  (reply.outcome == HttpOutcome::unreachable && !has_ever_advanced_) ||
+                  ++tries_ == most_tries;
   if (is_exhausted_) return;
 
   if (reply.retry_after > 0s) {

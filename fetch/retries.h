@@ -8,7 +8,7 @@
 
 namespace wick::io {
 
-/// Follows the failures of one request to one server.
+/// It follows the failures of one request to one server.
 class Retries {
  public:
   using Clock = std::chrono::steady_clock;
@@ -38,7 +38,7 @@ class Retries {
   Clock::time_point next_try_{};
   std::chrono::seconds waited_as_told_{};
   int tries_ = 0;
-  /// Since the file last advanced.
+  /// The failures since the file last advanced.
   int failures_ = 0;
   bool has_ever_advanced_ = false;
   bool is_exhausted_ = false;

@@ -1,8 +1,7 @@
 // The records are those of PKWARE's APPNOTE.TXT, sections 4.3 and 4.5.
 #include "wick/fetch/zip_writer.h"
 
-#include <zlib.h>
-
+#include "wick/base/checksum.h"
 #include "wick/base/input_file.h"
 
 namespace wick::io {
@@ -16,7 +15,7 @@ constexpr uint16_t zip64_field = 1;
 constexpr uint16_t padding_field = 0x4246;
 /// The earliest date, 1 January 1980, so that equal tensors give equal files.
 constexpr uint16_t date = 0x21;
-/// In place of a number that the 64-bit record has.
+/// This stands in for a number that the 64-bit record has.
 constexpr uint32_t elsewhere = UINT32_MAX;
 constexpr uint16_t zero = 0;
 
@@ -30,8 +29,7 @@ void ZipWriter::add(const std::string& name, std::initializer_list<std::string_v
   uint32_t checksum = 0;
   for (const std::string_view piece : pieces) {
     size += piece.size();
-    if (!piece.empty())
-      checksum = crc32_z(checksum, reinterpret_cast<const Bytef*>(piece.data()), piece.size());
+    checksum = crc32_of(piece, checksum);
   }
   // No compression, and the time 00:00.
   const std::string shared = packed(zip64_version, utf8_names, zero, zero, date, checksum, elsewhere,

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "wick/base/atomic_file.h"
+#include "wick/base/bytes.h"
 
 namespace wick::io {
 
@@ -27,13 +28,5 @@ class ZipWriter {
   uint64_t count_ = 0;
   std::string directory_;
 };
-
-/// The numbers end to end, each little-endian and as wide as its type.
-template <class... Numbers>
-std::string packed(Numbers... numbers) {
-  std::string bytes;
-  (bytes.append(reinterpret_cast<const char*>(&numbers), sizeof numbers), ...);
-  return bytes;
-}
 
 }  // namespace wick::io

@@ -1,8 +1,7 @@
-#include <zlib.h>
-
 #include <algorithm>
 #include <set>
 
+#include "wick/tensor/checksum.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/grad_mode.h"
 #include "wick/tensor/io/safetensors.h"
@@ -17,18 +16,15 @@ constexpr int64_t format_version = 2;
 constexpr const char* version_key = "wick_checkpoint_version";
 constexpr const char* checksum_key = "crc32";
 
-/// Of row-major CPU tensors. It goes by name, so a tool that reorders the file does no harm.
-int64_t checksum(const StateDict& state) {
+/// The sum goes by name, so a tool that reorders the file does no harm.
+int64_t checksum_of(const StateDict& state) {
   std::vector<StateDict::Entry> entries(state.begin(), state.end());
   std::ranges::sort(entries, {}, &StateDict::Entry::first);
-  uLong sum = 0;
-  for (const auto& [name, tensor] : entries) {
-    const std::string heading = fmt::format("{} {} {}\n", name, tensor.dtype(), tensor.shape());
-    sum = crc32_z(sum, reinterpret_cast<const Bytef*>(heading.data()), heading.size());
-    if (const int64_t bytes = tensor.numel() * element_size(tensor.dtype()); bytes > 0)
-      sum = crc32_z(sum, static_cast<const Bytef*>(tensor.data_ptr()), bytes);
-  }
-  return static_cast<int64_t>(sum);
+  uint32_t sum = 0;
+  for (const auto& [name, tensor] : entries)
+    sum =
+        checksum(tensor, io::crc32_of(fmt::format("{} {} {}\n", name, tensor.dtype(), tensor.shape()), sum));
+  return sum;
 }
 
 bool is_number(const StateDict& state, const std::string& key) {
@@ -73,7 +69,7 @@ void save_checkpoint(const std::vector<CheckpointPart>& parts, const std::filesy
     for (const auto& [name, tensor] : part.state_dict())
       state.set(part.name() + "." + name, tensor.detach().to(Device::cpu()).contiguous());
   }
-  state.set(checksum_key, full({}, checksum(state)));
+  state.set(checksum_key, full({}, checksum_of(state)));
   io::AtomicFile file(op, path);
   io::write_safetensors(state, file);
   file.commit();
@@ -91,7 +87,8 @@ StateDict read_checkpoint(const std::filesystem::path& path) {
   }
   const auto stored = state.at(checksum_key).item<int64_t>();
   state.erase(checksum_key);
-  if (checksum(state) != stored) file.refuse("its checksum does not match, so it is damaged; restore a copy");
+  if (checksum_of(state) != stored)
+    file.refuse("its checksum does not match, so it is damaged; restore a copy");
   return state;
 }
 

@@ -1,4 +1,4 @@
-// From a command line to checked flags.
+// Parsing and checking a training program's flags.
 #pragma once
 
 #include <optional>
@@ -20,8 +20,9 @@ struct CommandLine {
   std::string help{};
 };
 
-/// Also stores the values of the program's own flags. Those that are not given come from `stored`, a result
-/// of read_stored_run(). Throws at a bad flag or value, or at one that the stored run cannot go on with.
+/// It also stores the values of the program's own flags. Those that are not given come from `stored`, a
+/// result of read_stored_run(). Throws at a bad flag or value, or at one that the stored run cannot go on
+/// with.
 CommandLine parse_command_line(const std::string& name, int argc, const char* const* argv,
                                const ProgramOptions& options, const StateDict& stored = {});
 

@@ -18,13 +18,7 @@ namespace {
 constexpr std::string_view op = "Metrics";
 constexpr int64_t most_confused_classes = 2048;
 
-Tensor sum_over_ranks(const dist::World& world, const Tensor& counts) {
-  const Tensor sums = counts.to(world.device());
-  world.all_reduce(sums);
-  return sums.to(Device::cpu());
-}
-
-/// Empty where the labels are bare numbers, as those of tensors in memory are.
+/// There are no names where the labels are bare numbers, as those of tensors in memory are.
 std::vector<std::string> named_classes(const data::ImageDataset& images) {
   const bool is_in_memory = data::ImageSource::of(images).all_images().defined();
   return is_in_memory && are_numbers(images.classes()) ? std::vector<std::string>() : images.classes();
@@ -110,7 +104,7 @@ Evaluation Metrics::compute() const {
   for (size_t i = 0; i < losses.size(); ++i)
     loss_sum += losses[i] * static_cast<double>(outcomes_[i].size(0));
   // A rank without samples does not know the number of classes.
-  const Tensor ranks = gather(world_, tensor({loss_sum, classes_}, {DType::float64}));
+  const Tensor ranks = dist::gather_from_ranks(world_, tensor({loss_sum, classes_}, {DType::float64}));
   const auto classes = ranks.select(1, 1).max().item<int64_t>();
   if (classes == 0) fail(op, "there are no samples, but at least one is needed");
   if (classes_ != 0 && classes_ != classes)
@@ -133,7 +127,7 @@ Evaluation Metrics::compute() const {
     if (has_confusion) ++counts[confusion + label * classes + prediction];
   }
 
-  const Tensor totals = sum_over_ranks(world_, tensor(counts));
+  const Tensor totals = tensor(dist::reduce_over_ranks(world_, counts, dist::ReduceOp::sum));
   const auto total = [&](Count count) { return totals.select(0, count).item(); };
   return {.loss = ranks.select(1, 0).sum().item() / total(samples),
           .accuracy = total(hits) / total(samples),

@@ -8,8 +8,9 @@
 #include <ctime>
 
 #include "wick/base/atomic_file.h"
-#include "wick/dist/data_parallel/drift.h"
+#include "wick/base/file_lock.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/checksum.h"
 #include "wick/tensor/io/file.h"
 #include "wick/train/logs/metrics_file.h"
 #include "wick/train/logs/tensorboard_file.h"
@@ -24,14 +25,6 @@ constexpr const char* op = "--out";
 constexpr const char* stamp_format = "%Y%m%d-%H%M%S";
 constexpr std::array run_files = {MetricsFile::name, weights_name, checkpoint_name, report_name};
 
-/// Returns whether the folder is new.
-bool make_folder(const fs::path& folder) {
-  std::error_code error;
-  const bool is_new = fs::create_directories(folder, error);
-  if (error) fail(op, "cannot make the folder {}: {}", folder.string(), error.message());
-  return is_new;
-}
-
 /// Making a folder succeeds for one process only, so runs that start in the same second get one each.
 fs::path make_fresh_folder() {
   const std::time_t now = std::time(nullptr);
@@ -39,7 +32,7 @@ fs::path make_fresh_folder() {
   std::array<char, 32> stamp{};
   std::strftime(stamp.data(), stamp.size(), stamp_format, localtime_r(&now, &local));
   fs::path folder = fmt::format("runs/{}", stamp.data());
-  for (int attempt = 2; !make_folder(folder); ++attempt)
+  for (int attempt = 2; !io::make_folders(op, folder); ++attempt)
     folder = fmt::format("runs/{}-{}", stamp.data(), attempt);
   return folder;
 }
@@ -47,15 +40,14 @@ fs::path make_fresh_folder() {
 bool hold_same_weights(const fs::path& path, const fs::path& other) {
   const StateDict others = load(other);
   return std::ranges::all_of(load(path), [&](const StateDict::Entry& entry) {
-    return others.contains(entry.first) &&
-           dist::checksum(others.at(entry.first)) == dist::checksum(entry.second);
+    return others.contains(entry.first) && checksum(others.at(entry.first)) == checksum(entry.second);
   });
 }
 
 }  // namespace
 
 void claim_folder(const fs::path& folder, const Flags& flags) {
-  make_folder(folder);
+  io::make_folders(op, folder);
   // A run that was killed before its first checkpoint has left no weights.
   const bool resumes =
       flags.resume && (fs::exists(folder / checkpoint_name) || !fs::exists(folder / weights_name));
@@ -104,7 +96,7 @@ fs::path prepare_out(const Flags& flags, const std::vector<std::string>& subfold
 
 void claim_weights_file(const Flags& flags, const fs::path& path) {
   if (flags.world.rank() != 0) return;
-  if (path.has_parent_path()) fs::create_directories(path.parent_path());
+  io::make_folders(path.filename(), path.parent_path());
   io::AtomicFile(path.filename(), path).write("\n", 1);
   if (flags.overwrite || !fs::exists(path)) return;
   if (flags.resume && fs::exists(flags.out / weights_name) &&

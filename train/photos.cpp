@@ -50,7 +50,8 @@ SplitIndices stored_split(const data::ImageFolder& photos, const DatasetFingerpr
   return split;
 }
 
-SplitIndices hold_out(const data::ImageFolder& photos, double fraction, const Flags& flags, const RunState* stored) {
+SplitIndices hold_out(const data::ImageFolder& photos, double fraction, const Flags& flags,
+                      const RunState* stored) {
   if (stored != nullptr && !stored->samples) return format_1_split(photos, fraction, flags);
   if (stored != nullptr && !stored->samples->subset.empty()) return stored_split(photos, *stored->samples);
   const auto [rest, part] = data::stratified_split(photos, fraction, flags.seed);
@@ -73,7 +74,7 @@ Photos open_photos(const Flags& flags, const PhotoOptions& options) {
     return photos;
   };
 
-  // So that a bad file is reported once.
+  // Rank 0 goes first, so that a bad file is reported once.
   const dist::RankZeroFirst in_turn(flags.world);
   if (stored != nullptr && took_every_folder(*stored, flags.data)) opening.classes = stored->classes;
   if (options.no_splits)

@@ -46,7 +46,7 @@ void run_rank(CommandLine line, const dist::World& world, const std::function<vo
   body(flags);
 }
 
-/// In one write, so that the lines of several ranks do not mix.
+/// It makes one write, so that the lines of several ranks do not mix.
 void print_error(const std::string& name, std::string message) {
   constexpr std::string_view list_item = "\n  ";
   for (size_t at = 0; (at = message.find(list_item, at)) != std::string::npos;)
@@ -82,7 +82,7 @@ int run_program(int argc, const char* const* argv, const ProgramOptions& options
       const dist::World world = dist::init(init);
       if (world.size() > 1) name += " rank " + std::to_string(world.rank());
       // Another machine may not have the checkpoint.
-      if (world.size() > 1 && line.flags.resume) line = parse(from_rank_zero(world, stored));
+      if (world.size() > 1 && line.flags.resume) line = parse(dist::broadcast_state(world, stored));
       run_rank(line, world, body);
     });
   } catch (const Interrupted& stop) {

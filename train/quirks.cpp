@@ -9,10 +9,10 @@ namespace {
 
 constexpr const char* key = "fix_quirks";
 
-/// As a run's settings have it.
+/// The value as a run's settings have it.
 std::string setting_of(const Flags& flags) { return flags.fix_quirks ? "on" : "off"; }
 
-/// Empty if it is not known.
+/// The value that trained the weights, which is empty if it is not known.
 std::string setting_of(const std::filesystem::path& weights) {
   const io::Metadata metadata = io::load_metadata(weights);
   if (metadata.contains(key)) return metadata.at(key);

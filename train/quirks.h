@@ -6,7 +6,7 @@
 
 namespace wick::training {
 
-/// For a run's weights. Empty if the program has no quirks.
+/// The metadata for a run's weights, which is empty if the program has no quirks.
 io::Metadata quirks_metadata(const Flags& flags);
 
 /// Throws if `weights` are known to come from a run with the other setting.

@@ -60,9 +60,7 @@ data::Loader with_seed(const data::Loader& loader, uint64_t seed) {
   data::LoaderOptions options = loader.options();
   if (loader.was_given_seed() || options.seed == seed) return loader;
   options.seed = seed;
-  return data::Loader(
-      std::shared_ptr<const data::Dataset>(std::make_shared<data::Loader>(loader), &loader.dataset()),
-      options);
+  return with_options(loader, options);
 }
 
 }  // namespace
@@ -134,7 +132,7 @@ struct Run::State {
     return std::min(by_epochs, flags.steps.value_or(by_epochs));
   }
 
-  /// Before the loop or after it, with no epoch left half done.
+  /// Whether the run stands before the loop or after it, with no epoch left half done.
   bool rests_between_epochs() const { return phase == Phase::outside && batch == 0; }
   bool has_ended() const { return run.is_stopped || run.epochs >= flags.epochs; }
   bool done() const { return has_ended() || (flags.steps && run.step >= *flags.steps); }
@@ -164,7 +162,7 @@ struct Run::State {
                       mean(std::span(run.epoch_losses).last(options.print_every))));
   }
 
-  /// Of the first step of each epoch, since the program may change either between two.
+  /// This follows the first step of each epoch, since the program may change either between epochs.
   void note_task_and_modes() {
     run.task = options.task.value_or(task_of(loss_log(), has_class_indices));
     run.mode_changes = modes.changes();
@@ -178,7 +176,7 @@ struct Run::State {
     run.has_untrained_head =
         run.step == 0 && (run.has_untrained_head || (net != nullptr && net->has_untrained_head()));
     run.epoch_samples = batch * global_batch_size();
-    run.rng_states = gather(flags.world, get_rng_state());
+    run.rng_states = dist::gather_from_ranks(flags.world, get_rng_state());
     last_saved_step = run.step;
     if (!log) return;
     log->flush();
@@ -198,7 +196,7 @@ struct Run::State {
     save();
   }
 
-  /// Between two steps, when the loop's body has done all that belongs to the first.
+  /// This runs between two steps, when the loop's body has done all that belongs to the first.
   void between_steps(bool is_between_epochs) {
     const int64_t every = flags.checkpoint_every;
     const bool is_due = every > 0 ? run.step / every > last_saved_step / every : is_between_epochs;
@@ -305,7 +303,7 @@ struct Run::State {
 };
 
 void Run::Batches::operator++() {
-  // Freed first, so that the next batch can have its memory.
+  // The last batch is freed first, so that the next can have its memory.
   batch_.reset();
   batch_ = run_->state_->next_batch();
 }
@@ -370,7 +368,8 @@ void Run::finish() {
   }
   if (state.profile) print(state.profile->table());
   // This also keeps the other ranks until rank 0 has written its files.
-  const auto signal = gather(state.flags.world, full({}, InterruptWatch::caught())).max().item<int>();
+  const auto signal =
+      dist::gather_from_ranks(state.flags.world, full({}, InterruptWatch::caught())).max().item<int>();
   const bool was_watching = state.watch.has_value();
   state.watch.reset();
   if (was_watching && signal != 0) throw Interrupted("stopped, with all results written", signal);

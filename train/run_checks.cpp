@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "wick/dist/data_parallel/drift.h"
 #include "wick/dist/data_parallel/replica_checks.h"
 #include "wick/dist/host_collectives.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/checksum.h"
 #include "wick/tensor/creation.h"
 #include "wick/train/checkpoint/dataset_fingerprint.h"
 #include "wick/train/diverged.h"
@@ -22,19 +22,18 @@ bool is_finite(const Tensor& tensor) {
 
 int64_t checksum_of(const std::vector<Tensor>& tensors) {
   std::vector<int64_t> sums;
-  for (const Tensor& tensor : tensors) sums.push_back(dist::checksum(tensor));
-  return dist::checksum(tensor(sums));
+  for (const Tensor& tensor : tensors) sums.push_back(checksum(tensor));
+  return checksum(tensor(sums));
 }
 
 /// The same on two ranks whose data sets cannot be told apart.
-int64_t checksum_of(const data::Dataset& dataset, const data::LoaderOptions& options) {
-  const DatasetFingerprint record = DatasetFingerprint::of(dataset);
+int64_t checksum_of(const data::Loader& loader) {
+  const DatasetFingerprint record = DatasetFingerprint::of(loader.dataset());
   std::vector<Tensor> marks{full({}, record.size), tensor(record.fingerprints), tensor(record.subset)};
   if (record.fingerprints.empty()) {
     // A loader gives the samples' random choices a sequence that is the same on every rank.
-    data::Loader first(std::shared_ptr<const data::Dataset>(std::shared_ptr<void>(), &dataset),
-                       {.batch_size = options.batch_size, .seed = 0});
-    const data::Batch batch = *first.begin();
+    const data::Batch batch =
+        *with_options(loader, {.batch_size = loader.options().batch_size, .seed = 0}).begin();
     marks.insert(marks.end(), batch.begin(), batch.end());
   }
   return checksum_of(marks);
@@ -46,9 +45,10 @@ void check_shards(const data::Loader& loader, const dist::World& world) {
   if (world.size() == 1) return;
   const data::LoaderOptions& options = loader.options();
   const bool is_sharded = options.shard.world_size > 1;
-  const int64_t share = is_sharded ? options.shard.rank : checksum_of(loader.dataset(), options);
+  const int64_t share = is_sharded ? options.shard.rank : checksum_of(loader);
   const auto order = is_sharded && options.shuffle ? static_cast<int64_t>(options.seed) : 0;
-  const Tensor ranks = gather(world, tensor(std::vector{options.shard.world_size, share, order}));
+  const Tensor ranks =
+      dist::gather_from_ranks(world, tensor(std::vector{options.shard.world_size, share, order}));
   const auto distinct = [&](int64_t column) {
     const std::vector<int64_t> values = ranks.select(1, column).to_vector<int64_t>();
     return std::ssize(std::set(values.begin(), values.end()));
@@ -92,7 +92,8 @@ void WeightChecks::after_step() {
   if (world_.size() == 1 || has_seen_an_update_) return;
   dist::check_same_values(op, world_, model_.named_parameters());
   const bool has_moved = checksum_of(model_.parameters()) != first_checksum_;
-  has_seen_an_update_ = dist::max_over_ranks(world_, {has_moved ? 1 : 0}).front() == 1;
+  has_seen_an_update_ =
+      dist::reduce_over_ranks(world_, {has_moved ? 1 : 0}, dist::ReduceOp::max).front() == 1;
 }
 
 void WeightChecks::before_saving(int64_t step) const {
@@ -102,7 +103,8 @@ void WeightChecks::before_saving(int64_t step) const {
   });
   // Each rank has buffers of its own.
   int64_t from_the_end = std::distance(bad, state.end());
-  if (world_.size() > 1) from_the_end = dist::max_over_ranks(world_, {from_the_end}).front();
+  if (world_.size() > 1)
+    from_the_end = dist::reduce_over_ranks(world_, {from_the_end}, dist::ReduceOp::max).front();
   if (from_the_end > 0)
     throw Diverged(
         fmt::format("{} is not finite after step {}", std::prev(state.end(), from_the_end)->first, step));

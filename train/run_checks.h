@@ -34,7 +34,7 @@ class WeightChecks {
   dist::World world_;
   /// Buffers that were not finite from the start, such as a mask of minus infinity.
   std::set<std::string> masks_;
-  /// Of this rank's parameters when the run was made.
+  /// The checksum of this rank's parameters when the run was made.
   int64_t first_checksum_;
   bool has_seen_an_update_ = false;
 };

@@ -1,6 +1,6 @@
 #include "wick/train/summary_writer.h"
 
-#include "wick/tensor/check.h"
+#include "wick/base/file_lock.h"
 #include "wick/train/logs/tensorboard_file.h"
 
 namespace wick::training {
@@ -11,9 +11,7 @@ struct SummaryWriter::File : TensorBoardFile {
 
 SummaryWriter::SummaryWriter(const std::filesystem::path& folder) {
   constexpr const char* op = "SummaryWriter";
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) fail(op, "cannot make the folder {}: {}", folder.string(), error.message());
+  io::make_folders(op, folder);
   file_ = std::make_unique<File>(op, folder, "");
 }
 

@@ -61,7 +61,7 @@ class GlooBackend final : public Backend {
     gloo::allreduce(options);
   }
 
-  /// Gloo's own works only in place, on buffers that are registered for good.
+  /// Gloo's own reduce-scatter works only in place, on buffers that are registered for good.
   void reduce_scatter(const Tensor& output, const Tensor& input, ReduceOp op) override {
     Ring(*this, placement_).reduce_scatter(output, input, op);
   }
@@ -105,6 +105,8 @@ class GlooBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> gloo_backend(const BackendSetup& setup) { return std::make_unique<GlooBackend>(setup); }
+std::unique_ptr<Backend> gloo_backend(const BackendSetup& setup) {
+  return std::make_unique<GlooBackend>(setup);
+}
 
 }  // namespace wick::dist

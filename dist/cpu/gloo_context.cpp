@@ -5,11 +5,11 @@
 #include <net/if.h>
 #include <sched.h>
 
-#include <cstdlib>
 #include <future>
 
+#include "wick/base/deadline.h"
+#include "wick/base/text.h"
 #include "wick/dist/cpu/gloo_port.h"
-#include "wick/dist/deadline.h"
 #include "wick/tensor/check.h"
 
 namespace wick::dist {
@@ -23,10 +23,9 @@ constexpr std::string_view advice = "Set GLOO_SOCKET_IFNAME to an interface that
 
 gloo::transport::tcp::attr where_to_listen(const BackendSetup& setup) {
   gloo::transport::tcp::attr place;
-  const char* chosen = std::getenv("GLOO_SOCKET_IFNAME");
-  if (chosen != nullptr && *chosen != '\0' && setup.placement.local_size < setup.placement.size) {
+  const std::string names = io::environment("GLOO_SOCKET_IFNAME");
+  if (!names.empty() && setup.placement.local_size < setup.placement.size) {
     // PyTorch takes a list.
-    const std::string_view names = chosen;
     place.iface = names.substr(0, names.find(','));
     // Gloo would refuse it too, but leaks its list of interfaces as it does.
     if (if_nametoindex(place.iface.c_str()) == 0)
@@ -79,7 +78,7 @@ class GlooContext::Buffer final : public UnboundBuffer {
   void abortWaitSend() override { real_->abortWaitSend(); }
 
  private:
-  /// The lane keeps the time. Gloo's own timeout would close the connections before the cause is known.
+  /// The work queue keeps the time. Gloo's own timeout would close the connections before the cause is known.
   static constexpr std::chrono::years forever{10};
 
   [[noreturn]] static bool interrupted() { fail("Gloo", "the wait was interrupted"); }
@@ -212,20 +211,14 @@ std::optional<std::string> GlooContext::try_to_connect(const BackendSetup& setup
 
 void GlooContext::connect(const BackendSetup& setup) {
   try {
-    keep_trying(setup);
+    for (int attempt = 1; const auto trouble = try_to_connect(setup, attempt); ++attempt) {
+      if (attempt == most_attempts) fail("Gloo", "after {} attempts, {}. {}", attempt, *trouble, advice);
+    }
   } catch (const std::exception&) {
     if (!own_addresses_.empty()) close_port(*device_, own_addresses_);
     throw;
   }
   close_port(*device_, own_addresses_);
-}
-
-void GlooContext::keep_trying(const BackendSetup& setup) {
-  for (int attempt = 1;; ++attempt) {
-    const std::optional<std::string> trouble = try_to_connect(setup, attempt);
-    if (!trouble) return;
-    if (attempt == most_attempts) fail("Gloo", "after {} attempts, {}. {}", attempt, *trouble, advice);
-  }
 }
 
 void GlooContext::interrupt() {

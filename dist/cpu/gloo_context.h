@@ -36,7 +36,6 @@ class GlooContext : public gloo::Context {
   void greet();
   /// Returns the same on all ranks: the first trouble that any of them had.
   std::optional<std::string> try_to_connect(const BackendSetup& setup, int attempt);
-  void keep_trying(const BackendSetup& setup);
 
   std::string own_addresses_;
   /// The pairs of failed attempts. Gloo calls one whose connection comes late, even if it has been destroyed.

@@ -1,4 +1,4 @@
-// Stands in for the CPU's backend in a build without Gloo.
+// What a build without Gloo has in place of the CPU's backend.
 #include "wick/dist/backend.h"
 #include "wick/tensor/check.h"
 

@@ -73,8 +73,8 @@ struct WorkQueue::Shared {
     interrupt();
   }
 
-  /// Whether task `number` has ended, after waiting up to `patience`. Those who ask keep the time, so the queue
-  /// needs no watchdog.
+  /// Whether task `number` has ended, after waiting up to `max_wait`. Its callers check the timeout, so the
+  /// queue needs no watchdog.
   bool has_ended(int64_t number, Seconds max_wait) {
     std::unique_lock lock(mutex);
     const auto is_over = [&] { return succeeded > number || has_stopped; };

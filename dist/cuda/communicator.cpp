@@ -55,9 +55,9 @@ void Communicator::connect(const BackendSetup& setup) {
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
   wait_for_result("ncclCommInitRankConfig",
-         ncclCommInitRankConfig(&handle_, static_cast<int>(placement.size), id,
-                                static_cast<int>(placement.rank), &config),
-         setup.throw_if_failed);
+                  ncclCommInitRankConfig(&handle_, static_cast<int>(placement.size), id,
+                                         static_cast<int>(placement.rank), &config),
+                  setup.throw_if_failed);
   wait_for_shutdowns_at_exit();
 }
 
@@ -85,7 +85,8 @@ ncclResult_t Communicator::poll() {
   return state;
 }
 
-void Communicator::wait_for_result(const char* name, ncclResult_t result, const std::function<void()>& meanwhile) {
+void Communicator::wait_for_result(const char* name, ncclResult_t result,
+                                   const std::function<void()>& meanwhile) {
   const auto start = std::chrono::steady_clock::now();
   for (; result == ncclInProgress; result = poll()) {
     if (meanwhile) meanwhile();

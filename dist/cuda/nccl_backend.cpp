@@ -128,7 +128,8 @@ class NcclBackend final : public Backend {
       // The group's end reports the errors of the calls in it.
       ncclGroupStart();
       if (has_elements(sent))
-        ncclSend(borrow_address(sent), sent.numel(), nccl_type(sent), static_cast<int>(to), handle, raw_stream_);
+        ncclSend(borrow_address(sent), sent.numel(), nccl_type(sent), static_cast<int>(to), handle,
+                 raw_stream_);
       if (has_elements(received)) {
         ncclRecv(borrow_address(received), received.numel(), nccl_type(received), static_cast<int>(from),
                  handle, raw_stream_);

@@ -1,4 +1,4 @@
-// Stands in for the GPU's backend in a build without NCCL.
+// What a build without NCCL has in place of the GPU's backend.
 #include "wick/dist/backend.h"
 #include "wick/tensor/check.h"
 

@@ -14,7 +14,7 @@ class ShutdownThread::Thread {
  public:
   explicit Thread(std::packaged_task<void()> task) : ended_(task.get_future()), thread_(std::move(task)) {}
 
-  /// False if it is still at work at the deadline.
+  /// Returns false if the thread is still at work at the deadline.
   bool join(const Deadline& deadline) {
     while (ended_.wait_for(std::chrono::milliseconds(deadline.milliseconds_left())) !=
            std::future_status::ready) {
@@ -41,7 +41,7 @@ struct Registry {
   std::vector<std::pair<std::shared_ptr<ShutdownThread::Thread>, Deadline>> started;
 };
 
-/// Never destroyed, as a World may be static.
+/// The registry is never destroyed, as a World may be static.
 Registry& registry() {
   static auto* const all = new Registry;
   return *all;

@@ -6,14 +6,14 @@
 #include <future>
 #include <memory>
 
-#include "wick/dist/deadline.h"
+#include "wick/base/deadline.h"
 #include "wick/tensor/device.h"
 
 namespace wick::dist {
 
 /// Call it after NCCL has set itself up, so that this exit handler runs before those of NCCL and CUDA. It
-/// waits for the closers at work and lets no other begin. If one outlasts its patience, the process ends
-/// there, with its exit status.
+/// waits for the shutdowns under way and lets no other begin. If one outlasts its `max_wait`, the process
+/// ends there, with its exit status.
 void wait_for_shutdowns_at_exit();
 
 class ShutdownThread {

@@ -11,9 +11,8 @@
 
 namespace wick::dist {
 
-/// It aborts the communicator when NCCL reports an error, or no job has ended within the timeout. Its
-/// own thread never calls the CUDA runtime, where a call that is blocked behind a collective could hold it
-/// up.
+/// It aborts the communicator when NCCL reports an error, or no task has ended within the timeout. Its own
+/// thread never calls the CUDA runtime, where a call that is blocked behind a collective could hold it up.
 class Watchdog {
  public:
   /// It uses `communicator` and the setup's `diagnose` until close(), which must be called.
@@ -32,10 +31,10 @@ class Watchdog {
   using Clock = std::chrono::steady_clock;
 
   void run();
-  /// Waits a moment. False when there is nothing more to watch.
+  /// Waits a moment, and returns false when there is nothing more to watch.
   bool sleep();
   void forget_ended_tasks();
-  /// Whether any job is left, as far as the runtime tells in a moment.
+  /// Whether any task is left, as far as the runtime tells in a moment.
   bool has_work();
   void inspect();
   void report(const std::string& symptom);
@@ -48,7 +47,7 @@ class Watchdog {
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<CompletionEvent> pending_;
-  /// It stays set after a job that failed half-way.
+  /// It stays set after a task that failed half-way.
   bool is_queueing_ = false;
   bool is_closing_ = false;
   Clock::time_point last_progress_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "wick/dist/data_parallel/replica_checks.h"
+#include "wick/dist/host_collectives.h"
 #include "wick/tensor/check.h"
 
 namespace wick::dist {
@@ -27,7 +27,8 @@ BucketSchedule::BucketSchedule(const World& world, const PassTiming& timing) {
   std::vector<int64_t> times = timing.ready;
   std::erase(times, never);
   std::ranges::sort(times);
-  const std::vector<int64_t> places = max_over_ranks(world, count_earlier(times, timing.ready));
+  const std::vector<int64_t> places =
+      reduce_over_ranks(world, count_earlier(times, timing.ready), ReduceOp::max);
 
   for (size_t i = 0; i < places.size(); ++i) order_.push_back(i);
   // Among equals, the parameter that was made last is likely to be ready first.
@@ -38,16 +39,17 @@ BucketSchedule::BucketSchedule(const World& world, const PassTiming& timing) {
 }
 
 const BucketSchedule::Gaps& BucketSchedule::agreed_gaps(const World& world, const PassTiming& timing,
-                                              const Gaps& mine) {
+                                                        const Gaps& mine) {
   if (timing.collectives.empty()) return plain_gaps_;
   // Every rank makes the same collectives, so all meet a new series of them in the same pass.
   if (const auto known = gaps_.find(timing.collectives); known != gaps_.end()) return known->second;
   if (gaps_.size() == most_graphs) gaps_.clear();
-  return gaps_[timing.collectives] = max_over_ranks(world, mine);
+  return gaps_[timing.collectives] = reduce_over_ranks(world, mine, ReduceOp::max);
 }
 
 std::vector<int64_t> BucketSchedule::launch_times(const World& world, const PassTiming& timing,
-                                             const Buckets& buckets, const std::vector<std::string>& names) {
+                                                  const Buckets& buckets,
+                                                  const std::vector<std::string>& names) {
   const Gaps mine = count_earlier(timing.collective_times, timing.ready);
   const Gaps& agreed = agreed_gaps(world, timing, mine);
   std::vector<int64_t> times(buckets.list.size(), at_end);

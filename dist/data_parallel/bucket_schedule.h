@@ -28,7 +28,7 @@ struct PassTiming {
 
 class BucketSchedule {
  public:
-  /// Later than any node.
+  /// A time that is later than any node's.
   static constexpr int64_t at_end = std::numeric_limits<int64_t>::max();
 
   BucketSchedule() = default;
@@ -49,7 +49,7 @@ class BucketSchedule {
 
   std::vector<size_t> order_;
   std::map<std::vector<const void*>, Gaps> gaps_;
-  /// For a graph without collectives.
+  /// The gaps of a graph without collectives.
   Gaps plain_gaps_;
 };
 

@@ -19,7 +19,7 @@ struct Group {
 };
 
 std::vector<Group> assign_to_buckets(const std::vector<Tensor>& params, const std::vector<size_t>& order,
-                             BucketCaps caps) {
+                                     BucketCaps caps) {
   std::vector<Group> groups;
   for (const size_t i : order) {
     auto group = std::ranges::find_if(groups, [&](const Group& candidate) {

@@ -1,4 +1,4 @@
-// Sharing gradients out between flat buffers.
+// The flat buffers in which gradients are reduced.
 #pragma once
 
 #include <vector>
@@ -13,7 +13,7 @@ struct BucketCaps {
 };
 
 struct Bucket {
-  /// 1-D. What lies between the gradients is zero.
+  /// A 1-D buffer. What lies between the gradients is zero.
   Tensor flat;
   /// Indices of parameters.
   std::vector<size_t> members;

@@ -59,7 +59,7 @@ void CoalescedBroadcast::broadcast(const World& world, int64_t root) const {
     if (is_root && impl(tensor).storage != impl(place).storage) copy_into(place, tensor);
   }
   for (const Tensor& block : blocks_) {
-    // By way of the world's device, since a build for GPUs may have no backend for the CPU.
+    // A block travels on the world's device, since a build for GPUs may have no backend for the CPU.
     const bool is_staged = block.device() != world.device();
     const Tensor sent = is_staged ? copy_as(block, DType::uint8, world.device()) : block;
     world.broadcast(sent, root);

@@ -18,7 +18,7 @@ class CoalescedBroadcast {
 
   /// Moves into the blocks each tensor whose memory nothing else sees, so that broadcast() need not copy it.
   void adopt_storage();
-  /// False once a tensor has changed its type, device or shape.
+  /// Whether every tensor still has its type, device and shape.
   bool fits() const;
   /// Gives every rank the values of `root`. It counts as no change in place, so saved tensors stay usable.
   void broadcast(const World& world, int64_t root) const;
@@ -26,7 +26,7 @@ class CoalescedBroadcast {
  private:
   struct Item {
     Tensor tensor;
-    /// Row-major, with a version of its own.
+    /// The tensor's row-major place in a block, with a version counter of its own.
     Tensor place;
   };
 

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "wick/base/trace.h"
-#include "wick/dist/data_parallel/drift.h"
 #include "wick/dist/data_parallel/replica_checks.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/gpu.h"
@@ -246,8 +245,9 @@ std::unique_ptr<autograd::BackwardObserver> Bucketer::begin(std::span<autograd::
   rebuild_buckets(pass);
   check_replicas();
   // If the buckets of two owners were interleaved, each rank might do it differently.
-  return std::make_unique<Reduction>(*this, is_first ? schedule_.launch_times(world_, pass, buckets_, names_)
-                                                 : std::vector(buckets_.list.size(), BucketSchedule::at_end));
+  return std::make_unique<Reduction>(*this, is_first
+                                                ? schedule_.launch_times(world_, pass, buckets_, names_)
+                                                : std::vector(buckets_.list.size(), BucketSchedule::at_end));
 }
 
 void Bucketer::synchronize() {

@@ -47,9 +47,9 @@ class Bucketer final : public autograd::Reducer, public std::enable_shared_from_
   void check_frozen() const;
   /// Makes the buckets anew if parameters were added, frozen, thawed or moved.
   void rebuild_buckets(const PassTiming& timing);
-  /// Comes before anything more is added to the gradients.
+  /// Call this before anything more is added to the gradients.
   void reopen();
-  /// Now and then, compares the ranks' weights.
+  /// Compares the ranks' weights in the second pass, and then once in a thousand.
   void check_replicas();
   /// Which parameters got a gradient on any rank, once the flags have been reduced.
   std::vector<bool> used_anywhere() const;

@@ -1,55 +1,31 @@
 #include "wick/dist/data_parallel/replica_checks.h"
 
 #include <algorithm>
-#include <sstream>
 
+#include "wick/autograd/node.h"
+#include "wick/dist/host_collectives.h"
 #include "wick/tensor/check.h"
-#include "wick/tensor/creation.h"
+#include "wick/tensor/checksum.h"
 
 namespace wick::dist {
 namespace {
 
-std::string broadcast_text(const World& world, const std::string& text, int64_t root) {
-  std::vector<uint8_t> bytes(text.begin(), text.end());
-  bytes.resize(max_over_ranks(world, {world.rank() == root ? std::ssize(text) : 0}).front());
-  const Tensor sent = tensor(bytes, {.device = world.device()});
-  world.broadcast(sent, root);
-  bytes = sent.to_vector<uint8_t>();
-  return {bytes.begin(), bytes.end()};
+std::string_view likely_cause(const Tensor& parameter) {
+  if (autograd::edge_of(parameter).node->outputs.front().bucket_view.reducer.expired())
+    return "nothing averages its gradient; wrap the model in dist::DataParallel, or the optimiser in "
+           "dist::DistributedOptimizer";
+  return "every rank must start from the same weights, and change weights, rates and reduced gradients alike "
+         "(a gradient that is set after backward() is not reduced)";
 }
 
 }  // namespace
-
-std::vector<int64_t> max_over_ranks(const World& world, const std::vector<int64_t>& values) {
-  const Tensor joined = tensor(values, {.device = world.device()});
-  world.all_reduce(joined, {.op = ReduceOp::max});
-  return joined.to_vector<int64_t>();
-}
-
-StateDict blank_like_root(const World& world, const StateDict& state, int64_t root) {
-  std::string outline;
-  for (const auto& [name, tensor] : state) {
-    outline += fmt::format("{} {}", static_cast<int>(tensor.dtype()), tensor.dim());
-    for (const int64_t size : tensor.shape()) outline += fmt::format(" {}", size);
-    outline += ' ' + name + '\0';
-  }
-  StateDict blank;
-  std::istringstream entries(broadcast_text(world, outline, root));
-  for (int dtype = 0, rank = 0; entries >> dtype >> rank;) {
-    Shape shape;
-    for (int64_t size = 0; shape.size() < rank && entries >> size;) shape.push_back(size);
-    std::string name;
-    std::getline(entries.ignore(), name, '\0');
-    blank.set(name, empty(shape, {.dtype = static_cast<DType>(dtype)}));
-  }
-  return blank;
-}
 
 void check_same_lines(std::string_view op, const World& world, const std::vector<std::string>& lines) {
   std::string mine;
   for (const std::string& line : lines) mine += line + '\n';
   const std::string first = broadcast_text(world, mine, 0);
-  const int64_t odd_rank = max_over_ranks(world, {mine == first ? 0 : world.rank()}).front();
+  const int64_t odd_rank =
+      reduce_over_ranks(world, {mine == first ? 0 : world.rank()}, ReduceOp::max).front();
   if (odd_rank == 0) return;
 
   const std::string odd = broadcast_text(world, mine, odd_rank);
@@ -71,6 +47,22 @@ void check_same_tensors(std::string_view op, const World& world, const StateDict
   std::vector<std::string> lines;
   for (const auto& [name, tensor] : tensors) lines.push_back(describe_tensor(name, tensor));
   check_same_lines(op, world, lines);
+}
+
+void check_same_values(std::string_view op, const World& world, const StateDict& parameters) {
+  check_same_tensors(op, world, parameters);
+  // The largest of the negated sums is the smallest sum, so one collective gives both ends.
+  std::vector<int64_t> sums;
+  for (const auto& [name, parameter] : parameters) {
+    const int64_t sum = checksum(parameter);
+    sums.insert(sums.end(), {sum, -sum});
+  }
+  if (sums.empty()) return;
+  sums = reduce_over_ranks(world, sums, ReduceOp::max);
+  for (size_t i = 0; const auto& [name, parameter] : parameters) {
+    if (sums[i] != -sums[i + 1]) fail(op, "{} differs between the ranks: {}", name, likely_cause(parameter));
+    i += 2;
+  }
 }
 
 }  // namespace wick::dist

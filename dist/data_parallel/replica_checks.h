@@ -1,5 +1,4 @@
-// Bringing ranks to one mind. The host waits for each of these, so they are for setting up and not for each
-// step.
+// Checking that every rank has the same model. The host waits for each check, so none is for every step.
 #pragma once
 
 #include <string>
@@ -11,12 +10,6 @@
 
 namespace wick::dist {
 
-/// The largest of the ranks' values in each place.
-std::vector<int64_t> max_over_ranks(const World& world, const std::vector<int64_t>& values);
-
-/// Row-major CPU tensors, not initialised, with the names, types and shapes of rank `root`'s `state`.
-StateDict blank_like_root(const World& world, const StateDict& state, int64_t root);
-
 /// Throws on every rank, quoting the first line that differs, unless all have the same `lines`.
 void check_same_lines(std::string_view op, const World& world, const std::vector<std::string>& lines);
 
@@ -25,5 +18,7 @@ std::string describe_tensor(const std::string& name, const Tensor& tensor);
 
 /// The same check for named tensors.
 void check_same_tensors(std::string_view op, const World& world, const StateDict& tensors);
+/// Throws on every rank, naming a parameter, unless all have the same bits in each.
+void check_same_values(std::string_view op, const World& world, const StateDict& parameters);
 
 }  // namespace wick::dist

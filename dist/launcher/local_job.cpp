@@ -55,7 +55,7 @@ LocalJob::LocalJob(const Command& command, const LaunchOptions& options, const J
 }
 
 bool LocalJob::poll() {
-  // Asked first, so that no ending can come after the last look at them.
+  // These are asked first, so that no rank can end unseen after the statuses have been read.
   const bool all_gone = std::ranges::all_of(ranks_, &Process::is_gone);
   const bool all_ended =
       std::ranges::all_of(ranks_, [](const Process& rank) { return rank.ending().has_value(); });

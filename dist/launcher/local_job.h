@@ -5,7 +5,7 @@
 #include <deque>
 #include <optional>
 
-#include "wick/dist/deadline.h"
+#include "wick/base/deadline.h"
 #include "wick/dist/launch.h"
 #include "wick/dist/launcher/process.h"
 #include "wick/dist/store/store_server.h"
@@ -13,13 +13,13 @@
 namespace wick::dist {
 
 struct JobTimes {
-  /// From a rank's failure to SIGTERM, for the others to report it.
+  /// The time from a rank's failure to SIGTERM, in which the others report it.
   Seconds to_report{2};
-  /// From that SIGTERM to SIGKILL. Also how long other nodes keep the store after a failure or stop().
+  /// The time from that SIGTERM to SIGKILL. Other nodes keep the store as long after a failure or stop().
   Seconds to_end{5};
-  /// From stop() to SIGKILL. A run saves only once the evaluation that is under way has ended.
+  /// The time from stop() to SIGKILL. A run saves only once the evaluation that is under way has ended.
   Seconds to_save{3600};
-  /// That node 0 goes on serving the store for other nodes, after its own ranks have succeeded.
+  /// How long node 0 goes on serving the store for other nodes, after its own ranks have succeeded.
   Seconds for_other_nodes{300};
 };
 
@@ -39,7 +39,7 @@ class LocalJob {
   void stop(int signal);
   /// Passes on a signal that is not meant to end the job.
   void signal(int signal) const;
-  /// The one that the others' failures follow from, as far as can be told.
+  /// The failure that the others follow from, as far as can be told.
   const std::optional<RankFailure>& failure() const { return failure_; }
 
  private:

@@ -35,7 +35,8 @@ void exec_in_child(char* const* argv, char* const* envp, int parent_pipe, int ou
     if (sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
       std::signal(number, SIG_DFL);
   }
-  if (setsid() < 0 || fcntl(parent_pipe, F_SETOWN, -getpid()) != 0 || fcntl(parent_pipe, F_SETFD, 0) != 0) return;
+  if (setsid() < 0 || fcntl(parent_pipe, F_SETOWN, -getpid()) != 0 || fcntl(parent_pipe, F_SETFD, 0) != 0)
+    return;
   if (output >= 0 && (dup2(output, STDOUT_FILENO) < 0 || dup2(output, STDERR_FILENO) < 0)) return;
   sigset_t none;
   sigemptyset(&none);
@@ -93,7 +94,7 @@ Process::Process(const Command& command) {
   if (pipe2(ends, O_CLOEXEC) != 0) fail("launch", "cannot make a pipe: {}", io::system_reason());
   const io::Descriptor low_end(ends[0]);
   parent_pipe_ = io::Descriptor(ends[1]);
-  // Above the numbers that scripts take for their own redirections.
+  // The copy lies above the numbers that scripts take for their own redirections.
   const io::Descriptor far_end(fcntl(low_end.get(), F_DUPFD_CLOEXEC, 100));
   // When the pipe's last writer goes, the kernel signals the owner of its reading end. Unlike
   // PR_SET_PDEATHSIG, that reaches a whole process group, and does not depend on the thread that started it.
@@ -117,7 +118,8 @@ std::optional<ExitStatus> Process::ending() const {
   if (waitid(P_PID, id_, &info, WEXITED | WNOHANG | WNOWAIT) != 0)
     fail("launch", "cannot wait for process {}: {}", id_, io::system_reason());
   if (info.si_pid == 0) return std::nullopt;
-  return info.si_code == CLD_EXITED ? ExitStatus{.code = info.si_status} : ExitStatus{.signal = info.si_status};
+  return info.si_code == CLD_EXITED ? ExitStatus{.code = info.si_status}
+                                    : ExitStatus{.signal = info.si_status};
 }
 
 bool Process::is_gone() const {

@@ -17,7 +17,7 @@ namespace wick::dist {
 struct Command {
   /// The first is the program, which is sought in PATH. No shell reads them.
   std::vector<std::string> words{};
-  /// Set on top of this process's variables.
+  /// Variables that are set on top of this process's.
   std::map<std::string, std::string> environment{};
   /// A file to which its output and errors are added; by default they are this process's.
   std::filesystem::path output{};
@@ -25,14 +25,14 @@ struct Command {
 
 struct ExitStatus {
   int code = 0;
-  /// The one that killed it, or 0.
+  /// The signal that killed it, or 0.
   int signal = 0;
 
-  /// As a shell reports it.
+  /// The status as a shell reports it.
   int status() const { return signal != 0 ? 128 + signal : code; }
 };
 
-/// Such as "exited with status 3".
+/// A text such as "exited with status 3".
 std::string to_string(const ExitStatus& ending);
 
 class Process {
@@ -44,9 +44,9 @@ class Process {
   Process& operator=(const Process&) = delete;
 
   pid_t id() const { return id_; }
-  /// Also to the programs that it started.
+  /// The signal also goes to the programs that the command started.
   void signal(int number) const;
-  /// Of the command itself, if it has ended.
+  /// The exit status of the command itself, if it has ended.
   std::optional<ExitStatus> ending() const;
   /// Whether the programs that it started have ended too.
   bool is_gone() const;

@@ -2,7 +2,8 @@
 
 namespace wick::dist {
 
-SignalForwarder::SignalForwarder() : signals_{SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGQUIT, SIGTSTP, SIGUSR1, SIGUSR2, SIGCHLD} {}
+SignalForwarder::SignalForwarder()
+    : signals_{SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGQUIT, SIGTSTP, SIGUSR1, SIGUSR2, SIGCHLD} {}
 
 void SignalForwarder::forward(const std::vector<LocalJob*>& jobs) {
   const auto signal_all = [&](int signal) {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "wick/dist/deadline.h"
+#include "wick/base/deadline.h"
 #include "wick/dist/launcher/local_job.h"
 #include "wick/dist/launcher/signal_queue.h"
 

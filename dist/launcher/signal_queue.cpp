@@ -5,8 +5,8 @@
 
 #include <atomic>
 
+#include "wick/base/deadline.h"
 #include "wick/base/descriptor.h"
-#include "wick/dist/deadline.h"
 #include "wick/tensor/check.h"
 
 namespace wick::dist {

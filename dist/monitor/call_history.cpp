@@ -3,28 +3,25 @@
 #include <algorithm>
 #include <cstring>
 
+#include "wick/base/bytes.h"
 #include "wick/tensor/check.h"
 
 namespace wick::dist {
 namespace {
 
 template <class T>
-void put(std::string& bytes, const T& value) {
-  bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
-}
-
-template <class T>
 T take(std::string_view& bytes) {
   if (bytes.size() < sizeof(T))
-    fail("dist", "a rank's report is cut short: do all ranks run the same program?");
+    fail("dist", "a rank's heartbeat is cut short: do all ranks run the same program?");
   T value;
   std::memcpy(&value, bytes.data(), sizeof value);
   bytes.remove_prefix(sizeof value);
   return value;
 }
 
-/// "rank 0 called ..., but rank 1 called ...", the same whichever of the two finds it.
-std::string contrast(int64_t rank, const CollectiveCall& call, int64_t other_rank, const CollectiveCall& other_call) {
+/// The text "rank 0 called ..., but rank 1 called ...", which is the same on both ranks.
+std::string contrast(int64_t rank, const CollectiveCall& call, int64_t other_rank,
+                     const CollectiveCall& other_call) {
   if (other_rank < rank) return contrast(other_rank, other_call, rank, call);
   const auto deed = [&](int64_t who, const CollectiveCall& what) {
     std::string text = fmt::format("rank {} called {}", who, describe(what, who));
@@ -65,16 +62,12 @@ std::string CallHistory::describe_last_call() const {
 }
 
 std::string CallHistory::encode(int64_t depth) const {
-  std::string bytes;
-  put(bytes, rank_);
-  put(bytes, last_partner_);
+  std::string bytes = io::packed(rank_, last_partner_);
   for (const auto& [partner, calls] : sequences_) {
     const int64_t kept = std::min<int64_t>(depth, std::ssize(calls.recent));
-    put(bytes, partner);
-    put(bytes, calls.count);
-    put(bytes, kept);
-    std::for_each(calls.recent.end() - kept, calls.recent.end(),
-                  [&](const Entry& entry) { put(bytes, entry); });
+    bytes += io::packed(partner, calls.count, kept);
+    for (auto entry = calls.recent.end() - kept; entry != calls.recent.end(); ++entry)
+      bytes += io::packed(*entry);
   }
   return bytes;
 }
@@ -91,7 +84,7 @@ CallHistory CallHistory::decode(std::string_view bytes) {
 }
 
 const CallHistory::Sequence& CallHistory::sequence(int64_t partner) const {
-  // Never destroyed, since a monitor may still be running when the program ends.
+  // This is never destroyed, since a monitor may still be running when the program ends.
   static const auto* const none = new Sequence;
   const auto found = sequences_.find(partner);
   return found == sequences_.end() ? *none : found->second;

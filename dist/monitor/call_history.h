@@ -24,10 +24,10 @@ class CallHistory {
   int64_t rank() const { return rank_; }
   /// The ranks that this one has sent to or received from.
   std::vector<int64_t> partners() const;
-  /// "its last call was barrier()".
+  /// A text such as "its last call was barrier()".
   std::string describe_last_call() const;
 
-  /// With the last `depth` calls of each sequence.
+  /// Bytes that hold the last `depth` calls of each sequence.
   std::string encode(int64_t depth) const;
   static CallHistory decode(std::string_view bytes);
 
@@ -41,7 +41,7 @@ class CallHistory {
   std::string first_unmatched(const CallHistory& other) const;
 
  private:
-  /// In place of a partner: the sequence of collectives.
+  /// This stands in for a partner, and names the sequence of collectives.
   static constexpr int64_t everyone = -1;
 
   struct Entry {

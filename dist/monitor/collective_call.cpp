@@ -40,7 +40,8 @@ void CollectiveCall::set_tensor(const Tensor& tensor, const Shape& memory_order)
 }
 
 uint64_t CollectiveCall::hash(uint64_t seed) const {
-  for (const uint64_t word : std::bit_cast<std::array<uint64_t, sizeof(CollectiveCall) / sizeof(uint64_t)>>(*this)) {
+  for (const uint64_t word :
+       std::bit_cast<std::array<uint64_t, sizeof(CollectiveCall) / sizeof(uint64_t)>>(*this)) {
     seed = ((seed ^ word) + 1) * 0x9e3779b97f4a7c15U;
     seed ^= seed >> 32U;
   }
@@ -50,19 +51,20 @@ uint64_t CollectiveCall::hash(uint64_t seed) const {
 std::string describe(const CollectiveCall& call, int64_t rank) {
   const std::string tensor = describe_tensor(call);
   switch (call.kind) {
-    case CollectiveCall::Kind::all_reduce:
+    using enum CollectiveCall::Kind;
+    case all_reduce:
       return fmt::format("all_reduce({}, {}, {})", tensor, name(call.op),
                          call.algorithm == Algorithm::ring ? "ring" : "engine");
-    case CollectiveCall::Kind::broadcast: return fmt::format("broadcast({}, from rank {})", tensor, call.source);
-    case CollectiveCall::Kind::all_gather: return fmt::format("all_gather(input {})", tensor);
-    case CollectiveCall::Kind::reduce_scatter:
-      return fmt::format("reduce_scatter(output {}, {})", tensor, name(call.op));
-    case CollectiveCall::Kind::transfer:
+    case broadcast: return fmt::format("broadcast({}, from rank {})", tensor, call.source);
+    case all_gather: return fmt::format("all_gather(input {})", tensor);
+    case reduce_scatter: return fmt::format("reduce_scatter(output {}, {})", tensor, name(call.op));
+    case transfer:
       return rank == call.source ? fmt::format("send({}, to rank {})", tensor, call.destination)
                                  : fmt::format("recv({}, from rank {})", tensor, call.source);
-    case CollectiveCall::Kind::barrier: return "barrier()";
-    default: return "RankZeroFirst";
+    case barrier: return "barrier()";
+    case rank_zero_first: break;
   }
+  return "RankZeroFirst";
 }
 
 }  // namespace wick::dist

@@ -8,7 +8,7 @@
 
 namespace wick::dist {
 
-/// Plain bytes without padding, so that it can be hashed and stored as it is.
+/// It has no padding, so that it can be hashed and stored as it is.
 struct CollectiveCall {
   enum class Kind : uint8_t {
     all_reduce,
@@ -33,13 +33,13 @@ struct CollectiveCall {
   uint16_t dims = 0;
   int64_t source = 0;
   int64_t destination = 0;
-  /// Places a transfer among the collectives.
+  /// This places a transfer among the collectives.
   int64_t collectives_before = 0;
   std::array<int64_t, max_rank> sizes{};
   std::array<uint8_t, max_rank> order{};
 };
 
-/// As `rank` made it: "all_reduce(float32 [8, 3], sum, ring)".
+/// The call as `rank` made it, such as "all_reduce(float32 [8, 3], sum, ring)".
 std::string describe(const CollectiveCall& call, int64_t rank);
 
 }  // namespace wick::dist

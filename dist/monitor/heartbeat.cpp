@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "wick/base/bytes.h"
 #include "wick/tensor/check.h"
 
 namespace wick::dist {
@@ -21,8 +22,7 @@ std::string join(const std::vector<std::string>& findings) {
 }  // namespace
 
 std::string Heartbeat::encode(int64_t beat, Stage stage, const CallHistory& history) {
-  std::string bytes(reinterpret_cast<const char*>(&beat), sizeof beat);
-  bytes += static_cast<char>(stage);
+  const std::string bytes = io::packed(beat, stage);
   if (stage == Stage::running) return bytes + history.encode(1);
   return bytes + history.encode(stage == Stage::left ? calls_in_a_goodbye : CallHistory::capacity);
 }
@@ -39,7 +39,7 @@ CallHistory::Comparison find_conflict(const CallHistory& ours, const Heartbeat& 
   CallHistory::Comparison comparison = ours.compare(theirs.history);
   if (comparison.differs && comparison.explanation.empty() && theirs.stage != Heartbeat::Stage::running) {
     comparison.explanation = fmt::format("the ranks disagree: rank {} and rank {} have made different calls",
-                                     std::min(ours.rank(), other), std::max(ours.rank(), other));
+                                         std::min(ours.rank(), other), std::max(ours.rank(), other));
   }
   if (comparison.differs || theirs.stage != Heartbeat::Stage::left) return comparison;
   const std::string missed = ours.first_unmatched(theirs.history);
@@ -49,7 +49,8 @@ CallHistory::Comparison find_conflict(const CallHistory& ours, const Heartbeat& 
                             other, missed)};
 }
 
-std::string explain(const std::string& symptom, const CallHistory& ours, const Heartbeats& then, const Heartbeats& now) {
+std::string explain(const std::string& symptom, const CallHistory& ours, const Heartbeats& then,
+                    const Heartbeats& now) {
   std::vector<std::string> absent;
   std::vector<std::string> behind;
   for (int64_t rank = 0; rank < std::ssize(now); ++rank) {
@@ -63,8 +64,8 @@ std::string explain(const std::string& symptom, const CallHistory& ours, const H
     } else if (second->beat == first->beat && second->stage != Heartbeat::Stage::left) {
       absent.push_back(fmt::format("rank {} does not answer: it is stopped, dead or cut off", rank));
     } else if (const std::string missed = ours.first_unmatched(first->history); !missed.empty()) {
-      behind.push_back(
-          fmt::format("rank {} has stalled before {}: {}", rank, missed, first->history.describe_last_call()));
+      behind.push_back(fmt::format("rank {} has stalled before {}: {}", rank, missed,
+                                   first->history.describe_last_call()));
     }
   }
   return fmt::format("{}rank {} reports: {}", join(absent.empty() ? behind : absent), ours.rank(), symptom);

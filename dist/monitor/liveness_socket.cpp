@@ -15,8 +15,8 @@ void LivenessSocket::connect(const std::string& address) {
   constexpr Seconds max_wait(2);
   const size_t space = address.find(' ');
   std::string reason;
-  connection_ = connect_to({address.substr(0, space), std::stoi(address.substr(space + 1))}, Deadline(max_wait),
-                     reason);
+  connection_ = connect_to({address.substr(0, space), std::stoi(address.substr(space + 1))},
+                           Deadline(max_wait), reason);
 }
 
 bool LivenessSocket::has_just_broken() {

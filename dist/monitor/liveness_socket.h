@@ -14,9 +14,9 @@ class LivenessSocket {
   explicit LivenessSocket(const std::string& host) : listener_(listen_at({host, 0})) {}
 
   std::string address() const;
-  /// Ties this end to another process's address(). If that cannot be reached, the line never breaks.
+  /// Connects to another process's address(). If that cannot be reached, no break is ever seen.
   void connect(const std::string& address);
-  /// True once.
+  /// Whether the connection has broken since the last call.
   bool has_just_broken();
 
  private:

@@ -13,16 +13,16 @@
 namespace wick::dist {
 namespace {
 
-/// In ticks: how long a rank must be silent after its liveness socket broke, how long an inquiry listens for
+/// These say how long a rank must be silent after its socket broke, how long an inquiry listens for
 /// heartbeats, and how long the store may take over one round before it is given up on.
 constexpr int ticks_to_confirm_a_death = 3;
 constexpr int ticks_of_an_inquiry = 10;
-constexpr int ticks_of_patience = 40;
+constexpr int ticks_of_store_timeout = 40;
 
 /// The store sees at most a thousand rounds a second, however many ranks there are.
 Seconds tick_for(int64_t ranks) { return Seconds(std::max(0.1, static_cast<double>(ranks) / 1000)); }
 
-std::string heartbeat_key(int64_t rank) { return fmt::format("report/{}", rank); }
+std::string heartbeat_key(int64_t rank) { return fmt::format("heartbeat/{}", rank); }
 
 }  // namespace
 
@@ -50,12 +50,12 @@ struct Monitor::Shared {
     changed.notify_all();
   }
 
-  /// False if the thread stops making rounds before `is_done`.
+  /// Returns false if the thread stops making rounds before `is_done`.
   bool await(const std::function<bool()>& is_done) {
     std::unique_lock lock(mutex);
     while (!is_stuck) {
       const int64_t rounds_before = rounds;
-      if (changed.wait_for(lock, ticks_of_patience * tick, is_done)) return true;
+      if (changed.wait_for(lock, ticks_of_store_timeout * tick, is_done)) return true;
       is_stuck = rounds == rounds_before;
     }
     return false;
@@ -125,7 +125,7 @@ class Monitor::Loop {
  private:
   struct Peer {
     std::optional<Heartbeat> heartbeat;
-    /// Counted in ticks, so that a job that was suspended as a whole finds nobody silent.
+    /// Silence is counted in ticks, so that a job that was suspended as a whole finds nobody silent.
     int64_t silent_ticks = 0;
   };
 
@@ -151,7 +151,7 @@ class Monitor::Loop {
     return symptom ? inquire(*symptom) : std::nullopt;
   }
 
-  /// Waits for the next round. False if there is none.
+  /// Waits for the next round, and returns false if there is none.
   bool sleep() {
     if (!is_closing_) {
       std::unique_lock lock(shared_->mutex);
@@ -211,7 +211,7 @@ class Monitor::Loop {
     return heartbeats;
   }
 
-  /// Only the first rank with a symptom reads everyone's reports. The others wait for its finding.
+  /// Only the first rank with a symptom reads everyone's heartbeats. The others wait for its finding.
   std::optional<std::string> inquire(const std::string& symptom) {
     if (!ticks_of_inquiring_) {
       ticks_of_inquiring_ = 0;
@@ -241,7 +241,7 @@ class Monitor::Loop {
 
   std::map<int64_t, Peer> peers_;
   size_t partner_turn_ = 0;
-  /// False in a round that the rank asked for ahead of time.
+  /// This is false in a round that the rank asked for ahead of time.
   bool has_ticked_ = false;
   bool is_closing_ = false;
   bool has_signed_off_ = false;

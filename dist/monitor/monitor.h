@@ -1,7 +1,7 @@
 // Watching over a job, so that a failure ends every rank with the same error, which names its first cause.
 //
-// Each rank's monitor is a thread with its own connection to the store. At every tick it posts a Heartbeat, and
-// reads those of its two neighbours and of one partner in transfers, so the load is linear in the ranks.
+// Each rank's monitor is a thread with its own connection to the store. At every tick it posts a Heartbeat,
+// and reads those of its two neighbours and of one partner in transfers, so the load is linear in the ranks.
 // Whoever first finds a fault posts it as the cause.
 #pragma once
 
@@ -39,13 +39,13 @@ class Monitor {
   void leave();
 
   // Both fail the job, and return its first cause.
-  /// For what this rank saw, but another may have caused.
+  /// A symptom is what this rank saw, but another may have caused.
   std::string diagnose(const std::string& symptom);
   std::string blame(const std::string& cause);
 
  private:
   struct Shared;
-  class Watch;
+  class Loop;
 
   std::shared_ptr<Shared> shared_;
   std::thread thread_;

@@ -3,12 +3,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <functional>
 
+#include "wick/base/numbers.h"
+#include "wick/base/text.h"
 #include "wick/dist/launch.h"
 #include "wick/dist/store/socket.h"
-#include "wick/dist/whole_number.h"
 #include "wick/tensor/check.h"
 
 namespace wick::dist {
@@ -18,17 +18,14 @@ constexpr std::string_view op = "dist::init";
 constexpr int64_t max_id = UINT32_MAX;
 
 /// An empty variable counts as unset.
-std::string text(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-bool is_set(const char* name) { return !text(name).empty(); }
+bool is_set(const char* name) { return !io::environment(name).empty(); }
 
 std::optional<int64_t> number(const char* name, int64_t low, int64_t high) {
   if (!is_set(name)) return std::nullopt;
-  const auto value = whole_number(text(name));
+  const auto value = parse_number(io::environment(name));
   if (!value || *value < low || *value > high)
-    fail(op, "{} is \"{}\", but must be a whole number from {} to {}", name, text(name), low, high);
+    fail(op, "{} is \"{}\", but must be a whole number from {} to {}", name, io::environment(name), low,
+         high);
   return value;
 }
 
@@ -110,7 +107,8 @@ JobEnvironment read_ranks(const Variables& names) {
 
 /// Text that is the same in the ranks of one mpirun on this machine, and differs from any other's.
 std::string mpirun_identity() {
-  std::string pmix = text("PMIX_NAMESPACE") + text("PMIX_SERVER_TMPDIR") + text("PMIX_SERVER_URI2");
+  std::string pmix = io::environment("PMIX_NAMESPACE") + io::environment("PMIX_SERVER_TMPDIR") +
+                     io::environment("PMIX_SERVER_URI2");
   if (!pmix.empty()) return pmix;
   // MPICH's proxy made this socket, and is found through it even from inside a script.
   ucred proxy{};
@@ -123,12 +121,14 @@ std::string mpirun_identity() {
 
 /// A name takes no port from anyone, and goes away with its process.
 Endpoint private_socket(Launcher launcher) {
-  const std::string job =
-      launcher == Launcher::srun ? text("SLURM_JOB_ID") + "." + text("SLURM_STEP_ID") : mpirun_identity();
+  const std::string job = launcher == Launcher::srun
+                              ? io::environment("SLURM_JOB_ID") + "." + io::environment("SLURM_STEP_ID")
+                              : mpirun_identity();
   return {fmt::format("@wick-{}-{:x}", getuid(), std::hash<std::string>()(job))};
 }
 
-/// Below torchrun's port and those that the kernel hands out. Neighbouring jobs and steps get different ones.
+/// A port below torchrun's and those that the kernel hands out. Neighbouring jobs and steps get different
+/// ones.
 int64_t slurm_port() {
   const auto job = number("SLURM_JOB_ID", 0, max_id);
   if (!job) fail(op, "SLURM_JOB_ID is not set; set MASTER_PORT to a port that is free on rank 0's machine");
@@ -136,23 +136,24 @@ int64_t slurm_port() {
 }
 
 std::string master_host(Launcher launcher) {
-  std::string host = text("MASTER_ADDR");
+  std::string host = io::environment("MASTER_ADDR");
   if (host.starts_with('[') && host.ends_with(']')) return host.substr(1, host.size() - 2);
   if (!host.empty()) return host;
   if (launcher != Launcher::srun || !is_set("SLURM_STEP_NODELIST")) {
     fail(op, "MASTER_ADDR is not set; set it to the name of rank 0's machine{}",
          launcher == Launcher::mpirun ? ", with Open MPI's `-x MASTER_ADDR=name` or MPICH's `-genv`" : "");
   }
-  const auto first = first_host(text("SLURM_STEP_NODELIST"));
+  const auto first = first_host(io::environment("SLURM_STEP_NODELIST"));
   if (!first) {
     fail(op, "SLURM_STEP_NODELIST is \"{}\", which is no list of hosts; set MASTER_ADDR to rank 0's machine",
-         text("SLURM_STEP_NODELIST"));
+         io::environment("SLURM_STEP_NODELIST"));
   }
   return *first;
 }
 
 void locate_store(Launcher launcher, JobEnvironment& job) {
-  const bool is_served = launcher == Launcher::torchrun && text("TORCHELASTIC_USE_AGENT_STORE") == "True";
+  const bool is_served =
+      launcher == Launcher::torchrun && io::environment("TORCHELASTIC_USE_AGENT_STORE") == "True";
   const bool is_local = job.local_size == job.size ||
                         (launcher == Launcher::srun && number("SLURM_STEP_NUM_NODES", 1, max_ranks) == 1);
   auto port = number("MASTER_PORT", 1, UINT16_MAX);
@@ -163,7 +164,8 @@ void locate_store(Launcher launcher, JobEnvironment& job) {
     job.store = private_socket(launcher);
   } else {
     // In a local job even torchrun's store is reached by loopback, so that the ranks listen nowhere else.
-    job.store.host = is_local && !is_loopback(text("MASTER_ADDR")) ? loopback : master_host(launcher);
+    job.store.host =
+        is_local && !is_loopback(io::environment("MASTER_ADDR")) ? loopback : master_host(launcher);
     if (!port) port = launcher == Launcher::srun ? slurm_port() : LaunchOptions().master_port;
     job.store.port = static_cast<int>(*port);
   }

@@ -22,10 +22,10 @@ struct JobEnvironment {
   std::optional<Endpoint> listener{};
 };
 
-/// Empty for a lone process, or a job of one rank. It touches no network.
+/// It returns nothing for a lone process or a job of one rank, and touches no network.
 std::optional<JobEnvironment> read_job_environment();
 
-/// "gpu07" of Slurm's "gpu[07-09,12],login1", or nothing if the list is malformed.
+/// The first host, such as "gpu07" of Slurm's "gpu[07-09,12],login1", or nothing if the list is malformed.
 std::optional<std::string> first_host(std::string_view node_list);
 
 }  // namespace wick::dist

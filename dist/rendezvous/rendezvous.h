@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "wick/dist/rendezvous/environment.h"
 #include "wick/dist/store/store.h"
 
 namespace wick::dist {
@@ -20,16 +21,19 @@ struct Placement {
 struct Rendezvous {
   Placement placement;
   Endpoint store;
-  /// Keeps apart the keys of restarts, and of several worlds in one job.
+  /// The prefix keeps apart the keys of restarts, and of several worlds in one job.
   std::string prefix;
-  /// Keeps the store running, if this process is the one that serves it.
+  /// This keeps the store running, if this process is the one that serves it.
   std::shared_ptr<void> server;
   /// A connection that is only held open, since a server stays while it has clients.
   std::shared_ptr<void> presence{};
 };
 
-/// Empty for a lone process, or a job of one rank. Otherwise it returns once every rank has called it, each
-/// time with a new prefix, and throws after `timeout` with the ranks that are missing.
+/// Returns once every rank has called it, each time with a new prefix. After `timeout` it throws, and names
+/// the ranks that are missing. The store must be served by then.
+Rendezvous meet_ranks(const JobEnvironment& job, Seconds timeout);
+/// The same for the job that launched this process, whose store it serves if need be. It returns nothing for
+/// a lone process, or a job of one rank.
 std::optional<Rendezvous> find_job(Seconds timeout);
 
 /// Limits this rank's threads to its share of the machine's cores, unless the user has chosen a number.

@@ -8,12 +8,11 @@
 
 #include <algorithm>
 #include <climits>
-#include <cstdlib>
 #include <fstream>
 #include <map>
 #include <set>
-#include <string_view>
 
+#include "wick/base/text.h"
 #include "wick/data/default_workers.h"
 #include "wick/tensor/device.h"
 
@@ -77,8 +76,8 @@ std::vector<Placement> place_ranks(const std::vector<RankResources>& ranks) {
     double share = 1e-6;  // Six thirds must not round down to 1.
     for (const int core : resources.cores) share += 1.0 / machine.ranks_on_core[core];
     if (resources.quota.cores > 0)
-      share =
-          std::min(share, static_cast<double>(resources.quota.cores) / machine.ranks_in_group[resources.quota.group]);
+      share = std::min(
+          share, static_cast<double>(resources.quota.cores) / machine.ranks_in_group[resources.quota.group]);
     placement.local_size = machine.ranks;
     placement.cores = std::max(static_cast<int>(share), 1);
   }
@@ -86,11 +85,11 @@ std::vector<Placement> place_ranks(const std::vector<RankResources>& ranks) {
 }
 
 void share_cores(const Placement& placement) {
-  const char* setting = std::getenv("OMP_NUM_THREADS");
-  const bool is_chosen = (setting != nullptr && *setting != '\0') || get_num_threads() != cpu::usable_cores();
+  const std::string setting = io::environment("OMP_NUM_THREADS");
+  const bool is_chosen = !setting.empty() || get_num_threads() != cpu::usable_cores();
   if (!is_chosen && placement.cores > 0) set_num_threads(placement.cores);
   // torchrun sets it to 1 unasked, and one worker cannot feed a GPU.
-  data::set_cores_for_workers(setting != nullptr && std::string_view(setting) == "1" ? placement.cores : 0);
+  data::set_cores_for_workers(setting == "1" ? placement.cores : 0);
 }
 
 }  // namespace wick::dist

@@ -13,15 +13,15 @@ namespace wick::dist {
 struct RankResources {
   /// One word, the same for all the processes of a machine.
   std::string machine;
-  /// Those that the process may run on.
+  /// The cores that the process may run on.
   std::vector<int> cores;
-  /// Of 0 cores if there is none.
+  /// The quota is 0 cores if the process has none.
   cpu::CpuQuota quota{};
 };
 
 RankResources own_resources();
-/// From every rank's seat, in order. Each core is divided among the ranks that may run on it, and each quota
-/// among those that are under it.
+/// The ranks' placements, in their order. Each core is divided among the ranks that may run on it, and each
+/// quota among those that are under it.
 std::vector<Placement> place_ranks(const std::vector<RankResources>& ranks);
 
 }  // namespace wick::dist

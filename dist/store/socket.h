@@ -3,8 +3,8 @@
 
 #include <string>
 
+#include "wick/base/deadline.h"
 #include "wick/base/descriptor.h"
-#include "wick/dist/deadline.h"
 #include "wick/dist/store/store.h"
 
 namespace wick::dist {
@@ -12,12 +12,12 @@ namespace wick::dist {
 inline constexpr const char* loopback = "127.0.0.1";
 
 std::string to_string(const Endpoint& endpoint);
-/// Goes by the text alone. A machine's name may resolve to loopback there, and still be reached by others.
+/// It goes by the text alone. A machine's name may resolve to loopback there, and still be reached by others.
 bool is_loopback(const std::string& host);
 
 /// An empty host is every interface, and port 0 is a free one.
 io::Descriptor listen_at(const Endpoint& endpoint);
-/// Not open if nobody was waiting, or on a failure.
+/// The result is not open if nobody was waiting, or on a failure.
 io::Descriptor accept_from(const io::Descriptor& listener);
 /// One try at each of the host's addresses. If all fail, the result is not open, and `reason` says why.
 io::Descriptor connect_to(const Endpoint& endpoint, const Deadline& deadline, std::string& reason);

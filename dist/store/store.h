@@ -2,15 +2,14 @@
 // the server may be torchrun's.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 
-namespace wick::dist {
+#include "wick/base/deadline.h"
 
-using Seconds = std::chrono::duration<double>;
+namespace wick::dist {
 
 struct Endpoint {
   /// A name or an address. "@name" is an abstract Unix socket, which needs no port.
@@ -31,7 +30,7 @@ class Store {
   void set(const std::string& key, const std::string& value);
   /// Sets the key unless it has a value, and returns the value that it then has.
   std::string set_once(const std::string& key, const std::string& value);
-  /// Waits up to `patience`, which may be 0, for the key to be set.
+  /// Waits up to `max_wait`, which may be 0, for the key to be set.
   std::optional<std::string> get(const std::string& key, Seconds max_wait);
   /// Returns the new count. A key starts at 0.
   int64_t add(const std::string& key, int64_t amount);

@@ -8,7 +8,7 @@ namespace wick::dist::protocol {
 namespace {
 
 struct Fields {
-  /// In all, or in each item of a list.
+  /// The strings in all, or in each item of a list.
   size_t strings = 0;
   bool is_list = false;
   size_t number_bytes = 0;
@@ -68,15 +68,15 @@ class Reader {
 
 }  // namespace
 
-std::string with_length(std::string_view text) { return bytes_of<uint64_t>(text.size()).append(text); }
+std::string with_length(std::string_view text) { return io::packed<uint64_t>(text.size()).append(text); }
 
 std::string encode(const Request& request) {
   const Fields fields = fields_of(request.query);
-  std::string bytes = bytes_of(request.query);
-  if (fields.is_list) bytes += bytes_of<uint64_t>(request.strings.size() / fields.strings);
+  std::string bytes = io::packed(request.query);
+  if (fields.is_list) bytes += io::packed<uint64_t>(request.strings.size() / fields.strings);
   for (const std::string_view text : request.strings) bytes += with_length(text);
-  if (fields.number_bytes == sizeof(uint32_t)) bytes += bytes_of(static_cast<uint32_t>(request.number));
-  if (fields.number_bytes == sizeof(int64_t)) bytes += bytes_of(request.number);
+  if (fields.number_bytes == sizeof(uint32_t)) bytes += io::packed(static_cast<uint32_t>(request.number));
+  if (fields.number_bytes == sizeof(int64_t)) bytes += io::packed(request.number);
   if (bytes.size() > max_bytes)
     fail("store", "a request has {} bytes, but may have at most {}", bytes.size(), max_bytes);
   return bytes;

@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "wick/base/bytes.h"
+
 namespace wick::dist::protocol {
 
 /// The numbers are PyTorch's. Its later queries, for queues and for listing keys, are refused.
@@ -33,7 +35,7 @@ enum class Query : uint8_t {
 enum class Answer : uint8_t { ready, not_ready };
 
 inline constexpr uint32_t magic = 0x3C85F7CE;
-/// In one request or one reply.
+/// The limits of one request or one reply.
 inline constexpr size_t max_bytes = size_t{8} << 20;
 inline constexpr size_t max_strings = 16384;
 
@@ -45,10 +47,6 @@ struct Request {
   bool operator==(const Request&) const = default;
 };
 
-template <class Number>
-std::string bytes_of(Number number) {
-  return {reinterpret_cast<const char*>(&number), sizeof(number)};
-}
 std::string with_length(std::string_view text);
 
 std::string encode(const Request& request);

@@ -18,7 +18,7 @@ namespace {
 
 /// Connections that have not yet shown themselves to be clients. Past this many, the oldest is closed.
 constexpr int64_t max_strangers = 128;
-/// So few that each is read several times before newer ones can push it out.
+/// These are so few that each connection is read several times before newer ones can push it out.
 constexpr int accepts_per_round = 16;
 
 struct Connection {

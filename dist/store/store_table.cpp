@@ -2,14 +2,13 @@
 
 #include <algorithm>
 
-#include "wick/dist/whole_number.h"
+#include "wick/base/numbers.h"
 #include "wick/tensor/check.h"
 
 namespace wick::dist {
 namespace {
 
 using protocol::Answer;
-using protocol::bytes_of;
 using protocol::Query;
 
 size_t cost_of(std::string_view key, std::string_view value) {
@@ -43,14 +42,14 @@ void StoreTable::wake(ClientState& client) const {
   while (!keys->empty() && values_.contains(keys->back())) keys->pop_back();
   if (!keys->empty()) return;
   keys.reset();
-  client.to_send += bytes_of(Answer::ready);
+  client.to_send += io::packed(Answer::ready);
 }
 
 std::string StoreTable::answer(const protocol::Request& request, ClientState& client) {
   const auto& strings = request.strings;
   switch (request.query) {
     case Query::validate: client.is_client = true; break;
-    case Query::ping: return bytes_of(static_cast<uint32_t>(request.number));
+    case Query::ping: return io::packed(static_cast<uint32_t>(request.number));
     case Query::set:
     case Query::multi_set:
       for (size_t i = 0; i < strings.size(); i += 2) put(strings[i], std::string(strings[i + 1]));
@@ -63,15 +62,15 @@ std::string StoreTable::answer(const protocol::Request& request, ClientState& cl
     case Query::compare_set: return protocol::with_length(compare_set(strings[0], strings[1], strings[2]));
     case Query::get:
     case Query::multi_get: return values_of(strings);
-    case Query::add: return bytes_of(add(strings[0], request.number));
+    case Query::add: return io::packed(add(strings[0], request.number));
     case Query::check: {
       const bool all_set = std::ranges::all_of(strings, [&](auto key) { return values_.contains(key); });
-      return bytes_of(all_set ? Answer::ready : Answer::not_ready);
+      return io::packed(all_set ? Answer::ready : Answer::not_ready);
     }
     case Query::wait: client.awaited.emplace(strings.begin(), strings.end()); break;
-    case Query::cancel_wait: client.awaited.reset(); return bytes_of(Answer::not_ready);
-    case Query::count_keys: return bytes_of<uint64_t>(values_.size());
-    case Query::delete_key: return bytes_of<int64_t>(erase(strings[0]));
+    case Query::cancel_wait: client.awaited.reset(); return io::packed(Answer::not_ready);
+    case Query::count_keys: return io::packed<uint64_t>(values_.size());
+    case Query::delete_key: return io::packed<int64_t>(erase(strings[0]));
   }
   return {};
 }
@@ -108,7 +107,7 @@ std::string StoreTable::compare_set(std::string_view key, std::string_view expec
 
 int64_t StoreTable::add(std::string_view key, int64_t amount) {
   const std::string* value = find(key);
-  const std::optional<int64_t> count = value ? whole_number(*value) : 0;
+  const std::optional<int64_t> count = value ? parse_number(*value) : 0;
   int64_t sum = 0;
   if (!count || __builtin_add_overflow(*count, amount, &sum)) fail("store", "cannot add to that value");
   put(key, std::to_string(sum));

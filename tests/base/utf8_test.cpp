@@ -31,5 +31,10 @@ TEST(Utf8, PrintsNoControlCharacter) {
   EXPECT_EQ(io::printable("\u0080\u009F\u00A0é火\x9B"), "\\x80\\x9f\u00A0é火\uFFFD");
 }
 
+TEST(Utf8, QuotesAnyBytesAsJson) {
+  // Python's json.dumps gives this for the text, decoded with errors="replace".
+  EXPECT_EQ(io::json_string("a\"\\\n\x01\u00E9\U0001F600\xFF"), R"("a\"\\\n\u0001\u00e9\ud83d\ude00\ufffd")");
+}
+
 }  // namespace
 }  // namespace wick::test

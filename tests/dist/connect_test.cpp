@@ -17,7 +17,7 @@
 namespace wick::test {
 namespace {
 
-constexpr dist::Seconds timeout(60);
+constexpr Seconds timeout(60);
 /// Such a Gloo reads which pair a connection is for, and sets aside one that names none.
 #if __has_include(<gloo/transport/tcp/listener.h>)
 constexpr bool pairs_share_a_port = true;
@@ -65,7 +65,7 @@ TEST(GlooConnect, OutlivesAStrayConnection) {
     ranks.address_of_rank_0().copy(reinterpret_cast<char*>(&address), sizeof address);
     std::string reason;
     const io::Descriptor stray =
-        dist::connect_to({dist::loopback, ntohs(address.sin_port)}, dist::Deadline(timeout), reason);
+        dist::connect_to({dist::loopback, ntohs(address.sin_port)}, Deadline(timeout), reason);
     ASSERT_TRUE(stray.is_open()) << reason;
     const std::string request =
         "GET / HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\nConnection: close\r\n\r\n";
@@ -73,12 +73,12 @@ TEST(GlooConnect, OutlivesAStrayConnection) {
     if (!stays) shutdown(stray.get(), SHUT_WR);
     const bool spoils_the_attempt = !stays && !pairs_share_a_port;
     if (spoils_the_attempt) {
-      EXPECT_TRUE(dist::becomes_ready(stray, POLLIN, dist::Deadline(timeout)));
+      EXPECT_TRUE(dist::becomes_ready(stray, POLLIN, Deadline(timeout)));
     }
     EXPECT_EQ(ranks.start(1).get(), 2);
     EXPECT_EQ(first.get(), 2);
     if (spoils_the_attempt) {
-      EXPECT_TRUE(ranks.store.get("gloo/2/verdict", dist::Seconds(0)));
+      EXPECT_TRUE(ranks.store.get("gloo/2/verdict", Seconds(0)));
     }
   }
 }
@@ -90,7 +90,7 @@ TEST(GlooConnect, StartsAgainAfterAnAttemptThatFails) {
   auto first = ranks.start(0);
   EXPECT_EQ(ranks.start(1).get(), 2);
   EXPECT_EQ(first.get(), 2);
-  EXPECT_TRUE(ranks.store.get("gloo/2/verdict", dist::Seconds(0)));
+  EXPECT_TRUE(ranks.store.get("gloo/2/verdict", Seconds(0)));
 }
 
 TEST(GlooConnect, EndsWhenTheJobFails) {
@@ -104,7 +104,7 @@ TEST(GlooConnect, EndsWhenTheJobFails) {
   ranks.store.set("gloo/1/1", address);
   ranks.has_failed = true;
   expect_error([&] { first.get(); }, "rank 1 has died");
-  EXPECT_FALSE(ranks.store.get("gloo/1/verdict", dist::Seconds(0)));
+  EXPECT_FALSE(ranks.store.get("gloo/1/verdict", Seconds(0)));
 }
 
 }  // namespace

@@ -203,7 +203,7 @@ TEST(World, ListensOnLoopbackAloneAndIgnoresStrayBytes) {
     for (const dist::Endpoint& listener : listeners) {
       ASSERT_EQ(listener.host, "127.0.0.1");
       std::string reason;
-      const io::Descriptor stray = dist::connect_to(listener, dist::Deadline(10s), reason);
+      const io::Descriptor stray = dist::connect_to(listener, Deadline(10s), reason);
       const std::string_view request = "GET / HTTP/1.1\r\n\r\n";
       EXPECT_EQ(send(stray.get(), request.data(), request.size(), MSG_NOSIGNAL), request.size()) << reason;
     }

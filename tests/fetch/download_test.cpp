@@ -1,6 +1,5 @@
 #include "wick/fetch/download.h"
 
-#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <sys/wait.h>
 
@@ -10,8 +9,6 @@
 #include "tests/fetch/web_server.h"
 #include "tests/support/expect.h"
 #include "tests/support/files.h"
-#include "wick/base/descriptor.h"
-#include "wick/fetch/download_progress.h"
 #include "wick/fetch/retries.h"
 #include "wick/tensor/error.h"
 
@@ -308,34 +305,9 @@ TEST_F(Downloads, OneOfSeveralProcessesDownloads) {
   EXPECT_THAT(names_in(dir / "new"), ElementsAre("file"));
 }
 
-/// 25 seconds of a download, with an update in each.
-void show_progress(const std::filesystem::path& path, int64_t total) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> stream(std::fopen(path.c_str(), "w"), std::fclose);
-  const io::Progress::Time start;
-  io::Progress progress("set.gz", stream.get(), start);
-  for (int second = 1; second <= 25; ++second)
-    progress.update(second * 2'000'000L, total, start + second * 1s);
-}
-
-TEST(Progress, IsALineEveryTenSecondsInALog) {
-  const TempDir dir;
-  show_progress(dir / "log", 50'000'000);
-  EXPECT_THAT(lines_of(read_file(dir / "log")), ElementsAre("downloading set.gz: 4% of 50.0 MB, 2.0 MB/s",
-                                                            "downloading set.gz: 44% of 50.0 MB, 2.0 MB/s",
-                                                            "downloading set.gz: 84% of 50.0 MB, 2.0 MB/s",
-                                                            "downloading set.gz: 100% of 50.0 MB, 2.0 MB/s"));
-  show_progress(dir / "log", -1);
-  EXPECT_EQ(lines_of(read_file(dir / "log")).back(), "downloading set.gz: 50.0 MB, 2.0 MB/s");
-}
-
-TEST(Progress, IsABarOnATerminal) {
-  const io::Descriptor terminal(posix_openpt(O_RDWR | O_NOCTTY));
-  ASSERT_EQ(unlockpt(terminal.get()), 0);
-  show_progress(ptsname(terminal.get()), 50'000'000);
-  std::string shown;
-  for (char letter = 0; letter != '\n' && read(terminal.get(), &letter, 1) == 1;) shown += letter;
-  EXPECT_THAT(shown, testing::HasSubstr("\rset.gz [########        ] 52% of 50.0 MB, 2.0 MB/s"));
-  EXPECT_THAT(shown, testing::HasSubstr("\rset.gz [################] 100% of 50.0 MB"));
+TEST(DownloadProgress, CountsOnlyNewBytesTowardsTheSpeed) {
+  EXPECT_EQ(io::describe_progress(22'000'000, 50'000'000, 6'000'000, 3), "44% of 50.0 MB, 2.0 MB/s");
+  EXPECT_EQ(io::describe_progress(22'000'000, -1, 22'000'000, 11), "22.0 MB, 2.0 MB/s");
 }
 
 }  // namespace

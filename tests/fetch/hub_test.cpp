@@ -259,7 +259,7 @@ TEST_F(Hub, IsAsPatientAsThePythonPackagesVariablesSay) {
     return WebAnswer{.body = "never sent", .cut_at = 0, .stalls = true};
   };
   const std::array timeout = {Variable("HF_HUB_DOWNLOAD_TIMEOUT", "1"),
-                               Variable("HF_HUB_ETAG_TIMEOUT", "1500000000")};
+                              Variable("HF_HUB_ETAG_TIMEOUT", "1500000000")};
   EXPECT_EQ(value_of("hf:owner/net"), 1);
   EXPECT_THAT(testing::internal::GetCapturedStderr(), testing::HasSubstr("it stalled for 1 s; trying again"));
   testing::internal::CaptureStderr();

@@ -1,6 +1,6 @@
 wick_add_tests(train checkpoint_test.cpp classifier_test.cpp events_test.cpp kill_test.cpp metrics_test.cpp
                model_state_test.cpp
-               population_test.cpp profile_test.cpp program_test.cpp progress_test.cpp report_test.cpp resume_test.cpp
+               population_test.cpp profile_test.cpp program_test.cpp report_test.cpp resume_test.cpp
                resume_flags_test.cpp run_checks_test.cpp run_test.cpp trainer_test.cpp ../recipes/process.cpp)
 target_link_libraries(train_tests PRIVATE nlohmann_json::nlohmann_json)
 

@@ -6,6 +6,7 @@
 #include "tests/train/toy.h"
 #include "wick/tensor/check.h"
 #include "wick/train/logs/metrics_file.h"
+#include "wick/train/logs/run_log.h"
 #include "wick/train/logs/tensorboard_file.h"
 
 namespace wick::test {
@@ -137,6 +138,14 @@ TEST(Events, ARunsOwnScalarsSurviveAResumeOnceAndStayText) {
   const std::string line = R"({"step": 1, "split": "scalar", "tag": "val/\"<mae>\"\n", "value": 0.5})";
   EXPECT_EQ(lines_of(read_file(dir / "metrics.jsonl")).at(1), line);
   EXPECT_THAT(read_file(dir / "report.html"), testing::HasSubstr("<h2>val/&quot;&lt;mae&gt;&quot;"));
+}
+
+TEST(RunLog, TellsTheSpeedAndTheTimeLeft) {
+  using training::describe_progress;
+  EXPECT_EQ(describe_progress({.step = 110, .loss = 2.5, .seconds = 5, .samples = 1000}, 100, 10100),
+            "step 110/10100  loss 2.5000  200 images/s  1:23:15 left");
+  EXPECT_EQ(describe_progress({.step = 4, .loss = 0.5, .seconds = 62, .samples = 62}, 0, 4),
+            "step 4/4  loss 0.5000  1.0 images/s  took 1:02");
 }
 
 }  // namespace

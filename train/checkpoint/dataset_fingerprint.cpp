@@ -9,7 +9,7 @@
 namespace wick::training {
 namespace {
 
-/// Such as "; cat/7.jpg is new or has changed".
+/// A text such as "; cat/7.jpg is new, renamed or changed".
 std::string first_newcomer(std::vector<int64_t> before, const std::vector<int64_t>& now,
                            const data::ImageDataset& images) {
   std::ranges::sort(before);
@@ -24,6 +24,10 @@ std::string first_newcomer(std::vector<int64_t> before, const std::vector<int64_
 
 const data::ImageDataset* images_of(const data::Dataset& dataset) {
   return dynamic_cast<const data::ImageDataset*>(&data::whole_set(dataset));
+}
+
+data::Loader with_options(const data::Loader& loader, const data::LoaderOptions& options) {
+  return data::Loader({std::make_shared<data::Loader>(loader), &loader.dataset()}, options);
 }
 
 bool are_numbers(const std::vector<std::string>& classes) {

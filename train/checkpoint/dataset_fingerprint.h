@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "wick/data/dataset.h"
 #include "wick/data/image_source.h"
+#include "wick/data/loader.h"
 #include "wick/tensor/state_dict.h"
 
 namespace wick::training {
@@ -12,16 +12,18 @@ namespace wick::training {
 /// The images under any number of Subsets, or null for a set of another kind.
 const data::ImageDataset* images_of(const data::Dataset& dataset);
 
+/// A loader of the same data set, which it keeps alive.
+data::Loader with_options(const data::Loader& loader, const data::LoaderOptions& options);
 /// Whether the names are just "0", "1" and so on.
 bool are_numbers(const std::vector<std::string>& classes);
 
 struct DatasetFingerprint {
   static DatasetFingerprint of(const data::Dataset& dataset);
 
-  /// Throws, naming what has changed, unless `now`, the record of `dataset`, is the same as this one.
+  /// Throws, naming what has changed, unless `now`, the fingerprint of `dataset`, is the same as this one.
   void check_unchanged(const DatasetFingerprint& now, const data::Dataset& dataset) const;
 
-  /// Of the set under any Subsets.
+  /// The size of the set under any Subsets.
   int64_t size = 0;
   /// One for each sample of that set, if it is one of images.
   std::vector<int64_t> fingerprints{};

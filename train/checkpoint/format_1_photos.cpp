@@ -1,12 +1,12 @@
 #include "wick/train/checkpoint/format_1_photos.h"
 
-#include <strings.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cmath>
 #include <set>
 
+#include "wick/base/text.h"
 #include "wick/data/images/folder_index.h"
 #include "wick/data/subset.h"
 #include "wick/tensor/check.h"
@@ -19,25 +19,21 @@ namespace {
 /// Whether a photo was here when `checkpoint` was written, and a folder of them has changed since. Data that
 /// was copied as a whole has no such photo.
 bool has_changed_since(const data::ImageFolder& photos, const std::filesystem::path& checkpoint) {
-  // Copying can keep the first, but not the second.
-  struct Dates {
-    time_t modified;
-    time_t arrived;
-  };
-  const auto dates_of = [](const std::filesystem::path& path) {
+  const auto status_of = [](const std::filesystem::path& path) {
     struct stat status{};
     stat(path.c_str(), &status);
-    return Dates{status.st_mtime, status.st_ctime};
+    return status;
   };
-  const time_t saved = dates_of(checkpoint).modified;
+  const time_t saved = status_of(checkpoint).st_mtime;
   bool was_here = false;
   std::set<std::filesystem::path> folders;
   for (int64_t i = 0; i < photos.size(); ++i) {
-    was_here = was_here || dates_of(photos.path(i)).arrived <= saved;
+    // A copy can keep its mtime, but its ctime tells when it arrived.
+    was_here = was_here || status_of(photos.path(i)).st_ctime <= saved;
     folders.insert(photos.path(i).parent_path());
   }
   return was_here &&
-         std::ranges::any_of(folders, [&](const auto& folder) { return dates_of(folder).modified > saved; });
+         std::ranges::any_of(folders, [&](const auto& folder) { return status_of(folder).st_mtime > saved; });
 }
 
 }  // namespace
@@ -69,11 +65,8 @@ void check_format_1_split(const DatasetFingerprint& now, const data::Dataset& da
   const std::vector<std::string> extensions = data::torchvision_extensions();
   for (int64_t i = 0; i < now.size; ++i) {
     const std::string path = data::ImageSource::of(*images).name(i);
-    const std::string extension = std::filesystem::path(path).extension();
-    const auto is_same = [&](const std::string& known) {
-      return strcasecmp(known.c_str(), extension.c_str()) == 0;
-    };
-    if (std::ranges::any_of(extensions, is_same)) continue;
+    if (std::ranges::count(extensions, io::lower_case(std::filesystem::path(path).extension().string())) > 0)
+      continue;
     fail("--resume", "{} was no sample when the run began, and would change its split; move it away", path);
   }
 }

@@ -17,7 +17,7 @@ Shape common_shape(const data::ImageSource& images) {
 }  // namespace
 
 RunState initial_state(const Flags& flags, nn::Module& model, const optim::Optimizer& optimizer,
-                     const data::Loader& loader, const RunOptions& options) {
+                       const data::Loader& loader, const RunOptions& options) {
   RunState state{.task = options.task,
                  .loader_seed = loader.options().seed,
                  .epoch_steps = loader.size(),

@@ -7,6 +7,6 @@
 namespace wick::training {
 
 RunState initial_state(const Flags& flags, nn::Module& model, const optim::Optimizer& optimizer,
-                     const data::Loader& loader, const RunOptions& options);
+                       const data::Loader& loader, const RunOptions& options);
 
 }  // namespace wick::training

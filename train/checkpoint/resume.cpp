@@ -142,7 +142,7 @@ std::vector<std::string> resume(const std::filesystem::path& path, const dist::W
                                 const std::vector<CheckpointPart>& parts, optim::Optimizer& optimizer,
                                 const data::Dataset& dataset, RunState& state) {
   const bool reads = world.rank() == 0 && std::filesystem::exists(path);
-  const StateDict checkpoint = from_rank_zero(world, reads ? read_checkpoint(path) : StateDict());
+  const StateDict checkpoint = dist::broadcast_state(world, reads ? read_checkpoint(path) : StateDict());
   if (checkpoint.empty()) return {"there is no checkpoint yet, so the run starts afresh"};
 
   RunState saved;

@@ -11,7 +11,7 @@
 
 namespace wick::training {
 
-/// As RunState keeps them.
+/// The optimiser's settings as RunState keeps them.
 Tensor hyperparameters_of(const optim::Optimizer& optimizer);
 
 /// Loads `parts`, the random state and the place in the run from rank 0's file, if there is one. `state`

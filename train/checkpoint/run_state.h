@@ -13,12 +13,18 @@
 
 namespace wick::training {
 
+/// Texts without a zero byte, in any encoding, as one uint8 tensor.
+Tensor pack_texts(const std::vector<std::string>& texts);
+std::vector<std::string> unpack_texts(const Tensor& bytes);
+/// The first text, or an empty one.
+std::string only_text(const Tensor& bytes);
+
 /// Each flag's name and value.
 using Settings = std::vector<std::pair<std::string, std::string>>;
 
 Tensor pack_settings(const Settings& settings);
 Settings unpack_settings(const Tensor& bytes);
-/// Empty if there is no such flag.
+/// The flag's value, which is empty if there is no such flag.
 std::string value_of(const Settings& settings, const std::string& name);
 
 struct RunState {
@@ -37,16 +43,16 @@ struct RunState {
   bool began_in_format_1 = false;
   double seconds = 0;
   int64_t metrics_lines = 0;
-  /// Of the last evaluation, if there was one.
+  /// The confusion matrix of the last evaluation, if there was one.
   Tensor confusion{};
   /// A row for each rank.
   Tensor rng_states{};
-  /// From ModelModes.
+  /// The result of ModelModes::changes().
   std::vector<std::string> mode_changes{};
-  /// Unknown until the run has taken a step, and in format 1.
+  /// The task is unknown until the run has taken a step, and in format 1.
   std::optional<Task> task{};
   uint64_t loader_seed = 0;
-  /// 0 in format 1.
+  /// This is 0 in format 1.
   int64_t epoch_steps = 0;
 
   int64_t threads = 0;
@@ -57,12 +63,12 @@ struct RunState {
   std::string directory{};
   std::vector<std::string> classes{};
   std::string model_name{};
-  /// From describe_head().
+  /// The result of describe_head().
   std::string head{};
   std::string preprocessing{};
   /// [C, H, W] of every training image before its transform; empty if they differ, or if it is not known.
   Shape image_shape{};
-  /// Unknown for a data set of the program's own, unless the program tells.
+  /// These are unknown for a data set of the program's own, unless the program tells.
   std::optional<data::ReadImageOptions> read_options{};
   /// Format 1 has none.
   std::optional<DatasetFingerprint> samples{};

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "wick/dist/host_collectives.h"
 #include "wick/tensor/io/contents.h"
 #include "wick/train/checkpoint/reading.h"
 #include "wick/train/out_folder.h"

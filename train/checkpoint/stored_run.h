@@ -16,13 +16,13 @@ struct StoredRun {
   /// Where relative paths in the settings start from; empty if that is not known.
   std::filesystem::path directory;
   int64_t step = 0;
-  /// Those of a trial, if the folder is a format 1 search's, which stored none of its own.
+  /// A trial's settings, if the folder is a format 1 search's, which stored none of its own.
   Settings trial_settings;
-  /// Unless the folder is a search's, or has a subfolder for each of several models.
+  /// There is none if the folder is a search's, or has a subfolder for each of several models.
   std::optional<RunState> state;
 };
 
-/// As tensors, which rank 0 can pass on. Empty if `out` has no checkpoint.
+/// The stored run as tensors, which rank 0 can pass on. There are none if `out` has no checkpoint.
 StateDict read_stored_run(const std::filesystem::path& out);
 
 }  // namespace wick::training

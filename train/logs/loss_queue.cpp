@@ -55,12 +55,12 @@ std::optional<EndedStep> LossQueue::take(int64_t keep) {
   auto [step, end, start] = entries_.front();
   if (end) {
     if (!end->query()) end->synchronize();
-    // From step to step, since a float of milliseconds is too coarse for a whole run.
+    // Time is measured from step to step, since a float of milliseconds is too coarse for a whole run.
     if (start) step.record.seconds = last_taken_seconds_ + start->elapsed_time(*end) / 1000;
     read(step, place_of(step.record));
   }
   last_taken_seconds_ = step.record.seconds;
-  // Only now, so that no step is lost to an error.
+  // The entry goes only now, so that no step is lost to an error.
   entries_.pop_front();
   return step;
 }

@@ -36,7 +36,7 @@ class LossQueue {
  private:
   struct Entry {
     EndedStep step;
-    /// On a GPU. Without it the step is complete.
+    /// The step's end on a GPU. A step without one is complete.
     std::optional<cuda::Event> end{};
     /// The end of the step before. Without it the record has its seconds.
     std::optional<cuda::Event> start{};

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "wick/base/descriptor.h"
+#include "wick/base/utf8.h"
 #include "wick/tensor/check.h"
 
 namespace wick::training {
@@ -42,10 +43,8 @@ void MetricsFile::add(const TestRecord& record) {
 }
 
 void MetricsFile::add(const ScalarRecord& record) {
-  const std::string tag =
-      nlohmann::json(record.tag).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  stream_ << fmt::format(R"({{"step": {}, "split": "scalar", "tag": {}, "value": {}}})", record.step, tag,
-                         json_number(record.value))
+  stream_ << fmt::format(R"({{"step": {}, "split": "scalar", "tag": {}, "value": {}}})", record.step,
+                         io::json_string(record.tag), json_number(record.value))
           << '\n';
   ++lines_;
 }

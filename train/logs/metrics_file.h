@@ -14,9 +14,9 @@ struct StepRecord {
   int64_t epoch = 0;
   double loss = 0;
   double lr = 0;
-  /// From the start of the run until the device had finished the step.
+  /// The time from the start of the run until the device had finished the step.
   double seconds = 0;
-  /// Of all ranks in this step. The file does not have it.
+  /// The samples of all ranks in this step, which the file does not hold.
   int64_t samples = 0;
 };
 

@@ -1,5 +1,8 @@
 #include "wick/train/logs/run_log.h"
 
+#include <unistd.h>
+
+#include <cmath>
 #include <iostream>
 
 #include "wick/tensor/check.h"
@@ -57,12 +60,28 @@ TensorBoardFile renew_events(const std::filesystem::path& folder, double seconds
   return events;
 }
 
+std::string clock_time(double seconds) {
+  const int64_t whole = std::llround(seconds);
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
 }  // namespace
+
+std::string describe_progress(const StepRecord& at, int64_t first_step, int64_t last_step) {
+  const double seconds_left =
+      at.seconds * static_cast<double>(last_step - at.step) / static_cast<double>(at.step - first_step);
+  const double rate = static_cast<double>(at.samples) / at.seconds;
+  return fmt::format(
+      "step {}/{}  loss {:.4f}  {:.{}f} images/s  {}", at.step, last_step, at.loss, rate, rate < 10 ? 1 : 0,
+      at.step == last_step ? "took " + clock_time(at.seconds) : clock_time(seconds_left) + " left");
+}
 
 RunLog::RunLog(const std::filesystem::path& folder, const RunState& state, int64_t last_step)
     : metrics_(folder, state.metrics_lines),
       events_(renew_events(folder, state.seconds)),
-      progress_(std::cout, terminal_columns(), state.step, last_step),
+      progress_(std::cout, io::terminal_columns(STDOUT_FILENO), /*first_line=*/5, /*interval=*/5),
+      first_step_(state.step),
       last_step_(last_step),
       first_seconds_(state.seconds) {}
 
@@ -72,10 +91,11 @@ void RunLog::add(const StepRecord& record) {
   samples_ += record.samples;
   if (record.step < last_step_ && std::chrono::steady_clock::now() < next_flush_) return;
   flush();
-  progress_.update({.step = record.step,
-                    .samples = samples_,
-                    .seconds = record.seconds - first_seconds_,
-                    .loss = record.loss});
+  const StepRecord at{.step = record.step,
+                      .loss = record.loss,
+                      .seconds = record.seconds - first_seconds_,
+                      .samples = samples_};
+  progress_.update(describe_progress(at, first_step_, last_step_), at.step, last_step_, at.seconds);
 }
 
 void RunLog::add(const TestRecord& record) {

@@ -4,12 +4,16 @@
 #include <chrono>
 #include <filesystem>
 
+#include "wick/base/progress_bar.h"
 #include "wick/train/checkpoint/run_state.h"
 #include "wick/train/logs/metrics_file.h"
-#include "wick/train/logs/progress.h"
 #include "wick/train/logs/tensorboard_file.h"
 
 namespace wick::training {
+
+/// The text beside the bar. The record's samples and seconds are those since `first_step`, where this process
+/// began.
+std::string describe_progress(const StepRecord& at, int64_t first_step, int64_t last_step);
 
 class RunLog {
  public:
@@ -27,7 +31,8 @@ class RunLog {
  private:
   MetricsFile metrics_;
   TensorBoardFile events_;
-  Progress progress_;
+  io::ProgressBar progress_;
+  int64_t first_step_;
   int64_t last_step_;
   double first_seconds_;
   int64_t samples_ = 0;

@@ -1,19 +1,21 @@
 #include "wick/train/logs/tensorboard_file.h"
 
 #include <fcntl.h>
+#include <protozero/pbf_writer.hpp>
 
 #include <array>
 #include <bit>
 #include <chrono>
 #include <random>
 
+#include "wick/base/bytes.h"
 #include "wick/base/utf8.h"
 #include "wick/tensor/check.h"
 
 namespace wick::training {
 namespace {
 
-/// Castagnoli's polynomial, which is not zlib's.
+/// TFRecord uses Castagnoli's polynomial, which zlib lacks.
 constexpr std::array<uint32_t, 256> crc_table = [] {
   std::array<uint32_t, 256> table{};
   for (uint32_t byte = 0; byte < table.size(); ++byte) {
@@ -30,34 +32,14 @@ uint32_t masked_crc32c(std::string_view bytes) {
   return std::rotr(~crc, 15) + 0xA282EAD8U;
 }
 
-template <class Number>
-std::string little_endian(Number number) {
-  static_assert(std::endian::native == std::endian::little);
-  return {reinterpret_cast<const char*>(&number), sizeof(number)};
-}
-
-std::string varint(uint64_t number) {
-  std::string bytes;
-  for (; number >= 0x80; number >>= 7U) bytes += static_cast<char>(number | 0x80U);
-  return bytes + static_cast<char>(number);
-}
-
-// A field opens with its number and the wire type of its value.
-std::string field(uint64_t number, int64_t value) { return varint(number << 3U) + varint(value); }
-std::string field(uint64_t number, double value) { return varint(number << 3U | 1U) + little_endian(value); }
-std::string field(uint64_t number, float value) { return varint(number << 3U | 5U) + little_endian(value); }
-std::string field(uint64_t number, const std::string& bytes) {
-  return varint(number << 3U | 2U) + varint(bytes.size()) + bytes;
-}
-
-// From TensorBoard's event.proto and summary.proto.
+// The fields' numbers are those of TensorBoard's event.proto and summary.proto.
 enum EventField : uint8_t { event_wall_time = 1, event_step = 2, event_file_version = 3, event_summary = 5 };
 enum SummaryField : uint8_t { summary_value = 1 };
 enum ValueField : uint8_t { value_tag = 1, value_simple_value = 2 };
 
-std::string record(const std::string& event) {
-  const std::string length = little_endian<uint64_t>(event.size());
-  return length + little_endian(masked_crc32c(length)) + event + little_endian(masked_crc32c(event));
+std::string framed(const std::string& event) {
+  const std::string length = io::packed<uint64_t>(event.size());
+  return length + io::packed(masked_crc32c(length)) + event + io::packed(masked_crc32c(event));
 }
 
 }  // namespace
@@ -73,16 +55,28 @@ TensorBoardFile::TensorBoardFile(std::string op, const std::filesystem::path& fo
             fmt::format("{}{:017.6f}.{:08x}{}", prefix, wall_time(), std::random_device()(), suffix)),
       descriptor_(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
   if (!descriptor_.is_open()) refuse();
-  unwritten_ = record(field(event_wall_time, wall_time()) + field(event_file_version, "brain.Event:2"));
+  std::string bytes;
+  protozero::pbf_writer event(bytes);
+  event.add_double(event_wall_time, wall_time());
+  event.add_string(event_file_version, "brain.Event:2");
+  unwritten_ = framed(bytes);
   write();
 }
 
 void TensorBoardFile::add_scalar(std::string_view tag, double value, int64_t step, double time) {
-  // Protobuf's readers refuse a string that is not UTF-8.
-  const std::string scalar =
-      field(value_tag, io::as_utf8(tag)) + field(value_simple_value, static_cast<float>(value));
-  unwritten_ += record(field(event_wall_time, time) + field(event_step, step) +
-                       field(event_summary, field(summary_value, scalar)));
+  std::string bytes;
+  protozero::pbf_writer event(bytes);
+  event.add_double(event_wall_time, time);
+  event.add_int64(event_step, step);
+  {
+    // A nested message gets its length when its writer ends.
+    protozero::pbf_writer summary(event, event_summary);
+    protozero::pbf_writer scalar(summary, summary_value);
+    // Protobuf's readers refuse a string that is not UTF-8.
+    scalar.add_string(value_tag, io::as_utf8(tag));
+    scalar.add_float(value_simple_value, static_cast<float>(value));
+  }
+  unwritten_ += framed(bytes);
 }
 
 void TensorBoardFile::write() {
@@ -98,6 +92,8 @@ void TensorBoardFile::sync() {
   if (fsync(descriptor_.get()) != 0) refuse();
 }
 
-void TensorBoardFile::refuse() const { fail(op_, "cannot write {}: {}", path_.string(), io::system_reason()); }
+void TensorBoardFile::refuse() const {
+  fail(op_, "cannot write {}: {}", path_.string(), io::system_reason());
+}
 
 }  // namespace wick::training

@@ -24,7 +24,7 @@ class TensorBoardFile {
   void add_scalar(std::string_view tag, double value, int64_t step, double time);
   /// Hands what was added to the system. If it throws, the next call goes on from the same byte.
   void write();
-  /// Also waits for the disk.
+  /// Writes, and waits for the disk.
   void sync();
 
  private:

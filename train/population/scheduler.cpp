@@ -7,6 +7,7 @@
 #include <numeric>
 #include <sstream>
 
+#include "wick/base/text.h"
 #include "wick/dist/launcher/local_job.h"
 #include "wick/dist/launcher/signal_forwarder.h"
 #include "wick/tensor/check.h"
@@ -17,18 +18,17 @@ namespace {
 
 /// A share of the machine, which runs one job at a time.
 struct Slot {
-  /// For each rank.
+  /// The threads of each rank.
   int64_t threads = 1;
   std::map<std::string, std::string> environment{};
   std::optional<dist::LocalJob> job{};
   size_t command = 0;
 };
 
-/// As CUDA_VISIBLE_DEVICES would name them.
+/// The GPUs as CUDA_VISIBLE_DEVICES would name them.
 std::vector<std::string> visible_gpus() {
   std::vector<std::string> names;
-  const char* setting = std::getenv("CUDA_VISIBLE_DEVICES");
-  std::istringstream listed(setting != nullptr ? setting : "");
+  std::istringstream listed(io::environment("CUDA_VISIBLE_DEVICES"));
   for (std::string name; std::ssize(names) < cuda::device_count();)
     names.push_back(std::getline(listed, name, ',') ? name : std::to_string(names.size()));
   return names;
@@ -53,7 +53,7 @@ std::deque<Slot> divide_machine(int64_t jobs, int64_t ranks, Device device) {
 }  // namespace
 
 int run_jobs(const std::vector<dist::Command>& commands, int64_t ranks, Device device,
-                 const std::function<bool(size_t, const dist::ExitStatus&)>& ended) {
+             const std::function<bool(size_t, const dist::ExitStatus&)>& ended) {
   dist::SignalForwarder forwarder;
   std::deque<Slot> slots = divide_machine(std::ssize(commands), ranks, device);
   std::deque<size_t> waiting(commands.size());
@@ -61,7 +61,8 @@ int run_jobs(const std::vector<dist::Command>& commands, int64_t ranks, Device d
   while (true) {
     for (Slot& slot : slots) {
       if (slot.job && slot.job->poll()) {
-        const dist::ExitStatus ending = slot.job->failure() ? slot.job->failure()->ending : dist::ExitStatus();
+        const dist::ExitStatus ending =
+            slot.job->failure() ? slot.job->failure()->ending : dist::ExitStatus();
         slot.job.reset();
         if (forwarder.stop_signal() == 0 && ended(slot.command, ending)) waiting.push_front(slot.command);
       }
@@ -70,7 +71,8 @@ int run_jobs(const std::vector<dist::Command>& commands, int64_t ranks, Device d
       waiting.pop_front();
       dist::Command command = commands[slot.command];
       command.environment.insert(slot.environment.begin(), slot.environment.end());
-      // As a flag, since it must win over the search's own --threads, which the command may repeat.
+      // The threads go in a flag, since they must win over the search's own --threads, which the command may
+      // repeat.
       command.words.insert(command.words.end(), {"--threads", std::to_string(slot.threads)});
       slot.job.emplace(command, dist::LaunchOptions{.nproc = ranks});
     }

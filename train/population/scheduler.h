@@ -1,4 +1,4 @@
-// Running more jobs than there are devices, in turns.
+// A queue for more jobs than there are devices.
 #pragma once
 
 #include <functional>
@@ -13,6 +13,6 @@ namespace wick::training {
 /// gets a command's index and its status, and returns whether to run it again. On a signal to stop it lets
 /// the jobs save, and returns that signal; otherwise 0.
 [[nodiscard]] int run_jobs(const std::vector<dist::Command>& commands, int64_t ranks, Device device,
-                               const std::function<bool(size_t index, const dist::ExitStatus& ending)>& ended);
+                           const std::function<bool(size_t index, const dist::ExitStatus& ending)>& ended);
 
 }  // namespace wick::training

@@ -51,7 +51,7 @@ void copy_files(const fs::path& from, const fs::path& to, std::initializer_list<
   }
 }
 
-/// Never with an exponent for a whole number, which a flag that counts would refuse.
+/// A whole number gets no exponent, which a flag that counts would refuse.
 std::string as_argument(double value) {
   return value == std::trunc(value) ? fmt::format("{:.0f}", value) : fmt::to_string(value);
 }
@@ -98,8 +98,7 @@ class Search {
       : flags_(flags), command_(command), options_(options), folder_(prepare_out(flags)), lock_(folder_) {
     state_.rounds = {first_trials(options, flags.seed)};
     state_.definition = fmt::format("{} trials, every {} steps, over", trials().size(), options.interval);
-    for (const Hyperparameter& parameter : options.hyperparameters)
-      state_.definition += " " + parameter.flag;
+    for (const Hyperparameter& parameter : options.hyperparameters) state_.definition += " " + parameter.flag;
     std::cout << fmt::format("a search of {}, into {}\n", state_.definition, io::printable(folder_.string()))
               << std::flush;
 
@@ -182,7 +181,7 @@ class Search {
 
   void save() { save_checkpoint({{"search", state_}}, folder_ / checkpoint_name); }
 
-  /// So that a Classifier opens the search's folder as it does a run's.
+  /// With these parts, a Classifier opens the search's folder as it does a run's.
   void save_with_model_of(size_t trial) {
     const StateDict checkpoint = read_checkpoint(folder_of(trial) / checkpoint_name);
     CopiedPart model{part_of(checkpoint, "model")};

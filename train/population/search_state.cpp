@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "wick/base/atomic_file.h"
-#include "wick/dist/host_collectives.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
 

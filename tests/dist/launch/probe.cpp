@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 
 namespace {
 
-constexpr dist::Seconds timeout(60);
+constexpr Seconds timeout(60);
 
 /// One write, so that the ranks' lines do not mix.
 void say(const std::string& line) { std::cout << line + '\n' << std::flush; }
@@ -73,7 +73,7 @@ void call(int port) {
   for (std::string verb, key, value; std::cin >> verb >> key >> value;) {
     if (verb == "set") store.set(key, value), say("done");
     if (verb == "set_once") say(store.set_once(key, value));
-    if (verb == "get") say(store.get(key, dist::Seconds(std::stod(value))).value_or("nothing"));
+    if (verb == "get") say(store.get(key, Seconds(std::stod(value))).value_or("nothing"));
     if (verb == "add") say(std::to_string(store.add(key, std::stoll(value))));
   }
 }

@@ -106,10 +106,10 @@ TEST(StoreProtocol, RefusesClaimsPastItsLimitsBeforeTheBytesCome) {
   const auto refuses = [](const std::string& bytes, std::string_view why) {
     test::expect_error([&] { replies_to(greeting + bytes); }, why);
   };
-  refuses(bytes_of(Query::set) + bytes_of<uint64_t>(max_bytes), "at most 8388608 bytes");
-  refuses(bytes_of(Query::get) + bytes_of(UINT64_MAX), "at most 8388608 bytes");
-  refuses(bytes_of(Query::wait) + bytes_of<uint64_t>(max_strings + 1), "at most 16384 keys");
-  refuses(bytes_of(Query::multi_set) + bytes_of(uint64_t{1} << 63), "at most 16384 keys");
+  refuses(io::packed(Query::set) + io::packed<uint64_t>(max_bytes), "at most 8388608 bytes");
+  refuses(io::packed(Query::get) + io::packed(UINT64_MAX), "at most 8388608 bytes");
+  refuses(io::packed(Query::wait) + io::packed<uint64_t>(max_strings + 1), "at most 16384 keys");
+  refuses(io::packed(Query::multi_set) + io::packed(uint64_t{1} << 63), "at most 16384 keys");
   refuses("\x0E", "no query 14");
   refuses(encode({Query::add, {"n"}, INT64_MAX}) + encode({Query::add, {"n"}, 1}), "cannot add");
   refuses(encode({Query::set, {"n", "text"}}) + encode({Query::add, {"n"}, 1}), "cannot add");

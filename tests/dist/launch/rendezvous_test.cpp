@@ -1,3 +1,5 @@
+#include "wick/dist/rendezvous/rendezvous.h"
+
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -7,7 +9,6 @@
 #include "tests/dist/launch/support.h"
 #include "tests/support/variable.h"
 #include "wick/data/default_workers.h"
-#include "wick/dist/rendezvous/handshake.h"
 #include "wick/dist/rendezvous/topology.h"
 #include "wick/dist/store/store_server.h"
 #include "wick/tensor/device.h"

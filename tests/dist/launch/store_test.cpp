@@ -95,7 +95,7 @@ TEST_F(StoreTest, TakesNoHarmFromStrayBytes) {
   for (const std::string& bytes :
        {std::string("GET / HTTP/1.1\r\n\r\n"), std::string("\x16\3\1\2"), std::string(1 << 20, '\0'),
         overwrite, encode({Query::validate, {}, 1}) + overwrite, greeting + "\xFF" + overwrite,
-        greeting + "\1" + protocol::bytes_of(uint64_t{1} << 60), greeting + encode({Query::get, {"unset"}})})
+        greeting + "\1" + io::packed(uint64_t{1} << 60), greeting + encode({Query::get, {"unset"}})})
     EXPECT_TRUE(gets_closed(send_raw(address, bytes)));
 
   const std::string half = greeting + overwrite.substr(0, overwrite.size() - 1);
@@ -154,7 +154,7 @@ TEST(Store, GivesUpOnWhatIsSilentOrNoStore) {
   [[maybe_unused]] const auto falls_silent = answer_with("Wick");
   expect_error([&] { Store(near_end(listener), "", Seconds(1)).get("key", Seconds::max()); },
                "no answer for 1 s");
-  [[maybe_unused]] const auto boasts = answer_with("Wick" + protocol::bytes_of(UINT64_MAX));
+  [[maybe_unused]] const auto boasts = answer_with("Wick" + io::packed(UINT64_MAX));
   expect_error([&] { Store(near_end(listener), "", ample).set_once("key", "1"); }, "it announced a value of");
   expect_error([&] { Store(near_end(listener), "", moment); }, "cannot reach the job's store");
 }

@@ -12,11 +12,11 @@
 namespace wick::test {
 
 /// For what should take no time, even on a busy machine.
-inline constexpr dist::Seconds ample(60);
+inline constexpr Seconds ample(60);
 
 template <class Condition>
-bool comes_true(const Condition& condition, dist::Seconds patience = ample) {
-  const dist::Deadline deadline(patience);
+bool comes_true(const Condition& condition, Seconds patience = ample) {
+  const Deadline deadline(patience);
   while (!condition()) {
     if (deadline.has_passed()) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
@@ -45,7 +45,7 @@ class ReservedPort {
 /// Connects, and sends as many of `bytes` as the other side takes.
 inline io::Descriptor send_raw(const dist::Endpoint& server, std::string_view bytes) {
   std::string reason;
-  io::Descriptor socket = dist::connect_to(server, dist::Deadline(ample), reason);
+  io::Descriptor socket = dist::connect_to(server, Deadline(ample), reason);
   if (!socket.is_open()) throw std::runtime_error(reason);
   while (!bytes.empty()) {
     const ssize_t count = send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);

@@ -13,7 +13,7 @@ namespace {
 // Between these, no tick and no difference of two leaves the range of a double.
 constexpr double largest = 1e200;
 constexpr double smallest = 1e-200;
-/// Keeps a value that is on a tick but for rounding from getting one more.
+/// A value that only rounding has moved past a tick must not add another tick.
 constexpr double slack = 1e-9;
 
 /// 1, 2 or 5 times a power of ten, of which about five cover `span`.
@@ -31,7 +31,7 @@ Axis::Tick tick_at(double value) { return {value, fmt::format("{:g}", value)}; }
 std::string step_label(double step, double interval) {
   if (step >= 1e6) return fmt::format("{:g}M", step / 1e6);
   if (step > 0 && interval >= 1e3) return fmt::format("{:g}k", step / 1e3);
-  return grouped(std::llround(step));
+  return with_commas(std::llround(step));
 }
 
 }  // namespace

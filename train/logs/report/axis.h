@@ -12,14 +12,14 @@ struct Axis {
     std::string label;
   };
 
-  /// From 0 to `last_step`, with whole ticks.
+  /// An axis from 0 to `last_step`, with whole ticks.
   static Axis of_steps(double last_step);
-  /// From a tick at or below `low` to one at or above `high`.
+  /// An axis from a tick at or below `low` to one at or above `high`.
   static Axis linear(double low, double high);
-  /// From `low`, which is above 0, to `high`: the next ticks could be decades away.
+  /// An axis from `low`, which is above 0, to `high` itself, since the next ticks could be decades away.
   static Axis logarithmic(double low, double high);
 
-  /// From 0 at `low` to 1 at `high`.
+  /// The value's place, from 0 at `low` to 1 at `high`.
   double place(double value) const;
 
   double low;

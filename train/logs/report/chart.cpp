@@ -46,7 +46,7 @@ std::vector<Point> outline(std::span<const Point> points) {
   return kept;
 }
 
-/// Centred, so that it does not lag, and narrower at the start, where a loss falls fast.
+/// The window is centred, so that it does not lag, and narrower at the start, where a loss falls fast.
 Point smoothed(const Chart& chart, int64_t index) {
   const int64_t reach = std::min(chart.window / 2, index / 2);
   const int64_t end = std::min(index + reach + 1, std::ssize(chart.points));
@@ -132,7 +132,7 @@ class Plot {
     return R"(<svg viewBox="0 0 100 100" preserveAspectRatio="none">)" + paths + "</svg>\n";
   }
 
-  /// Each answers for the strip that is nearer to its step than to its neighbours'.
+  /// Each tooltip covers the strip that is nearer to its step than to its neighbours'.
   std::string tooltips() const {
     const std::vector<Point>& points = chart_.points;
     const std::vector<int64_t> indices = spread(std::ssize(points), most_tooltips);
@@ -144,7 +144,7 @@ class Plot {
       const double right = i + 1 < indices.size() ? (x(point) + x(points[indices[i + 1]])) / 2 : 100;
       svg += fmt::format(
           R"(<g><title>step {}: {} {}{}</title><rect x="{:.2f}%" width="{:.2f}%" height="100%"/>)",
-          grouped(point.step), chart_.quantity, shown(chart_, point.value),
+          with_commas(point.step), chart_.quantity, shown(chart_, point.value),
           chart_.window > 1 ? ", mean " + shown(chart_, on_curve.value) : "", left,
           std::max(right - left, 0.0));
       if (is_finite(on_curve))
@@ -179,9 +179,9 @@ std::string draw(const Chart& chart, int64_t last_step) {
       chart.window > 1
           ? fmt::format(
                 R"(<span class="key faint {0}">each step</span> <span class="key {0}">mean of {1}</span>)",
-                chart.colour, grouped(chart.window))
+                chart.colour, with_commas(chart.window))
           : fmt::format("{} at step {}", shown(chart, chart.points.back().value),
-                        grouped(chart.points.back().step));
+                        with_commas(chart.points.back().step));
   return card(chart.title, aside, body);
 }
 

@@ -20,20 +20,20 @@ enum class Scale : uint8_t {
 };
 
 struct Chart {
-  /// As HTML.
+  /// The title is HTML.
   std::string title;
   /// What the vertical axis and the tooltips call a value.
   std::string quantity;
   /// The style sheet's class for its colour.
   std::string colour;
   Scale scale;
-  /// In the order of their steps. A value that is not finite leaves a gap.
+  /// The points, in the order of their steps. A value that is not finite leaves a gap.
   std::vector<Point> points;
   /// Above 1, a moving mean of so many points is drawn over them.
   int64_t window = 1;
 };
 
-/// Of the finite values; NaN if there is none.
+/// The mean of the finite values, or NaN if there is none.
 double mean_of(std::span<const Point> points);
 
 /// A card. Charts with the same `last_step` have the same horizontal axis.

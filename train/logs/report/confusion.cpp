@@ -18,7 +18,7 @@ struct Cell {
   int64_t truth;
   int64_t prediction;
   int64_t count;
-  /// Of the true class's samples.
+  /// The count's share of the true class's samples.
   double share;
 };
 
@@ -61,9 +61,10 @@ class Confusion {
     std::string rows;
     for (const Cell& hit : first_rows(hits)) {
       rows += fmt::format("<tr><td>{}</td><td class=\"count\">{} of {}</td>{}</tr>\n", names_[hit.truth],
-                          grouped(hit.count), grouped(totals_[hit.truth]), bar("blue", hit.share, hit.share));
+                          with_commas(hit.count), with_commas(totals_[hit.truth]),
+                          bar("blue", hit.share, hit.share));
     }
-    return card("Weakest classes", "of " + grouped(size_),
+    return card("Weakest classes", "of " + with_commas(size_),
                 list(R"(<th class="count">Right</th><th class="count">Recall</th>)", rows));
   }
 
@@ -77,7 +78,7 @@ class Confusion {
     std::string rows;
     for (const Cell& mistake : first_rows(mistakes_)) {
       rows += fmt::format("<tr><td>{}</td><td>{}</td><td class=\"count\">{}</td>{}</tr>\n",
-                          names_[mistake.truth], names_[mistake.prediction], grouped(mistake.count),
+                          names_[mistake.truth], names_[mistake.prediction], with_commas(mistake.count),
                           bar("orange", mistake.share, mistake.share / longest));
     }
     return card(
@@ -121,7 +122,7 @@ class Confusion {
   int64_t size_;
   std::vector<int64_t> counts_;
   std::vector<int64_t> totals_;
-  /// As HTML.
+  /// The names are HTML.
   std::vector<std::string> names_;
   /// The commonest first.
   std::vector<Cell> mistakes_;

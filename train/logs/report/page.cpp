@@ -45,8 +45,8 @@ std::string test_figures(const std::vector<TestRecord>& tests) {
   for (const TestRecord& test : tests) best = test.accuracy > best->accuracy ? &test : best;
   return figure("Test accuracy", percent(last.accuracy),
                 best == &last
-                    ? "at step " + grouped(last.step)
-                    : fmt::format("best {} at step {}", percent(best->accuracy), grouped(best->step))) +
+                    ? "at step " + with_commas(last.step)
+                    : fmt::format("best {} at step {}", percent(best->accuracy), with_commas(best->step))) +
          figure("Test loss", rounded(last.loss), "on " + counted(last.samples, "sample"));
 }
 
@@ -57,7 +57,7 @@ std::string training_figures(const History& history) {
   const std::vector<Point> losses = curve(history.steps, &StepRecord::loss);
   return figure("Training loss", rounded(mean_of(std::span(losses).last(window))),
                 window > 1 ? "over the last " + counted(window, "step") : "of the last step") +
-         figure("Steps", grouped(last.step), "in " + counted(last.epoch, "epoch")) +
+         figure("Steps", with_commas(last.step), "in " + counted(last.epoch, "epoch")) +
          figure("Training time", duration(last.seconds),
                 rounded(1000 * last.seconds / static_cast<double>(last.step)) + " ms a step");
 }
@@ -93,17 +93,17 @@ std::string charts(const History& history) {
   return html + scalar_charts(scalars, last_step);
 }
 
-/// Nothing for an empty value.
+/// An empty value gets no entry.
 std::string fact(std::string_view name, std::string_view value) {
   return value.empty() ? ""
                        : fmt::format("<div><dt>{}</dt><dd>{}</dd></div>\n", escaped(name), escaped(value));
 }
 
 std::string configuration(const RunState& state) {
-  const std::string facts = fact("Model", state.model_name) +
-                            fact("Classes", state.classes.empty() ? "" : grouped(std::ssize(state.classes))) +
-                            fact("Preprocessing", state.preprocessing) +
-                            fact("CPU threads", grouped(state.threads));
+  const std::string facts =
+      fact("Model", state.model_name) +
+      fact("Classes", state.classes.empty() ? "" : with_commas(std::ssize(state.classes))) +
+      fact("Preprocessing", state.preprocessing) + fact("CPU threads", with_commas(state.threads));
   std::string flags;
   for (const auto& [name, value] : state.settings) flags += fact(name, value);
   return card("Configuration", "",

@@ -25,16 +25,6 @@ std::string escaped(std::string_view text) {
   return html;
 }
 
-std::string grouped(int64_t count) {
-  std::string digits = std::to_string(count);
-  for (int64_t at = std::ssize(digits) - 3; at > (count < 0 ? 1 : 0); at -= 3) digits.insert(at, 1, ',');
-  return digits;
-}
-
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", grouped(count), noun, count == 1 ? "" : "s");
-}
-
 std::string rounded(double value) { return std::isfinite(value) ? fmt::format("{:.4g}", value) : "–"; }
 
 std::string percent(double share) { return std::isfinite(share) ? fmt::format("{:.2f}%", 100 * share) : "–"; }

@@ -1,20 +1,17 @@
 // Text and numbers as the report shows them.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <string_view>
+
+#include "wick/base/numbers.h"
 
 namespace wick::training::report {
 
 /// Any bytes as the text of an element or of a quoted attribute.
 std::string escaped(std::string_view text);
 
-/// "1,234,567".
-std::string grouped(int64_t count);
-/// "1 step", "1,000 steps".
-std::string counted(int64_t count, std::string_view noun);
-/// To four significant digits.
+/// The value to four significant digits.
 std::string rounded(double value);
 /// 0.979 is "97.90%".
 std::string percent(double share);

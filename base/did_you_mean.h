@@ -8,6 +8,6 @@
 namespace wick::args {
 
 /// The end of a message about `word`: "did you mean --lr?", or "see --help" if nothing known is near it.
-std::string suggest(std::string_view word, const std::vector<std::string>& known);
+std::string did_you_mean(std::string_view word, const std::vector<std::string>& known);
 
 }  // namespace wick::args

@@ -5,9 +5,9 @@
 #include <chrono>
 #include <cmath>
 
-#include "wick/dist/store/store.h"
+namespace wick {
 
-namespace wick::dist {
+using Seconds = std::chrono::duration<double>;
 
 class Deadline {
  public:
@@ -17,7 +17,7 @@ class Deadline {
   Seconds left() const { return std::max<Seconds>(end_ - Clock::now(), Seconds(0)); }
   bool has_passed() const { return left() == Seconds(0); }
   void shorten_to(Seconds wait) { end_ = std::min(end_, Deadline(wait).end_); }
-  /// For poll(), which may so return early from a very long wait.
+  /// A timeout for poll(). It is an hour at most, so poll() may return before the deadline.
   int milliseconds_left() const {
     return static_cast<int>(std::ceil(std::min(left().count(), 3600.0) * 1000));
   }
@@ -27,4 +27,4 @@ class Deadline {
   std::chrono::time_point<Clock, Seconds> end_;
 };
 
-}  // namespace wick::dist
+}  // namespace wick

@@ -1,4 +1,4 @@
-#include "wick/base/suggest.h"
+#include "wick/base/did_you_mean.h"
 
 #include <algorithm>
 #include <cctype>
@@ -6,10 +6,10 @@
 namespace wick::args {
 namespace {
 
-/// Longer than any flag, and short enough to compare.
+/// This is longer than any flag, and short enough to compare.
 constexpr size_t longest_word = 64;
 
-/// Without case, dashes and underscores.
+/// The word without case, dashes and underscores.
 std::string letters_of(std::string_view word) {
   std::string letters;
   for (const unsigned char letter : word.substr(0, longest_word)) {
@@ -38,14 +38,14 @@ size_t edit_distance(const std::string& a, const std::string& b) {
 
 }  // namespace
 
-std::string suggest(std::string_view word, const std::vector<std::string>& known) {
+std::string did_you_mean(std::string_view word, const std::vector<std::string>& known) {
   const std::string typed = letters_of(word);
   const std::string* best = nullptr;
   size_t least = typed.size() / 3 + 1;
   for (const std::string& candidate : known) {
     const std::string letters = letters_of(candidate);
     size_t distance = edit_distance(typed, letters);
-    // As --batch for --batch-size, or --num-workers for --workers.
+    // People type --batch for --batch-size, and --num-workers for --workers.
     const bool is_part = letters.starts_with(typed) || (letters.size() > 3 && typed.ends_with(letters));
     if (is_part) distance = std::min<size_t>(distance, 1);
     if (distance >= least) continue;
