@@ -35,21 +35,21 @@ struct Replica::State {
 
   nn::Module& module;
   World world;
-  std::shared_ptr<Bucketer> bucketer;
+  std::shared_ptr<GradientReducer> reducer;
   /// This is empty if buffers are not broadcast.
   std::optional<CoalescedBroadcast> buffers{};
   bool is_accumulating = false;
 };
 
 Replica::Replica(nn::Module& module, World world, const DataParallelOptions& options) {
-  const BucketerOptions reduction{.caps = {options.first_bucket_cap_mb, options.bucket_cap_mb}};
+  const ReducerOptions reduction{.caps = {options.first_bucket_cap_mb, options.bucket_cap_mb}};
   reduction.check(op);
   if (world.size() == 1) return;
 
-  const auto bucketer = std::make_shared<Bucketer>(op, world, reduction);
-  bucketer->add(module.named_parameters());
+  const auto reducer = std::make_shared<GradientReducer>(op, world, reduction);
+  reducer->add(module.named_parameters());
   CoalescedBroadcast(module.named_parameters()).broadcast(world, 0);
-  state_ = std::make_shared<State>(State{module, std::move(world), bucketer});
+  state_ = std::make_shared<State>(State{module, std::move(world), reducer});
   if (!options.broadcast_buffers) return;
   check_same_tensors(op, state_->world, module.named_buffers());
   state_->pack_buffers();

@@ -39,21 +39,21 @@ void broadcast_optimizer_state(optim::Optimizer& optimizer, const World& world, 
 DistributedOptimizer::DistributedOptimizer(optim::Optimizer& optimizer, const World& world,
                                            const DistributedOptimizerOptions& options)
     : inner_(&optimizer) {
-  const BucketerOptions reduction{
+  const ReducerOptions reduction{
       {options.first_bucket_cap_mb, options.bucket_cap_mb}, options.op, options.gradient_predivide_factor};
   reduction.check(name);
-  if (world.size() > 1) bucketer_ = std::make_shared<Bucketer>(name, world, reduction);
+  if (world.size() > 1) reducer_ = std::make_shared<GradientReducer>(name, world, reduction);
   adopt_new_groups();
 }
 
 void DistributedOptimizer::adopt_new_groups() {
-  if (!bucketer_) return;
+  if (!reducer_) return;
   StateDict added;
   for (int64_t group = adopted_groups_; group < inner_->group_count(); ++group) {
     for (size_t i = 0; const Tensor& param : inner_->params(group))
       added.set(fmt::format("parameter {} of group {}", i++, group), param);
   }
-  bucketer_->add(added);
+  reducer_->add(added);
   adopted_groups_ = inner_->group_count();
 }
 
@@ -63,18 +63,18 @@ void DistributedOptimizer::add_param_group(const optim::ParamGroup& group) {
 }
 
 void DistributedOptimizer::synchronize() {
-  if (!bucketer_) return;
+  if (!reducer_) return;
   if (adopted_groups_ != inner_->group_count()) {
     fail(name, "group {} was added to the optimiser inside, but must be added to this one to be reduced",
          adopted_groups_);
   }
-  bucketer_->synchronize();
+  reducer_->synchronize();
 }
 
 void DistributedOptimizer::step() {
   synchronize();
   inner_->step();
-  if (bucketer_) bucketer_->note_step();
+  if (reducer_) reducer_->note_step();
 }
 
 }  // namespace wick::dist

@@ -8,8 +8,8 @@
 
 namespace wick::dist {
 
-/// Known only to Wick.
-class Bucketer;
+/// This type is known only to Wick.
+class GradientReducer;
 
 /// Gives `tensors`, such as a module's state_dict(), the values that they have on `root_rank`.
 void broadcast_parameters(const StateDict& tensors, const World& world, int64_t root_rank = 0);
@@ -17,11 +17,11 @@ void broadcast_parameters(const StateDict& tensors, const World& world, int64_t 
 void broadcast_optimizer_state(optim::Optimizer& optimizer, const World& world, int64_t root_rank = 0);
 
 struct DistributedOptimizerOptions {
-  /// avg or sum.
+  /// The op is avg or sum.
   ReduceOp op = ReduceOp::avg;
   /// Gradients are divided by this before they are averaged, and multiplied by it afterwards.
   double gradient_predivide_factor = 1;
-  // As for DataParallel.
+  // These mean what they do for DataParallel.
   double bucket_cap_mb = 25;
   double first_bucket_cap_mb = 1;
 };
@@ -54,8 +54,8 @@ class DistributedOptimizer : public optim::Optimizer {
   void adopt_new_groups();
 
   optim::Optimizer* inner_;
-  /// Null for a lone process.
-  std::shared_ptr<Bucketer> bucketer_;
+  /// A lone process has none.
+  std::shared_ptr<GradientReducer> reducer_;
   int64_t adopted_groups_ = 0;
 };
 

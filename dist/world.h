@@ -35,10 +35,10 @@ struct ReductionOptions {
 /// A collective that has been started.
 class Work {
  public:
-  /// Known only to Wick.
+  /// This type is known only to Wick.
   struct State;
 
-  /// One that has ended.
+  /// Work that has already ended.
   Work() = default;
   explicit Work(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
@@ -53,7 +53,7 @@ class Work {
 /// A handle, which copies share. The connections close when the last copy goes.
 class World {
  public:
-  /// Known only to Wick.
+  /// This type is known only to Wick.
   struct State;
 
   /// A lone process, whatever launched it.
@@ -61,7 +61,7 @@ class World {
 
   int64_t rank() const;
   int64_t size() const;
-  /// Among the ranks on this machine.
+  /// These two count only the ranks on this machine.
   int64_t local_rank() const;
   int64_t local_size() const;
   /// This rank's GPU, or the CPU.

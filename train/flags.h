@@ -31,15 +31,15 @@ struct Defaults {
   double lr = 1e-3;
   uint64_t seed = 0;
   bool shuffle = true;
-  /// In steps; 0 saves a checkpoint after each epoch.
+  /// The steps between checkpoints; 0 saves a checkpoint after each epoch.
   int64_t checkpoint_every = 0;
 };
 
-/// Known only to Wick.
+/// This type is known only to Wick.
 struct StoredRun;
 
 struct Flags : Defaults {
-  /// Empty if not given; see prepare_out().
+  /// The folder is empty if not given; see prepare_out().
   std::filesystem::path out{};
   bool overwrite = false;
   bool resume = false;
@@ -53,7 +53,7 @@ struct Flags : Defaults {
   bool deterministic = false;
   bool augment = true;
   bool eval = true;
-  /// False with --keep-quirks.
+  /// --keep-quirks makes this false.
   bool fix_quirks = true;
   bool download = false;
   std::optional<int64_t> workers{};
@@ -65,15 +65,15 @@ struct Flags : Defaults {
   bool profile = false;
   /// What --resume found in --out, if anything.
   std::shared_ptr<const StoredRun> stored{};
-  /// From ProgramOptions.
+  /// A copy of ProgramOptions::has_quirks.
   bool has_quirks = false;
 
   Device device() const { return world.device(); }
   /// Whether a Run in --out will load a checkpoint, so that other weights need not be fetched.
   bool resumes_checkpoint() const;
-  /// Of the weights and the inputs.
+  /// The type of the weights and the inputs.
   DType dtype() const { return precision == Precision::fp64 ? DType::float64 : DType::float32; }
-  /// For this rank's share of the data, in batches of `batch_size`.
+  /// The options for this rank's share of the data, in batches of `batch_size`.
   data::LoaderOptions loader_options() const;
   /// Gives `model` the type and the device, and the weights of --init. In a program that has quirks, it
   /// refuses weights that were trained under the other one of --keep-quirks and --fix-quirks.

@@ -15,7 +15,7 @@ namespace wick::training {
 struct Evaluation {
   /// The mean over the samples.
   double loss = 0;
-  /// From 0 to 1.
+  /// The accuracy, from 0 to 1.
   double accuracy = 0;
   int64_t samples = 0;
   /// The share of samples whose class is among the `top_k` highest scores.
@@ -41,7 +41,7 @@ class Metrics {
 
   /// Adds scores [N, classes] and int64 labels [N]. It does not wait for the device.
   void update(const Tensor& scores, const Tensor& labels);
-  /// Over every rank's samples so far. Every rank must call it, also one that had none.
+  /// The scores of all ranks' samples so far. Every rank must call it, even one that had none.
   Evaluation compute() const;
 
  private:

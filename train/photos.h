@@ -30,7 +30,7 @@ struct PhotoOptions {
 
 struct Photos {
   std::shared_ptr<const data::Dataset> train{};
-  /// With the labels of the training set, and read in the same way. Null if there is none, or with --no-eval.
+  /// It is labelled and read as the training set is. It is null if there is none, or with --no-eval.
   std::shared_ptr<const data::Dataset> test{};
   std::vector<std::string> classes{};
 };

@@ -13,14 +13,14 @@ namespace wick::training {
 struct Range {
   double low = 0;
   double high = 1;
-  /// Draws uniformly in the logarithm.
+  /// Whether draws are uniform in the logarithm.
   bool log = false;
-  /// For a flag that takes whole numbers.
+  /// Whether the flag takes whole numbers.
   bool integer = false;
 };
 
 struct Hyperparameter {
-  /// Such as "--lr".
+  /// A flag such as "--lr".
   std::string flag{};
   /// The values to start from. Without any, each trial draws its own from `range`.
   std::vector<double> grid{};
@@ -52,7 +52,7 @@ struct PopulationOptions {
 struct BestTrial {
   int64_t trial = 0;
   double score = 0;
-  /// As they were last, in the order of the options.
+  /// Their last values, in the order of the options.
   std::vector<double> hyperparameters{};
 };
 

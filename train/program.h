@@ -14,7 +14,7 @@ namespace wick::training {
 /// A flag of the program's own, such as `{"--width", &width, "Channels in the first layer"}`.
 struct Flag {
   std::string name{};
-  /// Holds the default, and receives the value. A bool takes no value: the flag makes it true.
+  /// The variable holds the default, and receives the value. A bool takes no value: the flag makes it true.
   std::variant<bool*, int*, int64_t*, uint64_t*, float*, double*, std::string*, std::filesystem::path*>
       value{};
   std::string help{};
@@ -25,7 +25,7 @@ struct Flag {
 };
 
 struct ProgramOptions {
-  /// Opens --help.
+  /// The text that opens --help.
   std::string about{};
   Defaults defaults{};
   std::vector<Flag> flags{};

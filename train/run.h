@@ -32,22 +32,22 @@ namespace wick::training {
 /// the disk.
 std::filesystem::path prepare_out(const Flags& flags, const std::vector<std::string>& subfolders = {});
 
-/// For a copy of the final weights that the program will save outside the run's folder. Makes its folder.
-/// Throws if it cannot be written, or if it exists, unless --overwrite was given or it is this run's own.
+/// Makes the folder for a copy of the final weights, which the program will save outside the run's. Throws if
+/// the file cannot be written, or if it exists, unless --overwrite was given or it is this run's own.
 void claim_weights_file(const Flags& flags, const std::filesystem::path& path);
 
 struct RunOptions {
   /// What a checkpoint holds beside the model and the optimiser, such as `{{"stopping", stopping}}`.
   std::vector<CheckpointPart> also_save{};
-  /// By default that of prepare_out(). One that holds a run needs --resume or --overwrite.
+  /// The default is prepare_out()'s. A folder that holds a run needs --resume or --overwrite.
   std::filesystem::path folder{};
   /// Prints the mean loss of every so many steps of an epoch; 0 prints none.
   int64_t print_every = 0;
   /// Where the program follows its original script to a fault. Each is printed under --keep-quirks.
   std::vector<std::string> quirks{};
-  /// For the checkpoint: the model's name in nn::models, if it has one.
+  /// The checkpoint keeps the model's name in nn::models, if it has one.
   std::string model_name{};
-  /// For the checkpoint: what prepares an image for the trained model. By default, the training set's
+  /// What prepares an image for the trained model, for the checkpoint. The default is the training set's
   /// transform.
   std::optional<data::Transform> preprocessing{};
   /// The name of each of the model's outputs. By default, the classes of a training set that is one of
@@ -55,7 +55,7 @@ struct RunOptions {
   std::vector<std::string> classes{};
   /// By default the run tells it from the losses that its steps take, and from their labels.
   std::optional<Task> task{};
-  /// For the checkpoint: how a data set of your own reads its image files. Those of Wick's tell the run.
+  /// How a data set of your own reads its image files, for the checkpoint. Wick's own sets tell the run.
   std::optional<data::ReadImageOptions> read_options{};
 };
 
@@ -107,7 +107,7 @@ class Run {
   void record_step(const Tensor& loss);
   /// Throws if its labels do not mean the run's classes and, after recording it, if the loss is not finite.
   void record_test(const Evaluation& evaluation);
-  /// Any other figure, such as "val/mae", for the logs and the report, at the current step. Rank 0's counts.
+  /// Logs any other figure, such as "val/mae", at the current step. Only rank 0's value is kept.
   void record_scalar(std::string_view tag, double value);
   /// Ends the run after this step.
   void stop();
@@ -123,7 +123,7 @@ class Run {
   bool epoch_is_complete() const;
   /// The mean over the ranks and this epoch's steps so far. It waits for the device.
   double epoch_loss();
-  /// On rank 0, where it is the only one that means anything.
+  /// The run's folder, which means something only on rank 0.
   const std::filesystem::path& folder() const;
   /// Prints a line on rank 0, above the progress bar.
   void print(const std::string& line);

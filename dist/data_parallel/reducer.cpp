@@ -20,7 +20,7 @@ bool& no_sync_mode() {
   return is_enabled;
 }
 
-void BucketerOptions::check(std::string_view name) const {
+void ReducerOptions::check(std::string_view name) const {
   if (!(caps.others_mb >= 0)) fail(name, "bucket_cap_mb is {}, but must not be negative", caps.others_mb);
   if (!(caps.first_mb >= 0)) fail(name, "first_bucket_cap_mb is {}, but must not be negative", caps.first_mb);
   if (op != ReduceOp::avg && op != ReduceOp::sum) fail(name, "op is min or max, but must be avg or sum");
@@ -31,9 +31,9 @@ void BucketerOptions::check(std::string_view name) const {
 }
 
 /// One reduction of all the buckets.
-class Bucketer::Reduction final : public autograd::BackwardObserver {
+class GradientReducer::Reduction final : public autograd::BackwardObserver {
  public:
-  Reduction(Bucketer& bucketer, std::vector<int64_t> times) : self_(bucketer), times_(std::move(times)) {
+  Reduction(GradientReducer& reducer, std::vector<int64_t> times) : self_(reducer), times_(std::move(times)) {
     self_.reduction_ = this;
   }
 
@@ -90,7 +90,7 @@ class Bucketer::Reduction final : public autograd::BackwardObserver {
       for (const auto& [index, grad] : unused_)
         view::select(self_.buckets_.flags, 0, static_cast<int64_t>(index)).zero_();
     }
-    const BucketerOptions& options = self_.options_;
+    const ReducerOptions& options = self_.options_;
     if (options.predivide_factor != 1) bucket.flat.mul_(1 / options.predivide_factor);
     works_.push_back(self_.world_.all_reduce(bucket.flat, {.op = options.op, .async_op = true}));
   }
@@ -121,7 +121,7 @@ class Bucketer::Reduction final : public autograd::BackwardObserver {
     }
   }
 
-  Bucketer& self_;
+  GradientReducer& self_;
   std::vector<int64_t> times_;
   std::vector<Work> works_;
   size_t waited_for_ = 0;
@@ -129,15 +129,15 @@ class Bucketer::Reduction final : public autograd::BackwardObserver {
   std::vector<std::pair<size_t, Tensor>> unused_;
 };
 
-Bucketer::Bucketer(std::string_view name, World world, const BucketerOptions& options)
+GradientReducer::GradientReducer(std::string_view name, World world, const ReducerOptions& options)
     : name_(name), world_(std::move(world)), options_(options) {}
 
-Bucketer::~Bucketer() {
+GradientReducer::~GradientReducer() {
   for (size_t i = 0; i < leaves_.size(); ++i) leaf(i).bucket_view.move_to({});
   note_change();
 }
 
-void Bucketer::add(const StateDict& parameters) {
+void GradientReducer::add(const StateDict& parameters) {
   std::vector<std::string> lines;
   for (const auto& [name, param] : parameters) {
     if (!autograd::edge_of(param).node->outputs.front().bucket_view.reducer.expired()) {
@@ -160,7 +160,7 @@ void Bucketer::add(const StateDict& parameters) {
   note_change();
 }
 
-PassTiming Bucketer::time_pass(std::span<autograd::Node* const> order) const {
+PassTiming GradientReducer::time_pass(std::span<autograd::Node* const> order) const {
   PassTiming timing{.ready = std::vector(params_.size(), PassTiming::never)};
   for (int64_t time = 0; const autograd::Node* node : order) {
     ++time;
@@ -174,7 +174,7 @@ PassTiming Bucketer::time_pass(std::span<autograd::Node* const> order) const {
   return timing;
 }
 
-void Bucketer::check_frozen() const {
+void GradientReducer::check_frozen() const {
   for (size_t i = 0; i < params_.size(); ++i) {
     if (params_[i].requires_grad() || !leaf(i).bucket_view.was_added_to || !leaf(i).grad.defined()) continue;
     fail(name_,
@@ -184,7 +184,7 @@ void Bucketer::check_frozen() const {
   }
 }
 
-void Bucketer::rebuild_buckets(const PassTiming& timing) {
+void GradientReducer::rebuild_buckets(const PassTiming& timing) {
   check_frozen();
   bool is_current = buckets_.places.size() == params_.size();
   for (size_t i = 0; is_current && i < params_.size(); ++i) {
@@ -204,7 +204,7 @@ void Bucketer::rebuild_buckets(const PassTiming& timing) {
   note_change();
 }
 
-void Bucketer::reopen() {
+void GradientReducer::reopen() {
   const bool holds_results = std::exchange(holds_results_, false);
   is_reduced_ = false;
   // An average of averages is right, but a sum that every rank holds must count only once.
@@ -217,7 +217,7 @@ void Bucketer::reopen() {
   }
 }
 
-void Bucketer::check_replicas() {
+void GradientReducer::check_replicas() {
   // The second pass is the first that follows an update. A graph cannot read the weights.
   constexpr int64_t interval = 1000;
   if (StorageLog::is_active() || ++passes_ % interval != 2) return;
@@ -226,14 +226,14 @@ void Bucketer::check_replicas() {
   check_same_values(name_, world_, parameters);
 }
 
-std::vector<bool> Bucketer::used_anywhere() const {
+std::vector<bool> GradientReducer::used_anywhere() const {
   std::vector<bool> used;
   cuda::between_graphs([&] { used = buckets_.flags.to_vector<bool>(); });
   return used;
 }
 
-std::unique_ptr<autograd::BackwardObserver> Bucketer::begin(std::span<autograd::Node* const> order,
-                                                            bool is_first) {
+std::unique_ptr<autograd::BackwardObserver> GradientReducer::begin(std::span<autograd::Node* const> order,
+                                                                   bool is_first) {
   if (reduction_ != nullptr) {
     reduction_->check_nested(time_pass(order));
     return nullptr;
@@ -250,7 +250,7 @@ std::unique_ptr<autograd::BackwardObserver> Bucketer::begin(std::span<autograd::
                                                 : std::vector(buckets_.list.size(), BucketSchedule::at_end));
 }
 
-void Bucketer::synchronize() {
+void GradientReducer::synchronize() {
   if (reduction_ != nullptr) fail(name_, "it was called during backward(), but must come after it");
   if (is_reduced_) return;
   rebuild_buckets(time_pass({}));
@@ -259,6 +259,6 @@ void Bucketer::synchronize() {
   Reduction(*this, std::vector(buckets_.list.size(), BucketSchedule::at_end)).end();
 }
 
-void Bucketer::note_step() { is_reduced_ = false; }
+void GradientReducer::note_step() { is_reduced_ = false; }
 
 }  // namespace wick::dist

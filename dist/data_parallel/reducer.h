@@ -13,7 +13,7 @@ namespace wick::dist {
 /// Whether this thread is under NoSync.
 bool& no_sync_mode();
 
-struct BucketerOptions {
+struct ReducerOptions {
   /// Throws for values that make no sense.
   void check(std::string_view name) const;
 
@@ -22,11 +22,11 @@ struct BucketerOptions {
   double predivide_factor = 1;
 };
 
-class Bucketer final : public autograd::Reducer, public std::enable_shared_from_this<Bucketer> {
+class GradientReducer final : public autograd::Reducer, public std::enable_shared_from_this<GradientReducer> {
  public:
   /// `name` opens the error messages.
-  Bucketer(std::string_view name, World world, const BucketerOptions& options);
-  ~Bucketer() override;
+  GradientReducer(std::string_view name, World world, const ReducerOptions& options);
+  ~GradientReducer() override;
 
   /// Every rank must add the same parameters.
   void add(const StateDict& parameters);
@@ -56,7 +56,7 @@ class Bucketer final : public autograd::Reducer, public std::enable_shared_from_
 
   std::string name_;
   World world_;
-  BucketerOptions options_;
+  ReducerOptions options_;
 
   std::vector<std::string> names_;
   std::vector<Tensor> params_;

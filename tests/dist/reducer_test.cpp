@@ -18,8 +18,9 @@ namespace {
 
 using dist::World;
 
-using Bucketer = JobSuite;
-INSTANTIATE_TEST_SUITE_P(, Bucketer, testing::ValuesIn(jobs({3}, {2})), testing::PrintToStringParamName());
+using GradientReducer = JobSuite;
+INSTANTIATE_TEST_SUITE_P(, GradientReducer, testing::ValuesIn(jobs({3}, {2})),
+                         testing::PrintToStringParamName());
 
 /// A wrapped model, and a lone one that is given all ranks' samples.
 struct Twins {
@@ -71,7 +72,7 @@ TEST(Buckets, CloseAtTheirCapsAndKeepTypesApart) {
   EXPECT_EQ(buckets.list[3].flat.numel(), 256 + buckets.flags.numel());
 }
 
-TEST_P(Bucketer, KernelsWriteStraightIntoBucketsInTheOrderOfReadiness) {
+TEST_P(GradientReducer, KernelsWriteStraightIntoBucketsInTheOrderOfReadiness) {
   launch([](World& world) {
     Net net(world, true);
     const auto [x, y] = part_of(world, 0, world.rank());
@@ -121,7 +122,7 @@ TEST_P(Bucketer, KernelsWriteStraightIntoBucketsInTheOrderOfReadiness) {
   });
 }
 
-TEST_P(Bucketer, ParametersMayBeUnusedOnSomeRanksOrAll) {
+TEST_P(GradientReducer, ParametersMayBeUnusedOnSomeRanksOrAll) {
   launch([](World& world) {
     for (const bool has_norm : {false, true}) {
       for (const auto first : {std::optional<int64_t>(), std::optional<int64_t>(1), std::optional(nobody)}) {
@@ -147,7 +148,7 @@ TEST_P(Bucketer, ParametersMayBeUnusedOnSomeRanksOrAll) {
   });
 }
 
-TEST_P(Bucketer, PassesAccumulate) {
+TEST_P(GradientReducer, PassesAccumulate) {
   launch([](World& world) {
     Twins twins(world);
     for (int round = 0; round < 2; ++round) {
@@ -176,7 +177,7 @@ TEST_P(Bucketer, PassesAccumulate) {
   });
 }
 
-TEST_P(Bucketer, ParametersMayBeFrozenThawedAndMoved) {
+TEST_P(GradientReducer, ParametersMayBeFrozenThawedAndMoved) {
   launch([](World& world) {
     Twins twins(world);
     for (int step = 0; const bool is_thawed : {false, true, false}) {
@@ -192,7 +193,7 @@ TEST_P(Bucketer, ParametersMayBeFrozenThawedAndMoved) {
   });
 }
 
-TEST_P(Bucketer, FreezingMidwayThroughAnAccumulationIsRefused) {
+TEST_P(GradientReducer, FreezingMidwayThroughAnAccumulationIsRefused) {
   launch([](World& world) {
     Twins twins(world);
     twins.expect_step(0);
@@ -211,7 +212,7 @@ TEST_P(Bucketer, FreezingMidwayThroughAnAccumulationIsRefused) {
   });
 }
 
-TEST_P(Bucketer, ASumThatOutlastsAStepCountsOnce) {
+TEST_P(GradientReducer, ASumThatOutlastsAStepCountsOnce) {
   launch([](World& world) {
     const Tensor weight = zeros({1}, reals(world)).requires_grad_();
     optim::SGD sgd({weight});
@@ -237,7 +238,7 @@ struct Motley : nn::Module {
   Tensor none = add_parameter("none", ones({0}));
 };
 
-TEST_P(Bucketer, ParametersMayBeSharedHookedAndOfSeveralTypes) {
+TEST_P(GradientReducer, ParametersMayBeSharedHookedAndOfSeveralTypes) {
   launch([](World& world) {
     Motley net(world.device());
     Motley lone(world.device());
@@ -255,7 +256,7 @@ TEST_P(Bucketer, ParametersMayBeSharedHookedAndOfSeveralTypes) {
   });
 }
 
-TEST_P(Bucketer, APassMayThrow) {
+TEST_P(GradientReducer, APassMayThrow) {
   launch([](World& world) {
     Twins twins(world, true);
     const HookHandle hook =
@@ -275,7 +276,7 @@ TEST_P(Bucketer, APassMayThrow) {
   });
 }
 
-TEST_P(Bucketer, OnePassMayCrossTwoWrappers) {
+TEST_P(GradientReducer, OnePassMayCrossTwoWrappers) {
   launch([](World& world) {
     Net net(world, false);
     Net lone(world, false);
@@ -300,7 +301,7 @@ Tensor recomputed(nn::Layer& layer, const Tensor& x) {
   });
 }
 
-TEST_P(Bucketer, APassMayRunInsideAnother) {
+TEST_P(GradientReducer, APassMayRunInsideAnother) {
   launch([](World& world) {
     Twins twins(world);
     const auto features = [](Net& net, const Tensor& x) { return net.block(net.stem(x)).mean({2, 3}); };
@@ -316,7 +317,7 @@ TEST_P(Bucketer, APassMayRunInsideAnother) {
   });
 }
 
-TEST_P(Bucketer, CapturedStepsFollowNoSyncAndUnusedParameters) {
+TEST_P(GradientReducer, CapturedStepsFollowNoSyncAndUnusedParameters) {
   launch([](World& world) {
     Twins twins(world);
     int graphs = 0;
@@ -340,7 +341,7 @@ TEST_P(Bucketer, CapturedStepsFollowNoSyncAndUnusedParameters) {
   });
 }
 
-TEST_P(Bucketer, ACapturedStepLearnsThatAnotherRankHasBegunToUseAParameter) {
+TEST_P(GradientReducer, ACapturedStepLearnsThatAnotherRankHasBegunToUseAParameter) {
   launch([](World& world) {
     Twins twins(world);
     bool uses_extra = false;
