@@ -1,5 +1,6 @@
 #include "wick/base/check.h"
 #include "wick/base/live_error.h"
+#include "wick/base/op_error.h"
 #include "wick/base/scope.h"
 
 namespace wick {
@@ -25,6 +26,9 @@ std::string error_message(std::string_view op, std::string_view message) {
                        : fmt::format("{}: {} (in {})", place, message, op);
 }
 
-void throw_error(std::string_view op, std::string_view message) { throw Error(error_message(op, message)); }
+OpError::OpError(std::string_view op, std::string_view message)
+    : Error(error_message(op, message)), summary(Scope::current_path().empty() ? message : what()) {}
+
+void throw_error(std::string_view op, std::string_view message) { throw OpError(op, message); }
 
 }  // namespace wick

@@ -8,6 +8,7 @@
 
 #include "wick/base/check.h"
 #include "wick/base/descriptor.h"
+#include "wick/base/op_error.h"
 
 namespace wick::io {
 
@@ -25,10 +26,9 @@ class InputFile {
   /// The first `bytes`, or the whole file if it is shorter.
   std::string head(int64_t bytes) const;
 
-  /// Throws "op: path: message".
   template <class... Args>
   [[noreturn]] void refuse(fmt::format_string<const Args&...> format, const Args&... args) const {
-    fail(op_, "{}: {}", path_.string(), fmt::format(format, args...));
+    throw FileError(op_, path_, fmt::format(format, args...));
   }
   /// For a file that is not `wanted`. Says what it is, if it is something that people often get by mistake.
   [[noreturn]] void refuse_format(std::string_view wanted) const;

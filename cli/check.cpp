@@ -3,12 +3,13 @@
 
 #include <algorithm>
 
+#include "wick/base/op_error.h"
+#include "wick/base/text.h"
 #include "wick/cli/check_photos.h"
 #include "wick/cli/subcommands.h"
 #include "wick/cli/text.h"
 #include "wick/data/cifar.h"
 #include "wick/data/mnist.h"
-#include "wick/tensor/error.h"
 
 namespace wick::cli {
 namespace {
@@ -24,22 +25,12 @@ struct Reading {
   std::vector<std::string> faults{};
 };
 
-/// An error has a line for each bad file, each after the reader's name.
-void add_faults(const Error& error, std::vector<std::string>& faults) {
-  const std::string message = error.what();
-  const std::string opening = "\n" + message.substr(0, message.find(' ') + 1);
-  const std::string all = reason(error);
-  for (size_t start = 0, end = 0; end != std::string::npos; start = end + opening.size()) {
-    end = all.find(opening, start);
-    const std::string fault = all.substr(start, end - start);
-    if (!fault.starts_with("found nothing in ") && std::ranges::count(faults, fault) == 0)
-      faults.push_back(fault);
-  }
-}
-
 template <class Set>
 Reading read_as(const std::string& title, const fs::path& root) {
   Reading reading{title};
+  const auto add_fault = [&](const Error& error) {
+    if (std::ranges::count(reading.faults, reason(error)) == 0) reading.faults.push_back(reason(error));
+  };
   for (const data::Split split : {data::Split::train, data::Split::test}) {
     try {
       const Set set(root, split);
@@ -52,8 +43,12 @@ Reading read_as(const std::string& title, const fs::path& root) {
       reading.lines.push_back(set.describe());
       reading.lines.push_back(fmt::format("  {} pixels high and {} wide, in {}", shape[1], shape[2],
                                           shape[0] == 1 ? "grey" : "colour"));
+    } catch (const NotFoundError&) {
+      continue;
+    } catch (const ErrorGroup& group) {
+      std::ranges::for_each(group.errors, add_fault);
     } catch (const Error& error) {
-      add_faults(error, reading.faults);
+      add_fault(error);
     }
   }
   return reading;
@@ -61,9 +56,7 @@ Reading read_as(const std::string& title, const fs::path& root) {
 
 bool names_fashion(const fs::path& root) {
   const auto is_fashions = [](const fs::directory_entry& entry) {
-    std::string name = entry.path().filename();
-    for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-    return name.starts_with("fashion");
+    return io::lower_case(entry.path().filename().string()).starts_with("fashion");
   };
   return std::ranges::any_of(fs::directory_iterator(root), is_fashions);
 }

@@ -8,9 +8,7 @@
 #include <utility>
 
 #include "wick/cli/text.h"
-#include "wick/data/image_folder.h"
-#include "wick/data/read_image.h"
-#include "wick/tensor/error.h"
+#include "wick/data/images/check_files.h"
 
 namespace wick::cli {
 namespace {
@@ -30,76 +28,38 @@ Names folders_in(const fs::path& folder) {
   return names;
 }
 
-/// With every folder as a class, it opens a set that has empty ones. A white level spares it the search for
-/// one.
-data::ImageFolder open_leniently(const fs::path& folder, Names classes) {
-  return data::ImageFolder(folder,
-                           {.classes = std::move(classes), .check_files = false, .white_level = UINT16_MAX});
-}
-
-struct Range {
-  void add(int64_t value) {
-    least = std::min(least, value);
-    most = std::max(most, value);
-  }
-  std::string text() const {
-    return least == most ? std::to_string(least) : fmt::format("{} to {}", least, most);
-  }
-
-  int64_t least = INT64_MAX;
-  int64_t most = 0;
-};
-
-/// What decoding one file showed.
-struct Outcome {
-  int64_t height = 0;
-  int64_t width = 0;
-  std::string fault{};
-};
-
-/// No thread waits for another before the end, since waiting is slow where other jobs share the cores.
-std::vector<Outcome> decode_all(const data::ImageFolder& photos) {
-  std::vector<Outcome> outcomes(photos.size());
-#pragma omp parallel for schedule(dynamic) num_threads(get_num_threads())
-  for (int64_t i = 0; i < photos.size(); ++i) {
-    try {
-      const Tensor image = data::read_image(photos.path(i), {.white_level = photos.white_level()});
-      outcomes[i] = {image.size(1), image.size(2)};
-    } catch (const std::exception& error) {
-      outcomes[i].fault = reason(error);
-    }
-  }
-  return outcomes;
+std::string range_of(const std::set<int64_t>& values) {
+  return values.size() == 1 ? std::to_string(*values.begin())
+                            : fmt::format("{} to {}", *values.begin(), *values.rbegin());
 }
 
 /// Counts the good images, and reports the others in their order.
-SplitCounts check_images(const data::ImageFolder& photos, const fs::path& folder, Findings& findings) {
-  const std::vector<int64_t> labels = photos.targets().to_vector<int64_t>();
+SplitCounts check_images(const data::FolderIndex& photos, const fs::path& folder, Findings& findings) {
+  // With a white level, a bad scale cannot hide the bad files.
+  const data::CheckedFiles files =
+      data::open_files(photos.paths, {.skip_bad_images = true, .white_level = UINT16_MAX});
+  for (const auto& [path, why] : files.skipped) findings.problem(path.string() + ": " + why);
   SplitCounts counts;
-  Range heights;
-  Range widths;
-  int64_t good = 0;
-  for (size_t i = 0; const Outcome& outcome : decode_all(photos)) {
-    counts.images_of_class[photos.classes()[labels[i++]]] += outcome.fault.empty() ? 1 : 0;
-    if (outcome.fault.empty()) {
-      ++good;
-      heights.add(outcome.height);
-      widths.add(outcome.width);
-    } else {
-      findings.problem(outcome.fault);
-    }
+  std::set<int64_t> heights;
+  std::set<int64_t> widths;
+  for (size_t i = 0; const data::StoredSize sides : files.sides) {
+    counts.images_of_class[photos.classes[photos.labels[i++]]] += sides.height > 0 ? 1 : 0;
+    if (sides.height == 0) continue;
+    heights.insert(sides.upright().height);
+    widths.insert(sides.upright().width);
   }
-  if (good == 0) return counts;
+  if (heights.empty()) return counts;
 
-  // Only the set's own survey counts the ignored files and the EXIF rotations, and finds the white level.
+  // Only the set itself counts the ignored files and the EXIF rotations, and finds the white level.
   Names filled;
   for (const auto& [name, count] : counts.images_of_class) filled.push_back(name);
   try {
-    print(data::ImageFolder(folder, {.classes = filled, .skip_bad_images = good < photos.size()}).describe());
+    print(
+        data::ImageFolder(folder, {.classes = filled, .skip_bad_images = !files.skipped.empty()}).describe());
   } catch (const Error& error) {
     findings.problem(reason(error));
   }
-  print(fmt::format("  {} pixels high and {} wide", heights.text(), widths.text()));
+  print(fmt::format("  {} pixels high and {} wide", range_of(heights), range_of(widths)));
   return counts;
 }
 
@@ -143,12 +103,12 @@ void note_ignored(const fs::path& folder, const NamedSplits& splits) {
 }
 
 /// `splits[0]` trains, so it takes its classes from the folders, and refuses an empty one.
-std::optional<data::ImageFolder> open_split(const NamedSplit& split, const NamedSplits& splits,
+std::optional<data::FolderIndex> open_split(const NamedSplit& split, const NamedSplits& splits,
                                             Findings& findings) {
   bool has_failed = false;
-  const auto attempt = [&](Names classes) -> std::optional<data::ImageFolder> {
+  const auto attempt = [&](const Names& classes) -> std::optional<data::FolderIndex> {
     try {
-      return open_leniently(split.folder, std::move(classes));
+      return data::index_folder(split.folder, classes, {});
     } catch (const Error& error) {
       if (!std::exchange(has_failed, true)) findings.problem(reason(error));
       return std::nullopt;
@@ -157,6 +117,7 @@ std::optional<data::ImageFolder> open_split(const NamedSplit& split, const Named
   if (&split == splits.data()) {
     if (auto photos = attempt({})) return photos;
   }
+  // With every folder named as a class, empty ones are allowed.
   Names folders = folders_in(split.folder);
   std::erase_if(folders, [&](const std::string& name) { return holds_a_split(split.folder / name, splits); });
   return attempt(folders);
@@ -179,12 +140,10 @@ void compare_classes(const SplitCounts& train, const SplitCounts& other, Finding
 
 }  // namespace
 
-bool holds_photos(const fs::path& root) {
-  try {
-    return open_leniently(root, folders_in(root)).size() > 0;
-  } catch (const Error&) {
-    return false;
-  }
+bool holds_photos(const fs::path& root) try {
+  return data::index_folder(root, folders_in(root), {}).paths.size() > 0;
+} catch (const Error&) {
+  return false;
 }
 
 void check_photos(const fs::path& root, Findings& findings) {
@@ -207,7 +166,7 @@ void check_photos(const fs::path& root, Findings& findings) {
   std::vector<SplitCounts> checked;
   std::set<std::string> classes;
   for (const NamedSplit& split : splits) {
-    const std::optional<data::ImageFolder> photos = open_split(split, splits, findings);
+    const std::optional<data::FolderIndex> photos = open_split(split, splits, findings);
     if (!photos) continue;
     SplitCounts counts = check_images(*photos, split.folder, findings);
     counts.name = split.name;

@@ -6,6 +6,7 @@
 #include "wick/cli/subcommands.h"
 #include "wick/cli/text.h"
 #include "wick/cli/weight_file.h"
+#include "wick/data/transforms/serialization.h"
 #include "wick/train/checkpoint/run_state.h"
 
 namespace wick::cli {
@@ -30,7 +31,9 @@ void print_run(const StateDict& run) {
                                 counted(run.at("epochs").item<int64_t>(), "whole epoch")));
   print_texts("Model", "model_name", "the program's own");
   print_texts("Classes", "classes", "not recorded");
-  print_texts("Preprocessing", "preprocessing", "not recorded");
+  const std::string preprocessing = joined(texts_of(run.at("preprocessing")));
+  print_row("Preprocessing",
+            preprocessing.empty() ? "not recorded" : data::describe_transform(preprocessing));
 }
 
 void print_checkpoint(const WeightFile& file) {

@@ -1,10 +1,12 @@
 #include "wick/cli/text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include <iostream>
 
+#include "wick/base/op_error.h"
 #include "wick/base/utf8.h"
 
 namespace wick::cli {
@@ -22,9 +24,8 @@ std::string json_string(const std::string& text) {
 }
 
 std::string reason(const std::exception& error) {
-  const std::string message = error.what();
-  const size_t end = message.find(": ");
-  return end != std::string::npos && message.find(' ') > end ? message.substr(end + 2) : message;
+  const auto* const of_an_op = dynamic_cast<const OpError*>(&error);
+  return of_an_op != nullptr ? of_an_op->summary : error.what();
 }
 
 std::string counted(int64_t count, const std::string& one, const std::string& many) {
@@ -37,10 +38,6 @@ std::string with_commas(int64_t count) {
   return text;
 }
 
-std::string joined(const std::vector<std::string>& names) {
-  std::string all;
-  for (const std::string& name : names) all += (all.empty() ? "" : ", ") + name;
-  return all;
-}
+std::string joined(const std::vector<std::string>& names) { return fmt::to_string(fmt::join(names, ", ")); }
 
 }  // namespace wick::cli

@@ -15,6 +15,8 @@ find_package(PNG REQUIRED)
 find_package(GIF 5.1 REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_path(WICK_CSV_INCLUDE csv.h DOC "libcsv (libcsv-dev)" REQUIRED)
+find_library(WICK_CSV_LIBRARY csv DOC "libcsv (libcsv-dev)" REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(WebP REQUIRED QUIET IMPORTED_TARGET libwebp libwebpdemux)
 # These two are headers alone, and only some of their releases have CMake files.

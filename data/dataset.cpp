@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <typeinfo>
 
-#include "wick/data/check_indices.h"
+#include "wick/data/indices.h"
 #include "wick/ops/index.h"
 #include "wick/ops/reshape.h"
 #include "wick/tensor/creation.h"

@@ -16,7 +16,7 @@ namespace {
 
 /// `position` counts the samples of all ranks, so the number of ranks does not change what a sample draws.
 RandomKey sample_key(uint64_t seed, uint64_t epoch, int64_t position) {
-  // Far from the streams that people pass to manual_seed.
+  // This is far from the streams that people pass to manual_seed.
   constexpr uint64_t loader_stream = 0xDA7A5EED;
   const RandomWords words = random_words({.seed = seed, .stream = loader_stream, .draw = epoch}, position);
   return {.seed = uint64_t{words.w0} << 32U | words.w1, .stream = words.w2, .draw = 0};
@@ -24,9 +24,9 @@ RandomKey sample_key(uint64_t seed, uint64_t epoch, int64_t position) {
 
 bool needs_upload(const Tensor& tensor) { return tensor.device().is_cpu() && !tensor.requires_grad(); }
 
-std::vector<Tensor> prepare_pinned(const BatchMaker& maker, const Order& order) {
+std::vector<Tensor> prepare_pinned(const BatchMaker& maker, const BatchIndices& samples) {
   std::vector<Tensor> staged;
-  std::vector<Tensor> tensors = maker.prepare(order, [&](const Shape& shape, DType dtype) {
+  std::vector<Tensor> tensors = maker.prepare(samples, [&](const Shape& shape, DType dtype) {
     return staged.emplace_back(cuda::empty_pinned(shape, dtype));
   });
   for (Tensor& tensor : tensors) {
@@ -74,9 +74,10 @@ std::vector<Tensor> Epoch::prepare(int64_t batch) const {
   std::vector<RandomKey> keys(std::min(options.batch_size, std::ssize(order_) - first));
   for (int64_t i = 0; i < std::ssize(keys); ++i)
     keys[i] = sample_key(options.seed, number_, options.shard.rank + (first + i) * options.shard.world_size);
-  const Order order{.indices = {&order_[first], keys.size()}, .keys = keys};
-  if (options.device.is_cuda()) return prepare_pinned(*plan_->maker, order);
-  return plan_->maker->prepare(order, [](const Shape& shape, DType dtype) { return empty(shape, {dtype}); });
+  const BatchIndices samples{.indices = {&order_[first], keys.size()}, .keys = keys};
+  if (options.device.is_cuda()) return prepare_pinned(*plan_->maker, samples);
+  return plan_->maker->prepare(samples,
+                               [](const Shape& shape, DType dtype) { return empty(shape, {dtype}); });
 }
 
 std::vector<Tensor> Epoch::prepared() { return workers_ ? workers_->take() : prepare(batch_); }

@@ -24,7 +24,7 @@ struct BatchPlan {
   std::optional<cuda::Stream> copy_stream{};
   bool pads_shards = true;
 
-  /// Of this rank, in an epoch.
+  /// These count one epoch of this rank.
   int64_t samples() const;
   int64_t batches() const;
 };
@@ -53,7 +53,7 @@ class Epoch {
   std::optional<Batch> current_;
   /// The next batch, whose copy to the GPU has begun.
   std::optional<std::vector<Tensor>> on_the_way_;
-  /// Last, so that its threads have ended before the rest goes.
+  /// This member is last, so that its threads have ended before the rest goes.
   std::optional<Prefetcher> workers_;
 };
 

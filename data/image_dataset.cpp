@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <zlib.h>
 
-#include "wick/data/check_indices.h"
 #include "wick/data/image_source.h"
+#include "wick/data/indices.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/layout.h"
 

@@ -6,7 +6,7 @@
 
 #include "wick/data/default_workers.h"
 #include "wick/data/epoch.h"
-#include "wick/data/whole_set.h"
+#include "wick/data/indices.h"
 #include "wick/tensor/backend.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/generator.h"
@@ -20,16 +20,16 @@ constexpr int most_default_workers = 16;
 
 std::atomic<int> cores_for_workers = 0;
 
-/// For any set but Wick's images. The whole batch draws from the sequence of its first sample.
+/// Makes batches of any set but Wick's images. The whole batch draws from the sequence of its first sample.
 class PlainBatchMaker final : public BatchMaker {
  public:
   PlainBatchMaker(const Dataset& dataset, const LoaderOptions& options)
       : dataset_(dataset), options_(options) {}
 
-  std::vector<Tensor> prepare(const Order& order, const Staging& /*staging*/) const override {
-    const OwnSequence sequence(order.keys.front());
+  std::vector<Tensor> prepare(const BatchIndices& samples, const Staging& /*staging*/) const override {
+    const OwnSequence sequence(samples.keys.front());
     std::vector<Tensor> tensors;
-    for (Tensor tensor : dataset_.get_batch(order.indices)) {
+    for (Tensor tensor : dataset_.get_batch(samples.indices)) {
       check_defined(op, {"a tensor of the batch", tensor});
       if (options_.device.is_cpu()) tensor = tensor.to(options_.device);
       if (options_.dtype && is_floating(tensor.dtype())) tensor = tensor.to(*options_.dtype);
@@ -72,7 +72,7 @@ std::shared_ptr<const BatchPlan> make_plan(std::shared_ptr<const Dataset> datase
 
   std::vector<int64_t> indices(dataset->size());
   std::iota(indices.begin(), indices.end(), 0);
-  const Dataset& whole = whole_set(*dataset, indices);
+  const Dataset& whole = unwrap_subsets(*dataset, indices);
 
   BatchPlan plan{.dataset = std::move(dataset),
                  .options = options,

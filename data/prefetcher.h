@@ -26,7 +26,7 @@ class Prefetcher {
 
   /// Waits for the next batch. If making it threw, this throws the same, and the batch stays the next.
   std::vector<Tensor> take();
-  /// Waits for it, and drops it or its error.
+  /// Waits for the next batch, and drops it or its error.
   void skip();
   /// Whether take() would return at once.
   bool next_is_ready();

@@ -9,7 +9,7 @@
 
 namespace wick::data {
 
-/// The same for every rank, so that all take the same number of steps.
+/// The size is the same for every rank, so that all take the same number of steps.
 int64_t shard_size(int64_t samples, Shard shard);
 
 /// Shuffles if there is a seed, repeats samples from the front until the ranks get equal shares, and deals.

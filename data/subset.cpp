@@ -4,10 +4,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "wick/data/check_indices.h"
 #include "wick/data/image_dataset.h"
+#include "wick/data/indices.h"
 #include "wick/data/sampler.h"
-#include "wick/data/whole_set.h"
 
 namespace wick::data {
 namespace {
@@ -87,11 +86,11 @@ std::array<Subset, 2> stratified_split(const ImageDataset& dataset, double fract
   return {Subset(dataset, std::move(rest)), Subset(dataset, std::move(held))};
 }
 
-const Dataset& whole_set(const Dataset& dataset, std::span<int64_t> indices) {
+const Dataset& unwrap_subsets(const Dataset& dataset, std::span<int64_t> indices) {
   const auto* subset = dynamic_cast<const Subset*>(&dataset);
   if (subset == nullptr) return dataset;
   for (int64_t& index : indices) index = subset->indices()[index];
-  return whole_set(subset->dataset(), indices);
+  return unwrap_subsets(subset->dataset(), indices);
 }
 
 }  // namespace wick::data

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "wick/data/images/decode.h"
-#include "wick/data/transforms/inference.h"
-#include "wick/data/transforms/parse.h"
+#include "wick/data/transforms/eval_transform.h"
+#include "wick/data/transforms/serialization.h"
 #include "wick/graph/recorder.h"
 #include "wick/ops/autocast.h"
 #include "wick/ops/binary.h"
@@ -138,7 +138,7 @@ struct Classifier::State {
     constexpr std::string_view way_out = "in C++, give training::Classifier the option preprocessing";
     if (record.preprocessing.empty()) fail(op, "{}: it records no preprocessing; {}", path.string(), way_out);
     try {
-      return data::for_any_image(data::without_chance(data::parse_transform(record.preprocessing)),
+      return data::for_any_image(data::without_randomness(data::deserialize_transform(record.preprocessing)),
                                  record.image_shape);
     } catch (const Error& error) {
       fail(op, "{}: {}; {}", path.string(), error.what(), way_out);

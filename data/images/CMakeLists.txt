@@ -1,6 +1,6 @@
 target_sources(wick PRIVATE
-  bmp.cpp decode.cpp exif.cpp folder_index.cpp folder_tree.cpp gif.cpp image_cache.cpp image_file.cpp
-  image_folder.cpp jpeg.cpp layout.cpp png.cpp pnm.cpp signature.cpp split_name.cpp survey.cpp webp.cpp)
+  bmp.cpp check_files.cpp decode.cpp detect_format.cpp exif.cpp find_splits.cpp folder_index.cpp folder_tree.cpp
+  gif.cpp image_cache.cpp image_file.cpp image_folder.cpp jpeg.cpp png.cpp pnm.cpp split_name.cpp webp.cpp)
 target_link_libraries(wick PRIVATE GIF::GIF JPEG::JPEG PNG::PNG PkgConfig::WebP)
 
 if(WICK_HAS_NVJPEG)

@@ -95,7 +95,7 @@ Layout read_layout(ImageFile& file) {
   return layout;
 }
 
-/// The `x`th of indices that are packed from the top of each byte.
+/// The `x`th of the indices that are packed from the top of each byte.
 uint8_t index_at(const uint8_t* packed, int64_t x, int64_t bits) {
   return packed[x * bits / 8] >> (8 - bits - x * bits % 8) & ((1 << bits) - 1);
 }

@@ -4,8 +4,8 @@
 #include <bit>
 #include <cstring>
 
+#include "wick/data/images/detect_format.h"
 #include "wick/data/images/exif.h"
-#include "wick/data/images/signature.h"
 #include "wick/tensor/layout.h"
 
 namespace wick::data {

@@ -17,16 +17,16 @@ inline constexpr int64_t full_white_level = 65'535;
 /// Tells the format by the content, and refuses an image that is past the limits or too large for its file.
 ImageHeader read_image_header(ImageFile& file);
 
-/// Also refuses a file that is cut short. Of most files it reads only the two ends.
+/// Reads the header, and also refuses a file that is cut short. Of most files it reads only the two ends.
 ImageHeader check_image(ImageFile& file);
 
 struct DecodedImage {
   /// uint8 [3, H, W] in the order H, W, C, as it is stored.
   Tensor pixels;
   ImageHeader header;
-  /// The largest sample, if they have 16 bits.
+  /// The largest sample, if samples have 16 bits.
   int64_t largest = 0;
-  /// The one that was asked for, or a lower one that the file states.
+  /// The white level that was asked for, or a lower one that the file states.
   int64_t white_level = full_white_level;
 };
 

@@ -11,7 +11,7 @@ namespace wick::data {
 /// What opens the EXIF block in a JPEG file, and sometimes in others.
 inline constexpr std::string_view exif_prefix{"Exif\0\0", 6};
 
-/// From 1 to 8, where any other value counts as 1. Nothing if the block is damaged, or has no such tag.
+/// The tag from 1 to 8, where any other value counts as 1; or nothing if the block is damaged or lacks it.
 std::optional<int> exif_orientation(std::string_view block);
 std::optional<int> xmp_orientation(std::string_view packet);
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <map>
 
-#include "wick/data/images/layout.h"
+#include "wick/data/images/find_splits.h"
 #include "wick/tensor/check.h"
 
 namespace wick::data {

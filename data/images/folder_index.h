@@ -9,7 +9,7 @@
 
 namespace wick::data {
 
-/// Many paths, at 9 bytes and the file's name for each.
+/// A compact list of paths, each of which takes 9 bytes and its file's name.
 class PathList {
  public:
   /// The files added from now on are in this folder.
@@ -29,7 +29,7 @@ class PathList {
   };
 
   std::vector<Folder> folders_;
-  std::string names_;  ///< Each ends in a zero.
+  std::string names_;  ///< Each name ends in a zero.
   std::vector<int64_t> name_starts_;
 };
 
@@ -43,7 +43,7 @@ struct FolderIndex {
   std::vector<int64_t> labels;
   /// Files and folders that are no part of the set. What is inside such a folder is not counted.
   int64_t ignored = 0;
-  /// One that is neither hidden nor a system's litter, since its owner may miss it.
+  /// An ignored file that is neither hidden nor a system's litter, since its owner may miss it.
   std::string ignored_example;
 };
 

@@ -10,20 +10,20 @@
 #include <unordered_set>
 
 #include "wick/base/descriptor.h"
+#include "wick/base/text.h"
 #include "wick/base/utf8.h"
-#include "wick/data/images/signature.h"
+#include "wick/data/images/detect_format.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cpu/parallel.h"
 
 namespace wick::data {
 namespace {
 
-/// Hidden files, and what else systems leave in folders.
+/// Whether the file is hidden, or is something that systems leave in folders.
 bool is_litter(std::string_view name) {
   constexpr std::string_view litter[] = {"__macosx",     "thumbs.db", "desktop.ini",
                                          "$recycle.bin", "@eadir",    "lost+found"};
-  return name.starts_with('.') ||
-         std::ranges::any_of(litter, [&](std::string_view other) { return same_but_for_case(name, other); });
+  return name.starts_with('.') || std::ranges::count(litter, io::lower_case(name)) > 0;
 }
 
 /// Takes a character off the front as Python decodes a file's name: a byte that is not UTF-8 becomes a
@@ -63,7 +63,7 @@ std::vector<uint8_t> tell_by_content(std::span<const std::string> files, const F
 
 void add_other(std::string_view name, Folder::Contents& contents) {
   ++contents.others;
-  // The least, since a folder lists its names in no set order.
+  // The least name is kept, since a folder lists its names in no set order.
   if (contents.other_example.empty() || name < contents.other_example) contents.other_example = name;
 }
 

@@ -11,13 +11,13 @@
 
 namespace wick::data {
 
-/// Not thread-safe.
+/// A folder is not thread-safe.
 class Folder {
  public:
   struct Contents {
-    /// In Python's order, as are the images.
+    /// The folders and the images are in Python's order.
     std::vector<Folder> folders;
-    /// Each ends in a zero.
+    /// Each name ends in a zero.
     std::string image_names;
     int64_t image_count = 0;
     /// How many entries are neither, and the least name among them that is not hidden or a system's litter.
@@ -34,7 +34,7 @@ class Folder {
   std::string path_of(std::string_view entry) const;
 
   const Contents& contents() const;
-  /// Those that lie in this folder itself.
+  /// The images that lie in this folder itself.
   std::vector<std::string_view> images() const;
   /// The folders in this one that have images, at any depth.
   std::vector<const Folder*> filled() const;
@@ -61,7 +61,7 @@ class Folder {
 bool before_in_python(std::string_view a, std::string_view b);
 
 std::vector<std::string> names_of(const std::vector<const Folder*>& folders);
-/// The first few, for a message.
+/// The first few names, for a message.
 std::string listed(const std::vector<std::string>& names);
 
 }  // namespace wick::data

@@ -41,7 +41,7 @@ inline uint8_t composite(int value, int alpha, int background) {
 
 struct ImageFormat {
   ImageHeader (*header)(ImageFile& file);
-  /// Whether the file ends as a whole one does. If not, only decoding can tell. Null if header() can.
+  /// Whether the file ends as a whole one does. If not, only decoding can tell. It is null if header() can.
   bool (*has_its_end)(ImageFile& file, const ImageHeader& header);
   /// Fills the canvas. The file is in memory, and its header is within the limits.
   void (*decode)(ImageFile& file, const ImageHeader& header, Canvas& canvas);

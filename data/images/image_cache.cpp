@@ -20,8 +20,7 @@ void ImageCache::offer(int64_t index, const Tensor& image) {
     if (cost > room_ || !images_.try_emplace(index).second) return;
     room_ -= cost;
   }
-  // On the heap, since among the tensors of a training step it would pin down segments far larger than
-  // itself.
+  // The copy goes on the heap. Among the tensors of a step, it would pin down far larger segments.
   auto* pixels = new uint8_t[image.numel()];
   std::memcpy(pixels, image.data<uint8_t>(), image.numel());
   const auto release = [](void* data) { delete[] static_cast<uint8_t*>(data); };

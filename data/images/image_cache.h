@@ -8,8 +8,8 @@
 
 namespace wick::data {
 
-/// Thread-safe. It keeps what comes first and never evicts: an epoch asks for each image once, so the image
-/// that was used longest ago is the likeliest to be wanted next.
+/// The cache is thread-safe. It keeps what comes first and never evicts: an epoch asks for each image once,
+/// so the image that was used longest ago is the likeliest to be wanted next.
 class ImageCache {
  public:
   /// What the cap counts for an image besides its pixels: the tensor's handle, and its place in the table.
@@ -17,7 +17,7 @@ class ImageCache {
 
   explicit ImageCache(int64_t cap) : room_(cap) {}
 
-  /// Undefined if it is not here.
+  /// The result is undefined if the image is not here.
   Tensor find(int64_t index) const;
   /// Keeps a copy of the dense uint8 `image`, if it fits.
   void offer(int64_t index, const Tensor& image);

@@ -19,14 +19,6 @@ int64_t little_endian(std::string_view bytes) {
   return value;
 }
 
-int64_t ImageFile::big_endian(int64_t offset, int64_t count) {
-  return data::big_endian(bytes(offset, count));
-}
-
-int64_t ImageFile::little_endian(int64_t offset, int64_t count) {
-  return data::little_endian(bytes(offset, count));
-}
-
 bool ImageFile::has_after(int64_t offset, std::string_view mark) {
   const auto has_from = [&](int64_t start) {
     return up_to(start, size()).rfind(mark) != std::string_view::npos;
@@ -44,6 +36,20 @@ void ImageFile::load(int64_t offset, int64_t count) {
   window_ = std::move(window);
   start_ = offset;
   end_ = offset + length;
+}
+
+bool any_sampled_file(int64_t count, const std::function<std::string(int64_t index)>& path_of,
+                      bool (*test)(ImageFile& file)) {
+  const int64_t tries = std::min<int64_t>(count, 16);
+  for (int64_t i = 0; i < tries; ++i) {
+    try {
+      ImageFile file({}, path_of(i * count / tries));
+      if (test(file)) return true;
+    } catch (const FileError&) {
+      continue;
+    }
+  }
+  return false;
 }
 
 }  // namespace wick::data

@@ -4,12 +4,12 @@
 #include <fmt/ranges.h>
 #include <zlib.h>
 
-#include "wick/data/check_indices.h"
 #include "wick/data/image_source.h"
+#include "wick/data/images/check_files.h"
 #include "wick/data/images/decode.h"
 #include "wick/data/images/exif.h"
 #include "wick/data/images/image_cache.h"
-#include "wick/data/images/survey.h"
+#include "wick/data/indices.h"
 #include "wick/tensor/creation.h"
 
 namespace wick::data {
@@ -21,7 +21,7 @@ std::string counted(int64_t count, std::string_view one, std::string_view many) 
   return fmt::format("{} {}", count, count == 1 ? one : many);
 }
 
-std::string summary(const FolderIndex& index, const Survey& survey, bool turns) {
+std::string summary(const FolderIndex& index, const CheckedFiles& checked, bool turns) {
   std::string line = fmt::format("{} of {} in {}", counted(index.paths.size(), "image", "images"),
                                  counted(std::ssize(index.classes), "class", "classes"), index.root);
   if (!index.left_out.empty())
@@ -31,25 +31,25 @@ std::string summary(const FolderIndex& index, const Survey& survey, bool turns) 
     line +=
         ", such as " + std::filesystem::path(index.ignored_example).lexically_relative(index.root).string();
   const int64_t turned =
-      std::ranges::count_if(survey.sides, [](Sides sides) { return sides.orientation != 1; });
+      std::ranges::count_if(checked.sides, [](StoredSize sides) { return sides.orientation != 1; });
   if (turned > 0)
     line += "; " + counted(turned, "EXIF rotation", "EXIF rotations") + (turns ? " applied" : " ignored");
-  if (survey.white_level) line += fmt::format("; 16-bit images have white at {}", *survey.white_level);
-  if (!survey.skipped.empty())
-    line += "; " + counted(std::ssize(survey.skipped), "bad image", "bad images") + " skipped";
+  if (checked.white_level) line += fmt::format("; 16-bit images have white at {}", *checked.white_level);
+  if (!checked.skipped.empty())
+    line += "; " + counted(std::ssize(checked.skipped), "bad image", "bad images") + " skipped";
   return line;
 }
 
 class ImageFiles final : public ImageSource {
  public:
-  ImageFiles(FolderIndex index, Survey survey, const ImageFolderOptions& options)
+  ImageFiles(FolderIndex index, CheckedFiles checked, const ImageFolderOptions& options)
       : ImageSource(tensor(index.labels), index.classes),
         reading_{options.apply_exif_orientation, options.drop_alpha,
-                 options.white_level ? options.white_level : survey.white_level},
-        summary_(summary(index, survey, options.apply_exif_orientation)),
+                 options.white_level ? options.white_level : checked.white_level},
+        summary_(summary(index, checked, options.apply_exif_orientation)),
         root_length_(index.root.size() + (index.root.ends_with('/') ? 0 : 1)),
         paths_(std::move(index.paths)),
-        survey_(std::move(survey)),
+        checked_(std::move(checked)),
         has_cache_(options.cache_bytes > 0),
         cache_(options.cache_bytes) {}
 
@@ -64,11 +64,10 @@ class ImageFiles final : public ImageSource {
   }
 
   std::optional<Shape> shape(int64_t index) const override {
-    if (survey_.sides.empty()) return std::nullopt;
-    const Sides sides = survey_.sides[index];
-    return reading_.apply_exif_orientation && swaps_sides(sides.orientation)
-               ? Shape{3, sides.width, sides.height}
-               : Shape{3, sides.height, sides.width};
+    if (checked_.sides.empty()) return std::nullopt;
+    const StoredSize sides = checked_.sides[index];
+    const Size2d size = reading_.apply_exif_orientation ? sides.upright() : Size2d(sides.height, sides.width);
+    return Shape{3, size.height, size.width};
   }
 
   std::string name(int64_t index) const override { return paths_[index]; }
@@ -79,11 +78,11 @@ class ImageFiles final : public ImageSource {
   uint32_t fingerprint(int64_t index) const override {
     const std::string path = paths_[index].substr(root_length_);
     const uint32_t crc = crc32_z(0, unsigned_data(path), path.size());
-    return survey_.checksums.empty() ? crc : crc_with_number(crc, survey_.checksums[index]);
+    return checked_.checksums.empty() ? crc : crc_with_number(crc, checked_.checksums[index]);
   }
 
   std::string describe() const override { return summary_; }
-  const std::vector<BadImage>& skipped() const { return survey_.skipped; }
+  const std::vector<BadImage>& skipped() const { return checked_.skipped; }
 
  private:
   DecodedImage decode(int64_t index) const {
@@ -92,11 +91,11 @@ class ImageFiles final : public ImageSource {
     try {
       ImageFile file(op, path);
       decoded = decode_image(file, reading_.drop_alpha, reading_.white_level.value_or(full_white_level));
-    } catch (const Error& error) {
-      refuse_bad_image(error, path);
+    } catch (const FileError& error) {
+      refuse_bad_image(error);
     }
     // Callers may have made room for what shape() told them.
-    if (!survey_.sides.empty() && Sides(decoded.header) != survey_.sides[index])
+    if (!checked_.sides.empty() && StoredSize(decoded.header) != checked_.sides[index])
       fail(op, "{}: it has changed since the folder was opened; open the folder again", path);
     if (decoded.header.is_16_bit && !reading_.white_level) {
       fail(op, "{}: it has 16 bits, but the set has no scale for such images; set check_files or white_level",
@@ -109,7 +108,7 @@ class ImageFiles final : public ImageSource {
   std::string summary_;
   size_t root_length_;
   PathList paths_;
-  Survey survey_;
+  CheckedFiles checked_;
   bool has_cache_;
   mutable ImageCache cache_;
 };
@@ -119,8 +118,8 @@ std::shared_ptr<const ImageSource> open_folder(const std::filesystem::path& root
   if (options.cache_bytes < 0) fail(op, "cache_bytes is {}, but must not be negative", options.cache_bytes);
   check_white_level(op, options.white_level);
   FolderIndex index = index_folder(root, options.classes, options.extensions);
-  Survey survey = survey_files(index, options);
-  return std::make_shared<ImageFiles>(std::move(index), std::move(survey), options);
+  CheckedFiles checked = check_files(index, options);
+  return std::make_shared<ImageFiles>(std::move(index), std::move(checked), options);
 }
 
 }  // namespace

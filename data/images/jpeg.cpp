@@ -19,7 +19,7 @@ constexpr std::string_view end_of_image = "\xFF\xD9";
 constexpr std::string_view xmp_prefix = "http://ns.adobe.com/xap/1.0/";
 constexpr uint8_t start_of_scan = 0xDA;
 constexpr uint8_t app1 = JPEG_APP0 + 1;
-/// Encoders write about ten. Each can cost a pass over the image, however few its bytes.
+/// Encoders write about ten scans. Each can cost a pass over the image, however few its bytes.
 constexpr int most_scans = 500;
 
 bool is_frame(uint8_t marker) { return marker >> 4 == 0xC && (marker == 0xC0 || marker % 4 != 0); }
@@ -74,7 +74,7 @@ void inks_to_rgb(const uint8_t* inks, int64_t count, uint8_t* rgb) {
   }
 }
 
-/// One serves one file: libjpeg would lend the last file's Huffman tables to a file that relies on the
+/// Each file gets its own: libjpeg would lend the last file's Huffman tables to a file that relies on the
 /// standard ones. It reports errors by longjmp, so no function below run() has a local with a destructor.
 class Decoder {
  public:

@@ -103,7 +103,7 @@ class Decoder {
 
   void read_pixels(const ImageHeader& header, Canvas& canvas) {
     png_set_read_fn(png_, this, supply);
-    // Passes over every chunk that the pixels do not need, without unpacking it.
+    // libpng then passes over every chunk that the pixels do not need, without unpacking it.
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
     png_read_info(png_, info_);
     png_set_expand(png_);

@@ -16,7 +16,7 @@ struct Layout {
 
 bool is_space(uint8_t byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }
 
-/// Also takes the one space that ends it.
+/// Reads a number, and the one space that ends it.
 int64_t read_number(ImageFile& file, int64_t& at) {
   constexpr int most_digits = 10;
   int64_t value = 0;

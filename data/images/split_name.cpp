@@ -13,7 +13,7 @@ struct Stem {
   WhenLoose when_loose;
 };
 
-/// In the order of preference. A train is also a vehicle, and "valid" a verdict.
+/// These are in the order of preference. A train is also a vehicle, and "valid" a verdict.
 constexpr Stem stems[] = {
     {"train", Role::train, WhenLoose::a_class},     {"training", Role::train, WhenLoose::a_class},
     {"val", Role::val, WhenLoose::in_doubt},        {"valid", Role::val, WhenLoose::a_class},
@@ -29,7 +29,7 @@ bool is_filler(std::string_view word) {
   return std::ranges::count(fillers, word) > 0;
 }
 
-/// In lower case. Digits, punctuation and a capital after a small letter all end a word.
+/// The name's words in lower case. Digits, punctuation and a capital after a small letter all end a word.
 std::vector<std::string> words_of(std::string_view name) {
   std::vector<std::string> words(1);
   bool follows_small = false;
@@ -44,7 +44,7 @@ std::vector<std::string> words_of(std::string_view name) {
   return words;
 }
 
-/// Also finds the one in "trainset".
+/// It also finds the stem in "trainset".
 const Stem* stem_of(std::string_view word) {
   const auto* found = std::ranges::find_if(stems, [&](const Stem& stem) {
     return word == stem.word || (word.starts_with(stem.word) && is_filler(word.substr(stem.word.size())));

@@ -16,7 +16,7 @@ struct SplitName {
   /// Whether the name says nothing else, as with "Test1" or "training_set", but not "seg_test" or
   /// "test_tube".
   bool is_plain = false;
-  /// The lowest is taken where several folders have one role.
+  /// The lowest rank is taken where several folders have one role.
   int rank = 0;
   WhenLoose when_loose = WhenLoose::a_class;
 };

@@ -7,8 +7,8 @@
 
 #include "wick/base/atomic_file.h"
 #include "wick/data/sets/cifar_batch.h"
-#include "wick/data/sets/find.h"
-#include "wick/data/sets/open.h"
+#include "wick/data/sets/find_files.h"
+#include "wick/data/sets/set_reader.h"
 #include "wick/fetch/archive.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
@@ -78,7 +78,7 @@ class CifarReader final : public SetReader {
   void unpack(const fs::path& file, const fs::path& folder) const override {
     const io::InputFile packed(set_.name, file);
     for (io::Archive archive(packed); archive.next();) {
-      // Only names that we know, so that no member decides where it is written.
+      // Only known names are unpacked, so that no member decides where it is written.
       const std::string name = fs::path(archive.name()).filename();
       if (name != names_.meta && name != names_.test.front() && std::ranges::count(names_.train, name) == 0)
         continue;
@@ -107,7 +107,7 @@ class CifarReader final : public SetReader {
     }
     read_each(std::ssize(paths), [&](int64_t i) {
       const io::InputFile file(set_.name, paths[i]);
-      // How an HTML page and a Git LFS pointer start.
+      // An HTML page and a Git LFS pointer start like this.
       if (file.head(1) == "<" || file.head(8) == "version ") file.refuse_format("a batch of images");
       read_batch(i, io::Cursor(file));
     });
@@ -126,7 +126,7 @@ class CifarReader final : public SetReader {
       file.refuse("it lacks {}[.bin]; it is another set, or must be fetched again", missing.front());
   }
 
-  /// Negative for a file that is none of the split's.
+  /// The index is negative for a file that is no batch of the split.
   int64_t batch_index(const fs::path& file) const {
     const std::string name = plain_name(file);
     for (int64_t i = 0; i < std::ssize(batches_); ++i) {
@@ -148,7 +148,8 @@ std::shared_ptr<const ImageSource> open_cifar10(const fs::path& path, Split spli
       .train = {"data_batch_1", "data_batch_2", "data_batch_3", "data_batch_4", "data_batch_5"},
       .test = {"test_batch"},
       .meta = "batches.meta"};
-  return open_set(catalogue().cifar10, CifarReader(catalogue().cifar10, names, split), path, download);
+  return open_set(standard_sets().cifar10, CifarReader(standard_sets().cifar10, names, split), path,
+                  download);
 }
 
 std::shared_ptr<const ImageSource> open_cifar100(const fs::path& path, Split split, bool download) {
@@ -157,7 +158,8 @@ std::shared_ptr<const ImageSource> open_cifar100(const fs::path& path, Split spl
                             .train = {"train"},
                             .test = {"test"},
                             .meta = "meta"};
-  return open_set(catalogue().cifar100, CifarReader(catalogue().cifar100, names, split), path, download);
+  return open_set(standard_sets().cifar100, CifarReader(standard_sets().cifar100, names, split), path,
+                  download);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t plane = cifar_side * cifar_side;
 
-/// From `count` images of three planes each, which start `stride` bytes apart.
+/// Interleaves `count` images of three planes each, which start `stride` bytes apart.
 void interleave(const uint8_t* planes, int64_t stride, int64_t count, uint8_t* images) {
   cpu::vectorized([=] {
     for (int64_t i = 0; i < count; ++i) {
@@ -26,7 +26,7 @@ void interleave(const uint8_t* planes, int64_t stride, int64_t count, uint8_t* i
 }
 
 void read_records(io::Cursor& file, int64_t record_bytes, std::span<int64_t> labels, uint8_t* images) {
-  // Few enough to be still in the cache when they are interleaved.
+  // So few records are still in the cache when they are interleaved.
   constexpr int64_t records_at_once = 64;
   const int64_t label_bytes = record_bytes - cifar_image_bytes;
   std::vector<uint8_t> records(records_at_once * record_bytes);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "wick/data/sets/unpacker.h"
+#include "wick/data/sets/gzip_reader.h"
 #include "wick/fetch/archive.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
@@ -13,7 +13,7 @@ namespace {
 
 constexpr uint8_t unsigned_byte_code = 8;
 
-Shape read_shape(const io::InputFile& file, Unpacker& bytes) {
+Shape read_shape(const io::InputFile& file, GzipReader& bytes) {
   std::array<uint8_t, 4> word{};
   if (bytes.read(word.data(), 4) != 4 || word[0] != 0 || word[1] != 0 || word[3] > max_rank) {
     file.refuse_format("an IDX file");
@@ -39,7 +39,7 @@ Shape read_shape(const io::InputFile& file, Unpacker& bytes) {
 
 Tensor read_idx(const std::string& op, const std::filesystem::path& path) {
   const io::InputFile file(op, path);
-  Unpacker bytes(file);
+  GzipReader bytes(file);
   const Shape shape = read_shape(file, bytes);
 
   const auto refuse_cut = [&] {

@@ -3,12 +3,12 @@
 #include <utility>
 
 #include "wick/base/atomic_file.h"
-#include "wick/data/sets/find.h"
+#include "wick/data/sets/find_files.h"
+#include "wick/data/sets/gzip_reader.h"
 #include "wick/data/sets/idx.h"
 #include "wick/data/sets/mnist_csv.h"
 #include "wick/data/sets/mnist_files.h"
-#include "wick/data/sets/open.h"
-#include "wick/data/sets/unpacker.h"
+#include "wick/data/sets/set_reader.h"
 #include "wick/fetch/archive.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
@@ -44,7 +44,7 @@ class MnistReader final : public SetReader {
     chosen_.reset();
     for (const fs::path& place : find_mnist(root, kind_, split_)) {
       std::optional<Reading> reading = try_to_read(place);
-      // It may be the set that is wanted, so it is for read() to say what is wrong with it.
+      // An unreadable place may hold the set that is wanted, so read() must say what is wrong with it.
       if (!reading) return place;
       // Files that could be anything count for the set that is wanted, unless they lie with the other one.
       if (reading->kind == kind_ || (!reading->kind && !chosen_)) {
@@ -79,7 +79,7 @@ class MnistReader final : public SetReader {
 
   void unpack(const fs::path& file, const fs::path& folder) const override {
     const io::InputFile packed(op_, file);
-    Unpacker bytes(packed);
+    GzipReader bytes(packed);
     io::AtomicFile plain(op_, folder / file.stem());
     for (std::string piece; bytes.append_to(piece); piece.clear())
       plain.write(piece.data(), std::ssize(piece));

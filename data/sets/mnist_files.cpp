@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "wick/data/sets/find.h"
+#include "wick/data/sets/find_files.h"
 
 namespace wick::data {
 namespace {

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "wick/data/image_dataset.h"
-#include "wick/data/sets/mnist_kind.h"
+#include "wick/data/sets/mnist_or_fashion.h"
 
 namespace wick::data {
 
-/// Without ".gz".
+/// These names lack ".gz".
 std::string idx_images_name(Split split);
 std::string idx_labels_name(Split split);
 

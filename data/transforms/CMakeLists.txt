@@ -1,10 +1,11 @@
-set(sources apply.cpp choices.cpp form.cpp image_batch_maker.cpp inference.cpp parse.cpp print.cpp tail.cpp
-            transforms.cpp cpu/colour.cpp cpu/geometry.cpp cpu/resize.cpp cpu/tail.cpp)
+set(sources
+  apply.cpp eval_transform.cpp fused_transform.cpp image_batch_maker.cpp random_params.cpp serialization.cpp
+  shape_inference.cpp transforms.cpp cpu/colour.cpp cpu/fused_kernel.cpp cpu/geometry.cpp cpu/resize.cpp)
 if(WICK_HAS_CUDA)
-  list(APPEND sources cuda/tail.cu)
+  list(APPEND sources cuda/fused_kernel.cu)
 endif()
 if(WICK_HAS_NVJPEG)
-  list(APPEND sources cuda/gpu_head.cpp cuda/resample.cu cuda/resizing.cpp)
+  list(APPEND sources cuda/gpu_decode.cpp cuda/resample.cu cuda/resized_crop.cpp)
 endif()
 target_sources(wick PRIVATE ${sources})
 

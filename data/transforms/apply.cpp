@@ -4,7 +4,7 @@
 
 #include "wick/data/images/decode.h"
 #include "wick/data/transforms/cpu/image_ops.h"
-#include "wick/data/transforms/form.h"
+#include "wick/data/transforms/shape_inference.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
@@ -12,7 +12,7 @@
 namespace wick::data {
 namespace {
 
-/// One step but a Lambda, on an image that form_after() has accepted.
+/// Runs one step on an image that output_spec() has accepted.
 struct Apply {
   Tensor operator()(const step::Pad& pad) const { return cut(image, choose_box(pad, size()), pad.options); }
 
@@ -20,7 +20,7 @@ struct Apply {
     const PadOptions padding{crop.options.fill, crop.options.padding_mode};
     if (crop.options.pad_if_needed && crop.options.padding != 0 &&
         padding.padding_mode != PaddingMode::constant) {
-      // What is still lacking mirrors the padded image, not the first.
+      // torchvision pads twice, so the second padding mirrors the padded image.
       step::RandomCrop rest = crop;
       rest.options.padding = 0;
       return Apply{(*this)(step::Pad{crop.options.padding, padding}), result}(rest);
@@ -62,21 +62,21 @@ struct Apply {
   Size2d size() const { return {image.size(1), image.size(2)}; }
 
   const Tensor& image;
-  const Form& result;
+  const ImageSpec& result;
 };
 
-/// Nothing unless `step` is a crop that needs no pixel outside its box.
-std::optional<std::pair<Box, PadOptions>> choose_plain_crop(const Step& step, const Form& image) {
+/// Returns nothing unless `step` is a crop that needs no pixel outside its box.
+std::optional<std::pair<Box, PadOptions>> choose_plain_crop(const Step& step, const ImageSpec& image) {
   const auto* centre = std::get_if<step::CenterCrop>(&step);
   if (centre != nullptr) return {{choose_box(*centre, image.size()), {}}};
   const auto* random = std::get_if<step::RandomCrop>(&step);
   if (random == nullptr || random->options.padding_mode != PaddingMode::constant) return std::nullopt;
-  // It throws if the crop does not fit.
-  form_after(step, image);
+  // This call throws if the crop does not fit.
+  output_spec(step, image);
   return {{choose_box(*random, image.size()), {random->options.fill}}};
 }
 
-/// A Resize to `size` and then a crop, with the same values, but making only the pixels that the crop keeps.
+/// Gives the values of a Resize to `size` and then a crop, but makes only the pixels that the crop keeps.
 Tensor resize_and_cut(const Tensor& image, const step::Resize& step, Size2d size, const Box& box,
                       const PadOptions& padding) {
   const int64_t top = std::clamp<int64_t>(box.top, 0, size.height - 1);
@@ -94,14 +94,14 @@ Tensor apply_steps(std::span<const Step> steps, const Tensor& image) {
   Tensor current = image;
   for (size_t i = 0; i < steps.size(); ++i) {
     const Step& step = steps[i];
-    Form result{};
+    ImageSpec result{};
     if (is<step::Lambda>(step)) {
-      // It may change what it is given.
+      // A Lambda may change its argument, which must not be the caller's image.
       if (impl(current).storage == impl(image).storage) current = copy_of(current);
     } else {
       if (!current.device().is_cpu())
         fail("Transform", "the image is on {}, but transforms take images on the CPU", current.device());
-      result = form_after(step, Form::of(current));
+      result = output_spec(step, ImageSpec::of(current));
       current = with_dense_rows(current);
     }
     const auto* resizing = std::get_if<step::Resize>(&step);

@@ -1,14 +1,12 @@
-// Batches of transformed images. A pipeline is cut in two: a head, which the host or a GpuHead runs on each
-// image, and a Tail, which one kernel runs on the batch's device.
+// Batches of transformed images. A pipeline is cut in two. The host or a GpuDecode runs the first steps on
+// each image, and a FusedTransform runs the rest as one kernel on the batch's device.
 #include <algorithm>
 #include <atomic>
 
 #include "wick/data/batch_maker.h"
-#include "wick/data/image_source.h"
 #include "wick/data/transforms/cpu/image_ops.h"
-#include "wick/data/transforms/gpu_head.h"
-#include "wick/data/transforms/naming.h"
-#include "wick/data/transforms/tail.h"
+#include "wick/data/transforms/fused_transform.h"
+#include "wick/data/transforms/gpu_decode.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cpu/parallel.h"
 #include "wick/tensor/creation.h"
@@ -22,7 +20,7 @@ namespace {
 
 constexpr std::string_view op = "Loader";
 
-/// What both makers know and do.
+/// The base of both makers.
 class ImageMaker : public BatchMaker {
  protected:
   ImageMaker(const ImageDataset& dataset, Device device, std::optional<DType> dtype)
@@ -32,13 +30,13 @@ class ImageMaker : public BatchMaker {
         device_(device),
         dtype_(dtype) {}
 
-  /// The form in which a pipeline's result is delivered.
-  Form delivered(const Form& result) const {
+  /// The shape and type in which a pipeline's result is delivered.
+  ImageSpec delivered(const ImageSpec& result) const {
     return {result.shape, is_floating(result.dtype) ? dtype_.value_or(result.dtype) : result.dtype};
   }
 
   /// Room for `count` samples, which is channels-last if they are images.
-  static Tensor new_batch(int64_t count, const Form& sample, const Staging& memory) {
+  static Tensor new_batch(int64_t count, const ImageSpec& sample, const Staging& memory) {
     Shape shape = sample.shape;
     shape.insert(0, count);
     if (shape.size() != 4) return memory(shape, sample.dtype);
@@ -46,28 +44,29 @@ class ImageMaker : public BatchMaker {
   }
 
   /// Int64 memory that starts with the labels, and has `extra` more elements for each sample.
-  Tensor labels_and_room(const Order& order, int64_t extra, const Staging& staging) const {
-    Tensor memory = staging({std::ssize(order.indices) * (1 + extra)}, DType::int64);
+  Tensor labels_and_room(const BatchIndices& samples, int64_t extra, const Staging& staging) const {
+    Tensor memory = staging({std::ssize(samples.indices) * (1 + extra)}, DType::int64);
     const auto* const all = source_.labels().data<int64_t>();
-    std::ranges::transform(order.indices, memory.data<int64_t>(), [&](int64_t index) { return all[index]; });
+    std::ranges::transform(samples.indices, memory.data<int64_t>(),
+                           [&](int64_t index) { return all[index]; });
     return memory;
   }
 
-  /// On a GPU the labels and choices travel as one parcel.
-  static Choice* choices_in(const Tensor& parcel) {
-    return reinterpret_cast<Choice*>(parcel.data<int64_t>() + parcel.numel() / (1 + choice_length));
+  /// On a GPU the labels and the samples' parameters travel in one tensor.
+  static SampleParams* params_in(const Tensor& packed) {
+    return reinterpret_cast<SampleParams*>(packed.data<int64_t>() + packed.numel() / (1 + params_length));
   }
 
-  Tensor new_batch_on_device(int64_t count, const Form& sample) const {
+  Tensor new_batch_on_device(int64_t count, const ImageSpec& sample) const {
     return new_batch(count, sample,
                      [&](const Shape& shape, DType dtype) { return allocate(shape, dtype, device_); });
   }
 
-  Batch finish_with(const Tail& tail, const Tensor& images, const Tensor& parcel) const {
-    const int64_t count = parcel.numel() / (1 + choice_length);
-    const Tensor batch = new_batch_on_device(count, delivered(tail.output()));
-    tail.run(images, view::slice(parcel, 0, count, parcel.numel()), batch);
-    return {batch, view::slice(parcel, 0, 0, count)};
+  Batch finish_with(const FusedTransform& fused, const Tensor& images, const Tensor& packed) const {
+    const int64_t count = packed.numel() / (1 + params_length);
+    const Tensor batch = new_batch_on_device(count, delivered(fused.output()));
+    fused.run(images, view::slice(packed, 0, count, packed.numel()), batch);
+    return {batch, view::slice(packed, 0, 0, count)};
   }
 
   ImageDataset dataset_;
@@ -77,228 +76,213 @@ class ImageMaker : public BatchMaker {
   std::optional<DType> dtype_;
 };
 
-/// For a set that lies whole on the device, with a pipeline that is all tail.
+/// Makes batches of a set that lies whole on the device, if every step can be fused.
 class ResidentMaker final : public ImageMaker {
  public:
-  ResidentMaker(const ImageDataset& dataset, Device device, std::optional<DType> dtype, Tail tail)
-      : ImageMaker(dataset, device, dtype), tail_(std::move(tail)), images_(source_.all_images()) {
+  ResidentMaker(const ImageDataset& dataset, Device device, std::optional<DType> dtype, FusedTransform fused)
+      : ImageMaker(dataset, device, dtype), fused_(std::move(fused)), images_(source_.all_images()) {
     if (device.is_cpu()) return;
     images_ = copy_as(images_, DType::uint8, device);
     // From now on, any stream may read them.
     cuda::Stream::current(device).synchronize();
   }
 
-  std::vector<Tensor> prepare(const Order& order, const Staging& staging) const override {
-    const int64_t count = std::ssize(order.indices);
+  std::vector<Tensor> prepare(const BatchIndices& samples, const Staging& staging) const override {
+    const int64_t count = std::ssize(samples.indices);
     if (!device_.is_cpu()) {
-      const Tensor parcel = labels_and_room(order, choice_length, staging);
-      choose(order, choices_in(parcel));
-      return {parcel};
+      const Tensor packed = labels_and_room(samples, params_length, staging);
+      choose(samples, params_in(packed));
+      return {packed};
     }
-    const Tensor choices = allocate({count, choice_length}, DType::int64, {});
-    choose(order, elements<Choice>(choices));
-    const Tensor batch = new_batch(count, delivered(tail_.output()), staging);
-    tail_.run(images_, choices, batch);
-    return {batch, labels_and_room(order, 0, staging)};
+    const Tensor all_params = allocate({count, params_length}, DType::int64, {});
+    choose(samples, elements<SampleParams>(all_params));
+    const Tensor batch = new_batch(count, delivered(fused_.output()), staging);
+    fused_.run(images_, all_params, batch);
+    return {batch, labels_and_room(samples, 0, staging)};
   }
 
   Batch finish(std::vector<Tensor> arrived) const override {
     if (device_.is_cpu()) return Batch(std::move(arrived));
     cuda::Stream::current(device_).record_use(images_);
-    return finish_with(tail_, images_, arrived[0]);
+    return finish_with(fused_, images_, arrived[0]);
   }
 
  private:
-  void choose(const Order& order, Choice* choices) const {
-    for (size_t i = 0; i < order.indices.size(); ++i) {
-      const OwnSequence sequence(order.keys[i]);
-      choices[i] = tail_.choose(order.indices[i]);
+  void choose(const BatchIndices& samples, SampleParams* all_params) const {
+    for (size_t i = 0; i < samples.indices.size(); ++i) {
+      const OwnSequence sequence(samples.keys[i]);
+      all_params[i] = fused_.choose(samples.indices[i]);
     }
   }
 
-  Tail tail_;
+  FusedTransform fused_;
   Tensor images_;
 };
 
-[[noreturn]] void refuse_mixed(const ImageSource& source, int64_t first, const Form& first_form,
-                               int64_t other, const Form& other_form) {
-  if (first_form.dtype != other_form.dtype) {
+[[noreturn]] void refuse_mixed(const ImageSource& source, int64_t first, const ImageSpec& first_spec,
+                               int64_t other, const ImageSpec& other_spec) {
+  if (first_spec.dtype != other_spec.dtype) {
     fail(op, "the transform makes {} {} and {} {}, but a batch needs one type", source.name(first),
-         first_form.dtype, source.name(other), other_form.dtype);
+         first_spec.dtype, source.name(other), other_spec.dtype);
   }
   fail(
       op,
       "after the transform {} is {} and {} is {}, but a batch needs one size; add Resize({{height, width}}), "
       "or Resize(side) and CenterCrop(side) (--image-size)",
-      source.name(first), first_form.shape, source.name(other), other_form.shape);
+      source.name(first), first_spec.shape, source.name(other), other_spec.shape);
 }
 
-bool is_lambda(const Step& step) { return is<step::Lambda>(step); }
-
-/// Where the tail starts when the host sees each image anyway: at ToTensor, so that bytes travel, with any
-/// flips just before it. Crops stay in the head, where they are views.
-size_t tail_start(std::span<const Step> steps) {
+/// Where the fused steps start when the host sees each image anyway: at ToTensor, so that bytes travel, with
+/// any flips just before it. Crops stay on the host, where they are views.
+size_t fused_start(std::span<const Step> steps) {
   size_t start = steps.size();
   do {
-    if (start == 0 || !Tail::might_take(steps[--start])) return steps.size();
+    if (start == 0 || !FusedTransform::might_take(steps[--start])) return steps.size();
   } while (!is<step::ToTensor>(steps[start]));
   while (start > 0 && is<step::RandomHorizontalFlip>(steps[start - 1])) --start;
   return start;
 }
 
-/// For any set and pipeline.
+/// Makes batches of any set, with any pipeline.
 class ImageByImageMaker final : public ImageMaker {
  public:
   ImageByImageMaker(const ImageDataset& dataset, Device device, std::optional<DType> dtype,
                     bool decode_on_gpu)
       : ImageMaker(dataset, device, dtype),
-        head_(steps_.first(tail_start(steps_))),
-        rest_(steps_.subspan(head_.size())),
-        has_lambda_(std::ranges::any_of(steps_, is_lambda)),
-        tries_tail_(!rest_.empty()) {
+        per_image_steps_(steps_.first(fused_start(steps_))),
+        fused_steps_(steps_.subspan(per_image_steps_.size())),
+        has_lambda_(std::ranges::any_of(steps_, is<step::Lambda>)),
+        tries_fusing_(!fused_steps_.empty()) {
     if (!decode_on_gpu || !device.is_cuda() || cuda::settings().deterministic) return;
-    if constexpr (WICK_HAS_NVJPEG) gpu_head_ = gpu_head(source_, head_, device);
+    if constexpr (WICK_HAS_NVJPEG) gpu_decode_ = make_gpu_decode(source_, per_image_steps_, device);
   }
 
-  std::vector<Tensor> prepare(const Order& order, const Staging& staging) const override {
-    // The GPU's pixels are not the host's, so no batch may decide this for a later one.
-    if (gpu_head_ && !cuda::settings().deterministic) {
-      if (auto parts = with_gpu_head(order, staging)) return *std::move(parts);
+  std::vector<Tensor> prepare(const BatchIndices& samples, const Staging& staging) const override {
+    // The GPU's pixels are not the host's, so a batch that falls back must not make later ones do so.
+    if (gpu_decode_ && !cuda::settings().deterministic) {
+      if (auto parts = prepare_fused(samples, staging, /*decodes_on_gpu=*/true)) return *std::move(parts);
     }
-    if (tries_tail_) {
-      if (auto parts = with_tail(order, staging)) return *std::move(parts);
-      tries_tail_ = false;
+    if (tries_fusing_) {
+      if (auto parts = prepare_fused(samples, staging, /*decodes_on_gpu=*/false)) return *std::move(parts);
+      tries_fusing_ = false;
     }
-    return without_tail(order, staging);
+    return prepare_on_host(samples, staging);
   }
 
   Batch finish(std::vector<Tensor> arrived) const override {
-    // A pipeline with a tail ends in floats, so bytes are unfinished.
-    if (rest_.empty() || arrived[0].dtype() != DType::uint8) return Batch(std::move(arrived));
-    return finish_with(*Tail::of(rest_, Form::of(view::select(arrived[0], 0, 0))), arrived[0], arrived[1]);
+    // Fused steps end in floats, so a batch of bytes has yet to go through them.
+    if (fused_steps_.empty() || arrived[0].dtype() != DType::uint8) return Batch(std::move(arrived));
+    return finish_with(*FusedTransform::of(fused_steps_, ImageSpec::of(view::select(arrived[0], 0, 0))),
+                       arrived[0], arrived[1]);
   }
 
   bool wants_workers() const override { return !has_lambda_ && !source_.all_images().defined(); }
 
  private:
-  /// Calls `take(i, image)` with each sample after `steps`, within the sample's random sequence. The first
-  /// call ends before the others begin.
-  void for_each_image(const Order& order, std::span<const Step> steps,
-                      const std::function<void(int64_t, const Tensor&)>& take,
-                      const std::atomic<bool>& stop) const {
-    const auto make = [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end && !stop; ++i) {
-        const OwnSequence sequence(order.keys[i]);
-        const Tensor stored = source_.image(order.indices[i]);
-        take(i, naming(source_, order.indices[i], [&] { return apply_steps(steps, stored); }));
-      }
-    };
-    const int64_t count = std::ssize(order.indices);
+  /// Covers the batch with calls of `make(begin, end)`. The first sample is done before the others begin.
+  void for_each_range(const BatchIndices& samples, const std::function<void(int64_t, int64_t)>& make) const {
+    const int64_t count = std::ssize(samples.indices);
     if (has_lambda_) return make(0, count);
     make(0, 1);
     cpu::parallel_for(count - 1, cpu::parallel_threshold,
                       [&](int64_t begin, int64_t end) { make(begin + 1, end + 1); });
   }
 
-  /// Nothing if the heads' results do not suit the kernel, or differ in size, which the other steps may yet
-  /// mend.
-  std::optional<std::vector<Tensor>> with_tail(const Order& order, const Staging& staging) const {
-    const int64_t count = std::ssize(order.indices);
-    const Tensor parcel = labels_and_room(order, device_.is_cpu() ? 0 : choice_length, staging);
-    Form form{};
-    std::optional<Tail> tail;
-    Tensor batch;
-    std::atomic<bool> is_unfit = false;
-    const auto take = [&](int64_t i, const Tensor& image) {
-      if (i == 0) {
-        form = Form::of(image);
-        tail = naming(source_, order.indices[0], [&] { return Tail::of(rest_, form); });
-        if (tail) batch = new_batch(count, device_.is_cpu() ? delivered(tail->output()) : form, staging);
-      }
-      if (!tail || Form::of(image) != form || !image.device().is_cpu()) {
-        is_unfit = true;
-      } else if (device_.is_cpu()) {
-        Choice choice = tail->choose(0);
-        tail->run(view::unsqueeze(with_dense_rows(image), 0),
-                  from_blob(&choice, {choice_length}, {.dtype = DType::int64}),
-                  view::slice(batch, 0, i, i + 1));
-      } else {
-        choices_in(parcel)[i] = tail->choose(i);
-        copy_into(view::select(batch, 0, i), image);
-      }
-    };
-    for_each_image(order, head_, take, is_unfit);
-    if (is_unfit) return std::nullopt;
-    return std::vector{batch, parcel};
+  Tensor transformed(int64_t index, std::span<const Step> steps) const {
+    const Tensor stored = source_.image(index);
+    return with_image_name(source_, index, [&] { return apply_steps(steps, stored); });
   }
 
-  /// Nothing in the same cases.
-  std::optional<std::vector<Tensor>> with_gpu_head(const Order& order, const Staging& staging) const {
-    const int64_t count = std::ssize(order.indices);
-    const Tensor parcel = labels_and_room(order, rest_.empty() ? 0 : choice_length, staging);
-    Form form{};
-    std::optional<Tail> tail;
+  /// Returns nothing if the per-image steps leave images that do not suit the fused kernel, or that differ in
+  /// size, which the other steps may yet mend.
+  std::optional<std::vector<Tensor>> prepare_fused(const BatchIndices& samples, const Staging& staging,
+                                                   bool decodes_on_gpu) const {
+    const int64_t count = std::ssize(samples.indices);
+    const bool sends_params = !device_.is_cpu() && !fused_steps_.empty();
+    const Tensor packed = labels_and_room(samples, sends_params ? params_length : 0, staging);
+    ImageSpec spec{};
+    std::optional<FusedTransform> fused;
     Tensor batch;
     std::atomic<bool> is_unfit = false;
-    const PlaceImage place = [&](int64_t i, const Form& image) {
+    const PlaceImage place = [&](int64_t i, const ImageSpec& image) {
       if (i == 0) {
-        form = image;
-        tail = naming(source_, order.indices[0], [&] { return Tail::of(rest_, form); });
-        if (tail) batch = new_batch_on_device(count, form);
+        spec = image;
+        fused = with_image_name(source_, samples.indices[0],
+                                [&] { return FusedTransform::of(fused_steps_, spec); });
+        if (fused) {
+          batch = decodes_on_gpu
+                      ? new_batch_on_device(count, spec)
+                      : new_batch(count, sends_params ? spec : delivered(fused->output()), staging);
+        }
       }
-      if (!tail || image != form) is_unfit = true;
+      if (!fused || image != spec) is_unfit = true;
       if (is_unfit) return Tensor();
-      if (!rest_.empty()) choices_in(parcel)[i] = tail->choose(i);
+      if (sends_params) params_in(packed)[i] = fused->choose(i);
       return view::select(batch, 0, i);
     };
-    gpu_head_(order, 0, 1, place);
-    if (is_unfit) return std::nullopt;
-    cpu::parallel_for(count - 1, cpu::parallel_threshold,
-                      [&](int64_t begin, int64_t end) { gpu_head_(order, begin + 1, end + 1, place); });
-    if (is_unfit) return std::nullopt;
-    return std::vector{batch, parcel};
-  }
-
-  std::vector<Tensor> without_tail(const Order& order, const Staging& staging) const {
-    Form form{};
-    Tensor batch;
-    const auto take = [&](int64_t i, const Tensor& image) {
-      if (i == 0) {
-        form = Form::of(image);
-        batch = new_batch(std::ssize(order.indices), delivered(form), staging);
-      }
-      if (Form::of(image) != form)
-        refuse_mixed(source_, order.indices[0], form, order.indices[i], Form::of(image));
-      copy_into(view::select(batch, 0, i), image);
+    const auto make_on_host = [&](int64_t i) {
+      const OwnSequence sequence(samples.keys[i]);
+      const Tensor image = transformed(samples.indices[i], per_image_steps_);
+      if (!image.device().is_cpu()) is_unfit = true;
+      const Tensor target = place(i, ImageSpec::of(image));
+      if (!target.defined()) return;
+      if (sends_params) return copy_into(target, image);
+      SampleParams params = fused->choose(0);
+      fused->run(view::unsqueeze(with_dense_rows(image), 0),
+                 from_blob(&params, {params_length}, {.dtype = DType::int64}), view::unsqueeze(target, 0));
     };
-    for_each_image(order, steps_, take, false);
-    return {batch, labels_and_room(order, 0, staging)};
+    for_each_range(samples, [&](int64_t begin, int64_t end) {
+      if (decodes_on_gpu && !is_unfit) return gpu_decode_(samples, begin, end, place);
+      for (int64_t i = begin; i < end && !is_unfit; ++i) make_on_host(i);
+    });
+    if (is_unfit) return std::nullopt;
+    return std::vector{batch, packed};
   }
 
-  std::span<const Step> head_;
-  std::span<const Step> rest_;
+  std::vector<Tensor> prepare_on_host(const BatchIndices& samples, const Staging& staging) const {
+    ImageSpec spec{};
+    Tensor batch;
+    for_each_range(samples, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const OwnSequence sequence(samples.keys[i]);
+        const Tensor image = transformed(samples.indices[i], steps_);
+        if (i == 0) {
+          spec = ImageSpec::of(image);
+          batch = new_batch(std::ssize(samples.indices), delivered(spec), staging);
+        }
+        if (ImageSpec::of(image) != spec)
+          refuse_mixed(source_, samples.indices[0], spec, samples.indices[i], ImageSpec::of(image));
+        copy_into(view::select(batch, 0, i), image);
+      }
+    });
+    return {batch, labels_and_room(samples, 0, staging)};
+  }
+
+  std::span<const Step> per_image_steps_;
+  std::span<const Step> fused_steps_;
   bool has_lambda_;
   /// Both ways give the same bits, so it does not matter which batch clears this.
-  mutable std::atomic<bool> tries_tail_;
-  GpuHead gpu_head_;
+  mutable std::atomic<bool> tries_fusing_;
+  GpuDecode gpu_decode_;
 };
 
 /// Follows each image whose shape is known through the steps, as far as the first Lambda.
-void check_forms(const ImageSource& source, std::span<const Step> steps, std::span<const int64_t> indices,
-                 bool share_batches) {
-  const std::span<const Step> foreseeable(steps.begin(), std::ranges::find_if(steps, is_lambda));
+void check_shapes(const ImageSource& source, std::span<const Step> steps, std::span<const int64_t> indices,
+                  bool share_batches) {
+  const std::span<const Step> foreseeable(steps.begin(), std::ranges::find_if(steps, is<step::Lambda>));
   if (source.all_images().defined()) indices = indices.first(std::min<size_t>(indices.size(), 1));
-  std::optional<std::pair<int64_t, Form>> first;
+  std::optional<std::pair<int64_t, ImageSpec>> first;
   std::optional<Shape> previous;
   for (const int64_t index : indices) {
     const std::optional<Shape> shape = source.shape(index);
     if (!shape || shape == previous) continue;
     previous = shape;
-    Form form{*shape, DType::uint8};
-    for (const Step& step : foreseeable) form = naming(source, index, [&] { return form_after(step, form); });
+    ImageSpec spec{*shape, DType::uint8};
+    for (const Step& step : foreseeable)
+      spec = with_image_name(source, index, [&] { return output_spec(step, spec); });
     if (!share_batches || foreseeable.size() < steps.size()) continue;
-    if (!first) first = {index, form};
-    if (form != first->second) refuse_mixed(source, first->first, first->second, index, form);
+    if (!first) first = {index, spec};
+    if (spec != first->second) refuse_mixed(source, first->first, first->second, index, spec);
   }
 }
 
@@ -313,12 +297,12 @@ std::unique_ptr<BatchMaker> image_batch_maker(const ImageDataset& dataset, std::
     fail(op, "dtype is float64 and the device is {}, but only the CPU has float64: use float32", device);
   const ImageSource& source = ImageSource::of(dataset);
   const std::span<const Step> steps = Transform::Steps::of(dataset.transform());
-  check_forms(source, steps, indices, share_batches);
+  check_shapes(source, steps, indices, share_batches);
   if (const Tensor images = source.all_images(); images.defined()) {
-    std::optional<Tail> tail =
-        Tail::of(steps, {{images.size(1), images.size(2), images.size(3)}, DType::uint8});
-    if (tail && kernels<TailKernels>(device).has_room(device, images.numel()))
-      return std::make_unique<ResidentMaker>(dataset, device, dtype, *std::move(tail));
+    std::optional<FusedTransform> fused =
+        FusedTransform::of(steps, {{images.size(1), images.size(2), images.size(3)}, DType::uint8});
+    if (fused && kernels<FusedKernels>(device).has_room(device, images.numel()))
+      return std::make_unique<ResidentMaker>(dataset, device, dtype, *std::move(fused));
   }
   return std::make_unique<ImageByImageMaker>(dataset, device, dtype, decode_on_gpu);
 }

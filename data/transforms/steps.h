@@ -49,7 +49,7 @@ struct Normalize {
   std::vector<double> std;
 };
 struct Lambda {
-  /// Shared, so that composing does not copy what it captured.
+  /// The function is shared, so that composing does not copy what it captured.
   std::shared_ptr<const std::function<Tensor(const Tensor&)>> function;
 };
 
@@ -59,8 +59,16 @@ using Step = std::variant<step::Pad, step::RandomCrop, step::CenterCrop, step::R
                           step::Resize, step::RandomResizedCrop, step::ColorJitter, step::Grayscale,
                           step::ToTensor, step::Normalize, step::Lambda>;
 
+inline const char* name_of(const Step& step) {
+  constexpr std::array names{"Pad",      "RandomCrop",        "CenterCrop",  "RandomHorizontalFlip",
+                             "Resize",   "RandomResizedCrop", "ColorJitter", "Grayscale",
+                             "ToTensor", "Normalize",         "Lambda"};
+  static_assert(names.size() == std::variant_size_v<Step>);
+  return names[step.index()];
+}
+
 struct Transform::Steps {
-  /// They live as long as any copy of `transform`.
+  /// The steps live as long as any copy of `transform`.
   static std::span<const Step> of(const Transform& transform);
 
   std::vector<Step> list;

@@ -34,6 +34,9 @@ TEST_F(Files, InspectDescribesACheckpointAndSeesDamage) {
   expect({"inspect", "run"}, 0,
          {"format version 2", "0, after 0 whole epochs", "the program's own", "0, 1, 2\n", "ToTensor()",
           "model: 2 tensors, 9 values", "run: "});
+  const auto stored =
+      load_tensor(dir / "run/checkpoint.safetensors", {"run.preprocessing"}).to_vector<uint8_t>();
+  EXPECT_THAT(std::string(stored.begin(), stored.end()), testing::StartsWith(R"([{"name":"ToTensor"}])"));
   expect({"inspect", "run", "--key", "model"}, 0, {"weight  float32   [3, 2]\n"});
   std::string bytes = read_file(dir / "run/checkpoint.safetensors");
   bytes[bytes.size() - 50] ^= 1;

@@ -141,7 +141,7 @@ TEST_F(EmulatedJpeg, TheHostMakesTheBatchesThatTheKernelsCannot) {
                               Compose({Resize(9), small}), Resize({6, 6}, {InterpolationMode::nearest})}) {
     expect_cpus(folder(transform), 0);
   }
-  // Only the first image shows that the tail cannot shrink it.
+  // Only the first image shows that the fused kernel cannot shrink it.
   expect_cpus(folder(Compose({ToTensor(), small})), 1);
 }
 

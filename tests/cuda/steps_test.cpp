@@ -8,7 +8,7 @@
 #include "tests/recipes/recipe.h"
 #include "tests/recipes/small_sets.h"
 #include "tests/recipes/striped_mnist.h"
-#include "wick/data/transforms/tail_kernel.h"
+#include "wick/data/transforms/fused_kernel.h"
 #include "wick/wick.h"
 
 namespace wick::test {
@@ -77,7 +77,7 @@ struct RecipesOnGpu : RecipeTest {
   }
 
   /// A label and an image's random choices.
-  static constexpr int64_t parcel = (1 + data::choice_length) * sizeof(int64_t);
+  static constexpr int64_t parcel = (1 + data::params_length) * sizeof(int64_t);
 
   /// The third step still refills the cache that the first graph has emptied, so the fourth is the first
   /// steady step.

@@ -50,8 +50,8 @@ struct StandardSets : testing::Test {
     return Set(root, Split::test, {.download = true}).targets().template item<int64_t>();
   }
 
-  SmallCatalogue small;
-  data::Catalogue& sets = data::catalogue();
+  SmallStandardSets small;
+  data::StandardSets& sets = data::standard_sets();
   Files pages;
   WebServer server{[this](const WebRequest& asked) {
     return pages.contains(asked.target) ? WebAnswer{.body = pages[asked.target]} : WebAnswer{.status = 404};

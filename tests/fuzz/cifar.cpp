@@ -5,8 +5,8 @@
 #include <array>
 
 #include "tests/fuzz/input.h"
-#include "wick/data/sets/catalogue.h"
 #include "wick/data/sets/cifar_batch.h"
+#include "wick/data/sets/metadata.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   using namespace wick;
@@ -17,7 +17,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   for (const int classes : {10, 100})
     fuzz::parses_or_refuses([&] { data::read_cifar_batch(io::Cursor(file), classes, label, image.data()); });
 
-  data::catalogue().cifar10.test_size = data::catalogue().cifar100.test_size = 1;
+  data::standard_sets().cifar10.test_size = data::standard_sets().cifar100.test_size = 1;
   fuzz::parses_or_refuses([&] { data::Cifar10(path, data::Split::test); });
   return fuzz::parses_or_refuses([&] { data::Cifar100(path, data::Split::test); });
 }

@@ -1,7 +1,7 @@
 // Telling an image's format, its header and EXIF block, and decoding.
 #include "tests/fuzz/input.h"
 #include "wick/data/images/decode.h"
-#include "wick/data/images/signature.h"
+#include "wick/data/images/detect_format.h"
 #include "wick/data/read_image.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

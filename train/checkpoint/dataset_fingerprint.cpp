@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "wick/data/whole_set.h"
+#include "wick/data/indices.h"
 #include "wick/tensor/check.h"
 
 namespace wick::training {
@@ -23,7 +23,7 @@ std::string first_newcomer(std::vector<int64_t> before, const std::vector<int64_
 }  // namespace
 
 const data::ImageDataset* images_of(const data::Dataset& dataset) {
-  return dynamic_cast<const data::ImageDataset*>(&data::whole_set(dataset));
+  return dynamic_cast<const data::ImageDataset*>(&data::unwrap_subsets(dataset));
 }
 
 data::Loader with_options(const data::Loader& loader, const data::LoaderOptions& options) {
@@ -37,12 +37,12 @@ bool are_numbers(const std::vector<std::string>& classes) {
 }
 
 DatasetFingerprint DatasetFingerprint::of(const data::Dataset& dataset) {
-  const data::Dataset& whole = data::whole_set(dataset);
+  const data::Dataset& whole = data::unwrap_subsets(dataset);
   DatasetFingerprint record{.size = whole.size()};
   if (&whole != &dataset) {
     record.subset.resize(dataset.size());
     std::iota(record.subset.begin(), record.subset.end(), 0);
-    data::whole_set(dataset, record.subset);
+    data::unwrap_subsets(dataset, record.subset);
   }
   if (const data::ImageDataset* images = images_of(dataset)) {
     for (int64_t i = 0; i < record.size; ++i)

@@ -1,5 +1,6 @@
 #include "wick/train/checkpoint/initial_state.h"
 
+#include "wick/data/transforms/serialization.h"
 #include "wick/train/checkpoint/resume.h"
 #include "wick/train/checkpoint/stored_head.h"
 
@@ -38,7 +39,7 @@ RunState initial_state(const Flags& flags, nn::Module& model, const optim::Optim
     state.read_options = source.read_options();
   }
   if (options.preprocessing || images != nullptr)
-    state.preprocessing = to_string(options.preprocessing ? *options.preprocessing : images->transform());
+    state.preprocessing = serialize(options.preprocessing ? *options.preprocessing : images->transform());
   const bool only_scores = flags.steps == 0 && !flags.resumes_checkpoint();
   if (!model.class_names().empty() && (only_scores || are_numbers(state.classes)))
     state.classes = model.class_names();

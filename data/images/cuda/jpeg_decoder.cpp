@@ -23,7 +23,7 @@ namespace {
 constexpr char op[] = "nvJPEG";
 
 std::atomic<int64_t> decoded = 0;
-/// An exception cannot pass through nvJPEG, so an allocation's waits here.
+/// An exception cannot pass through nvJPEG, so that of a failed allocation waits here.
 thread_local std::exception_ptr allocation_error;
 
 void rethrow_allocation_error() {
@@ -31,7 +31,7 @@ void rethrow_allocation_error() {
 }
 
 /// Whether a call for one file worked. A file can also cause a status that does not blame it, so the CPU
-/// takes over after any. A broken GPU fails the next wait too.
+/// takes over after any failure. A broken GPU fails the next wait too.
 bool accepted(nvjpegStatus_t status) {
   rethrow_allocation_error();
   static std::atomic<bool> has_warned = false;
@@ -215,7 +215,7 @@ class SharedDecoder final : public JpegDecoder {
     } catch (...) {
       error = std::current_exception();
     }
-    // Even after an error, since the lane and what it writes to may be freed next.
+    // The wait comes even after an error, since the lane and what it writes to may be freed next.
     wait_for_current_stream(device_);
     if (error) std::rethrow_exception(error);
   }

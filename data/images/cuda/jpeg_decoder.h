@@ -17,8 +17,8 @@ class JpegDecoder {
   /// refuses the file, or finds another size in it.
   using Decode = std::function<Tensor(std::string file, Size2d size)>;
 
-  /// The one that all loaders on the device share, which frees its buffers when the last lets go of it.
-  /// Null if nvJPEG cannot be loaded or started, and the first such call says why.
+  /// The decoder that all loaders on the device share, which frees its buffers when the last lets go of it.
+  /// It is null if nvJPEG cannot be loaded or started, and the first such call says why.
   static std::shared_ptr<JpegDecoder> of(Device device);
   /// The files that nvJPEG has taken in this process.
   static int64_t files_decoded();

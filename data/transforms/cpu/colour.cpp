@@ -5,7 +5,7 @@
 #include "wick/data/transforms/cpu/hue.h"
 #include "wick/data/transforms/cpu/image_ops.h"
 #include "wick/data/transforms/cpu/rows.h"
-#include "wick/data/transforms/maths.h"
+#include "wick/data/transforms/pixel_maths.h"
 #include "wick/tensor/cpu/parallel.h"
 
 namespace wick::data {
@@ -19,7 +19,7 @@ Tensor map_rows(const Rows<From>& from, int64_t channels, int64_t count, const B
     for (int64_t y = 0; y < to.height; ++y) {
       const From* __restrict source = from[y];
       To* __restrict target = to[y];
-      // Local copies, which a store of a byte cannot be thought to change.
+      // The compiler knows that a store of a byte cannot change these local copies.
       const Body local = body;
       const int64_t end = count;
       for (int64_t i = 0; i < end; ++i) local(source, target, i);
@@ -53,7 +53,7 @@ Tensor map_colours(const Rows<T>& from, const Function& function) {
 uint8_t luma(Rgb<uint8_t> pixel) { return byte_luma(pixel.red, pixel.green, pixel.blue); }
 float luma(Rgb<float> pixel) { return 0.2989F * pixel.red + 0.587F * pixel.green + 0.114F * pixel.blue; }
 
-// `factor` times as far from `base` as `value` is.
+// These return a value `factor` times as far from `base` as `value` is.
 uint8_t stretch(uint8_t base, uint8_t value, float factor) {
   const float moved = static_cast<float>(base) + factor * static_cast<float>(value - base);
   return static_cast<uint8_t>(std::min(std::max(moved, 0.0F), 255.0F));
@@ -73,13 +73,13 @@ T mean_of(const Rows<T>& grey) {
 }
 
 template <class T>
-Tensor adjusted(const Tensor& image, const Rows<T>& rows, Quality quality, float amount) {
-  if (quality == Quality::brightness || quality == Quality::contrast) {
-    const T base = quality == Quality::contrast ? mean_of(Rows<T>(to_grey(image, 1))) : T{};
+Tensor adjusted(const Tensor& image, const Rows<T>& rows, ColorProperty property, float amount) {
+  if (property == ColorProperty::brightness || property == ColorProperty::contrast) {
+    const T base = property == ColorProperty::contrast ? mean_of(Rows<T>(to_grey(image, 1))) : T{};
     return map_values<T>(rows, [=](T value) { return stretch(base, value, amount); });
   }
   if (rows.channels == 1) return image;
-  if (quality == Quality::hue)
+  if (property == ColorProperty::hue)
     return map_colours(rows, [=](Rgb<T> pixel) { return turn_hue(pixel, amount); });
   return map_colours(rows, [=](Rgb<T> pixel) {
     const T base = luma(pixel);
@@ -103,7 +103,7 @@ Tensor to_grey(const Tensor& image, int64_t channels) {
 
 Tensor adjust(const Tensor& image, const Adjustment& adjustment) {
   return visit_rows(
-      image, [&](const auto& rows) { return adjusted(image, rows, adjustment.quality, adjustment.amount); });
+      image, [&](const auto& rows) { return adjusted(image, rows, adjustment.property, adjustment.amount); });
 }
 
 Tensor to_float(const Tensor& bytes) {
@@ -112,7 +112,7 @@ Tensor to_float(const Tensor& bytes) {
 
 Tensor normalize(const Tensor& floats, const step::Normalize& step) {
   const Rows<float> rows(floats);
-  // Laid out along a whole row, so that the loop need not know the channel.
+  // The values are laid out along a whole row, so that the loop need not know the channel.
   std::vector<float> means(rows.length());
   std::vector<float> stds(rows.length());
   for (int64_t c = 0; c < rows.channels; ++c) {

@@ -2,16 +2,16 @@
 // image, which may be a view of its argument. Bytes follow Pillow's arithmetic, and floats PyTorch's.
 #pragma once
 
-#include "wick/data/transforms/choices.h"
+#include "wick/data/transforms/random_params.h"
 
 namespace wick::data {
 
 /// The image, or if need be a copy, with each row dense in the order W, C. Rows may be any distance apart.
 Tensor with_dense_rows(const Tensor& image);
 
-/// A view if the box lies within the image.
+/// The result is a view if the box lies within the image.
 Tensor cut(const Tensor& image, const Box& box, const PadOptions& padding);
-/// From left to right.
+/// Swaps left and right.
 Tensor mirror(const Tensor& image);
 Tensor resize(const Tensor& image, Size2d size, InterpolationMode interpolation);
 /// Makes only the `window` of the resized image, which lies within `size`.

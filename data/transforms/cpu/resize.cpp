@@ -1,4 +1,4 @@
-// Resizing in two passes, across and then down, with bytes rounded after each as Pillow rounds them.
+// ResizedCrop in two passes, across and then down, with bytes rounded after each as Pillow rounds them.
 //
 // A weighted sum of whole rows vectorises, and one of neighbouring pixels does not. So the pass across turns
 // a strip of rows on its side, sums what were its columns, and turns the result back.
@@ -8,7 +8,7 @@
 
 #include "wick/data/transforms/cpu/image_ops.h"
 #include "wick/data/transforms/cpu/rows.h"
-#include "wick/data/transforms/maths.h"
+#include "wick/data/transforms/pixel_maths.h"
 #include "wick/tensor/cpu/parallel.h"
 
 namespace wick::data {
@@ -95,10 +95,10 @@ struct Taps {
     }
   }
 
-  /// All that are read. The spans count from the first.
+  /// All the inputs that are read. The spans count from the first of them.
   Span inputs{};
   std::vector<Span> spans;
-  /// One output's follow another's.
+  /// The weights of one output follow those of the one before.
   std::vector<typename Arithmetic<T>::Sum> weights;
 };
 
@@ -161,7 +161,7 @@ void interleave(const T* from, T* to, int64_t count) {
   });
 }
 
-/// The same for `lanes` rows or columns, as 4 x 4 x 2. It overwrites `from`.
+/// Transposes `lanes` rows or columns, as 4 x 4 x 2. It overwrites `from`.
 template <bool back, class T>
 void transpose(T* from, T* to, int64_t count) {
   static_assert(lanes == 4 * 4 * 2);

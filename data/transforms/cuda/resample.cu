@@ -1,4 +1,4 @@
-// Resizing a photo along one axis on a GPU. A thread makes one pixel.
+// ResizedCrop a photo along one axis on a GPU. A thread makes one pixel.
 #include "wick/data/transforms/cuda/resample.h"
 #include "wick/tensor/cuda/launch.cuh"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "wick/data/images/exif.h"
-#include "wick/data/transforms/maths.h"
+#include "wick/data/transforms/pixel_maths.h"
 #include "wick/tensor/tensor.h"
 
 namespace wick::data {

@@ -15,6 +15,7 @@
 #include "tests/support/expect.h"
 #include "tests/support/files.h"
 #include "tests/support/target.h"
+#include "wick/base/scope.h"
 #include "wick/data/image_source.h"
 #include "wick/data/images/folder_index.h"
 #include "wick/data/images/image_cache.h"
@@ -126,6 +127,19 @@ TEST_F(Folder, TakesWhatIsAnImageByNameOrByContent) {
     EXPECT_EQ(names_of(ImageFolder(root_, {.skip_bad_images = true})), names);
     std::filesystem::remove(root_ / "cat" / name);
   }
+}
+
+TEST_F(Folder, KnowsABadImageWithinALayersCall) {
+  struct Layer : Scope {
+    std::string path() const override { return "layer1.0"; }
+  };
+  add({"cat/a.pgm"});
+  write_file(root_ / "cat/b.pgm", "<html>");
+  const Layer layer;
+  const ImageFolder folder(root_, {.skip_bad_images = true});
+  ASSERT_EQ(folder.skipped().size(), 1);
+  EXPECT_EQ(folder.skipped()[0].path, root_ / "cat/b.pgm");
+  EXPECT_THAT(folder.skipped()[0].reason, testing::StartsWith("it is an HTML page"));
 }
 
 TEST_F(Folder, PutsTransparentImagesOverWhite) {

@@ -3,7 +3,7 @@ target_include_directories(set_files BEFORE PRIVATE ${WICK_INTERNAL_INCLUDE} ${P
 target_link_libraries(set_files PRIVATE test_support LibArchive::LibArchive)
 target_compile_options(set_files PRIVATE -O0)
 
-wick_add_tests(sets cifar_test.cpp mnist_csv_test.cpp mnist_test.cpp)
+wick_add_tests(sets cifar_test.cpp csv_test.cpp mnist_csv_test.cpp mnist_test.cpp)
 target_link_libraries(sets_tests PRIVATE set_files)
 wick_test_instruction_sets(sets Cifar.Reads*)
 

@@ -71,7 +71,7 @@ struct Cifar : testing::Test {
     expect_error([&] { Cifar10(path, Split::train); }, text);
   }
 
-  SmallCatalogue small;
+  SmallStandardSets small;
   TempDir dir;
 };
 
@@ -99,7 +99,7 @@ TEST_F(Cifar, GivesEachSetOfOneRootItsOwnImagesAndClasses) {
 TEST_F(Cifar, TellsTheEditionByContentAndReadsManyRecords) {
   std::vector<int> labels(100);
   for (int i = 0; i < 100; ++i) labels[i] = i;
-  data::catalogue().cifar100.test_size = 100;
+  data::standard_sets().cifar100.test_size = 100;
   write_file(dir / "a/test", cifar_batch(Edition::binary, 100, labels));
   write_file(dir / "b/TEST.BIN", cifar_batch(Edition::python, 100, labels));
   expect_images(Cifar100(dir / "a", Split::test), 0, 100);

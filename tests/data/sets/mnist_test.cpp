@@ -183,9 +183,9 @@ TEST_F(MnistFolder, TakesTheSetThatIsAskedForWhereBothLie) {
 }
 
 TEST_F(MnistFolder, KnowsASetByOneOfItsImages) {
-  const SmallCatalogue restored;
+  const SmallStandardSets restored;
   // Python's zlib gives these two checksums for the second image.
-  data::catalogue().fashion_mnist.known_images = {0x1741de2b165b8008};
+  data::standard_sets().fashion_mnist.known_images = {0x1741de2b165b8008};
   write(images(), labels());
   EXPECT_EQ(Mnist(dir.path(), Split::train).classes().at(1), "Trouser");
 
@@ -194,7 +194,7 @@ TEST_F(MnistFolder, KnowsASetByOneOfItsImages) {
   expect_refused("holds Fashion-MNIST's clothes, but " + (dir / labels_name).string() +
                  " labels MNIST's digits");
 
-  std::swap(data::catalogue().mnist.known_images, data::catalogue().fashion_mnist.known_images);
+  std::swap(data::standard_sets().mnist.known_images, data::standard_sets().fashion_mnist.known_images);
   write(images(), labels());
   expect_error([&] { FashionMnist(dir.path(), Split::train); }, "it holds MNIST's digits");
 }

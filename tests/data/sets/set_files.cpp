@@ -100,8 +100,8 @@ Files cifar_files(Edition edition, int classes) {
   return files;
 }
 
-SmallCatalogue::SmallCatalogue() {
-  for (data::StandardSet* set : {&data::catalogue().cifar10, &data::catalogue().cifar100}) {
+SmallStandardSets::SmallStandardSets() {
+  for (data::StandardSet* set : {&data::standard_sets().cifar10, &data::standard_sets().cifar100}) {
     set->train_size = 10;
     set->test_size = 1;
   }

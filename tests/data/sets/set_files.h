@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "wick/data/sets/catalogue.h"
+#include "wick/data/sets/metadata.h"
 
 namespace wick::test {
 
@@ -27,16 +27,16 @@ std::string cifar_batch(Edition edition, int classes, const std::vector<int>& la
 /// The training labels are 0 to 9 in CIFAR-10 and 90 to 99 in CIFAR-100. The test label is 7.
 Files cifar_files(Edition edition, int classes);
 
-/// While it lives, CIFAR has the sizes of cifar_files(), and the catalogue may be changed further.
-class SmallCatalogue {
+/// While it lives, CIFAR has the sizes of cifar_files(), and standard_sets() may be changed further.
+class SmallStandardSets {
  public:
-  SmallCatalogue();
-  ~SmallCatalogue() { data::catalogue() = real_; }
-  SmallCatalogue(const SmallCatalogue&) = delete;
-  SmallCatalogue& operator=(const SmallCatalogue&) = delete;
+  SmallStandardSets();
+  ~SmallStandardSets() { data::standard_sets() = real_; }
+  SmallStandardSets(const SmallStandardSets&) = delete;
+  SmallStandardSets& operator=(const SmallStandardSets&) = delete;
 
  private:
-  data::Catalogue real_ = data::catalogue();
+  data::StandardSets real_ = data::standard_sets();
 };
 
 /// Calls `read` on seeded cuts and changes of `bytes`, and returns how many it refused. It may throw only

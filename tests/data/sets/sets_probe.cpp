@@ -1,11 +1,11 @@
-// With a set's name, prints what the catalogue has on it. With a path, a split and a file too, saves the set
-// there and prints its first class.
+// With a set's name, prints what standard_sets() has on it. With a path, a split and a file too, saves the
+// set there and prints its first class.
 #include <iostream>
 
 #include "wick/data/cifar.h"
 #include "wick/data/image_source.h"
 #include "wick/data/mnist.h"
-#include "wick/data/sets/catalogue.h"
+#include "wick/data/sets/metadata.h"
 #include "wick/tensor/io/file.h"
 
 using namespace wick;
@@ -32,10 +32,10 @@ void serve(const data::StandardSet& facts, const std::vector<std::string>& argum
 
 int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  serve<data::Mnist>(data::catalogue().mnist, arguments);
-  serve<data::FashionMnist>(data::catalogue().fashion_mnist, arguments);
-  serve<data::Cifar10>(data::catalogue().cifar10, arguments);
-  serve<data::Cifar100>(data::catalogue().cifar100, arguments);
+  serve<data::Mnist>(data::standard_sets().mnist, arguments);
+  serve<data::FashionMnist>(data::standard_sets().fashion_mnist, arguments);
+  serve<data::Cifar10>(data::standard_sets().cifar10, arguments);
+  serve<data::Cifar100>(data::standard_sets().cifar100, arguments);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

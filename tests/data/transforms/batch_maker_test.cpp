@@ -4,7 +4,7 @@
 
 #include "tests/data/transforms/batches.h"
 #include "tests/support/suite.h"
-#include "wick/data/transforms/tail.h"
+#include "wick/data/transforms/fused_transform.h"
 #include "wick/ops/binary.h"
 #include "wick/tensor/generator.h"
 #include "wick/tensor/random.h"
@@ -39,8 +39,8 @@ void expect_as_transformed(const ImageDataset& dataset, const Target& target, ui
   }
 }
 
-bool is_all_tail(const Transform& transform, const Shape& shape) {
-  return Tail::of(Transform::Steps::of(transform), {shape, DType::uint8}).has_value();
+bool is_all_fused(const Transform& transform, const Shape& shape) {
+  return FusedTransform::of(Transform::Steps::of(transform), {shape, DType::uint8}).has_value();
 }
 
 void expect_as_transformed(const Transform& transform, const Shape& shape, const Target& target,
@@ -52,7 +52,7 @@ void expect_as_transformed(const Transform& transform, const Shape& shape, const
 const Normalize centre({0.5}, {0.25});
 const RandomHorizontalFlip flip;
 
-TEST_P(ImageBatches, PipelinesThatAreAllTail) {
+TEST_P(ImageBatches, PipelinesThatAreAllFused) {
   for (const Transform& transform : std::vector<Transform>{
            Transform(),
            ToTensor(),
@@ -67,12 +67,12 @@ TEST_P(ImageBatches, PipelinesThatAreAllTail) {
            Compose({RandomCrop(8, {.padding = 2, .fill = 30}), flip, ToTensor(), centre, Resize(19),
                     RandomCrop(13), flip, imagenet_normalize}),
        }) {
-    EXPECT_TRUE(is_all_tail(transform, {3, 7, 9})) << to_string(transform);
+    EXPECT_TRUE(is_all_fused(transform, {3, 7, 9})) << to_string(transform);
     expect_as_transformed(transform, {3, 7, 9}, target());
   }
 }
 
-TEST_P(ImageBatches, PipelinesWithAHead) {
+TEST_P(ImageBatches, PipelinesWithPerImageSteps) {
   const Lambda invert([](const Tensor& x) { return x.mul_(255).add_(255); });
   const Lambda shake([](const Tensor& x) { return x + rand(x.shape()); });
   for (const Transform& transform : std::vector<Transform>{
@@ -91,7 +91,7 @@ TEST_P(ImageBatches, PipelinesWithAHead) {
            Compose({flip, ToTensor(), shake, flip}),
            Compose({ToTensor(), Lambda([](const Tensor& x) { return x.reshape({-1}); })}),
        }) {
-    EXPECT_FALSE(is_all_tail(transform, {3, 7, 9})) << to_string(transform);
+    EXPECT_FALSE(is_all_fused(transform, {3, 7, 9})) << to_string(transform);
     expect_as_transformed(transform, {3, 7, 9}, target());
   }
 }
@@ -102,7 +102,7 @@ TEST_P(ImageBatches, RandomPipelines) {
     return low + static_cast<int64_t>(random() % (high - low + 1));
   };
   const auto size = [&](int64_t low, int64_t high) { return Size2d{pick(low, high), pick(low, high)}; };
-  int tails = 0;
+  int fused = 0;
   constexpr int rounds = 150;
   for (int round = 0; round < rounds; ++round) {
     const Shape shape{pick(1, 5), pick(1, 6), pick(1, 6)};
@@ -121,11 +121,11 @@ TEST_P(ImageBatches, RandomPipelines) {
           centre};
       steps.push_back(options[pick(0, i >= first_float ? 5 : 3)]);
     }
-    tails += is_all_tail(Compose(steps), shape) ? 1 : 0;
+    fused += is_all_fused(Compose(steps), shape) ? 1 : 0;
     expect_as_transformed(Compose(steps), shape, target(), 1);
   }
-  EXPECT_GT(tails, rounds / 3);
-  EXPECT_LT(tails, rounds);
+  EXPECT_GT(fused, rounds / 3);
+  EXPECT_LT(fused, rounds);
 }
 
 const std::vector<Shape> mixed = {{3, 8, 9}, {3, 8, 9}, {3, 12, 7}, {3, 8, 9}, {3, 6, 6}};

@@ -12,7 +12,7 @@ using namespace data;
 
 const Device gpu = Device::cuda();
 const std::vector<int64_t> indices = {7, 1, 3, 2};
-/// For each sample, its label, its index and its choices.
+/// For each sample, its label, its index and its parameters.
 constexpr int64_t parcel_bytes = int64_t{4} * 80;
 const Compose augment({Pad(4), RandomCrop(32), RandomHorizontalFlip(), ToTensor(), imagenet_normalize});
 

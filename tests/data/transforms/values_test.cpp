@@ -129,7 +129,7 @@ TEST(Transforms, ColourAdjustments) {
   for_each_case("transforms/adjust", [&](const StateDict& expected) {
     const Tensor settings = expected.at("settings");
     const auto whole = settings.to_vector<int64_t>();
-    const Adjustment adjustment{static_cast<Quality>(whole[1]), settings.to_vector<float>()[2]};
+    const Adjustment adjustment{static_cast<ColorProperty>(whole[1]), settings.to_vector<float>()[2]};
     expect_both([&](const Tensor& x) { return adjust(with_dense_rows(x), adjustment); },
                 image.slice(0, 0, whole[0]), expected, Floats::close);
   });

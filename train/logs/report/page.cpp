@@ -7,6 +7,7 @@
 #include <map>
 
 #include "wick/base/atomic_file.h"
+#include "wick/data/transforms/serialization.h"
 #include "wick/train/logs/report/chart.h"
 #include "wick/train/logs/report/confusion.h"
 #include "wick/train/logs/report/style.h"
@@ -103,7 +104,8 @@ std::string configuration(const RunState& state) {
   const std::string facts =
       fact("Model", state.model_name) +
       fact("Classes", state.classes.empty() ? "" : with_commas(std::ssize(state.classes))) +
-      fact("Preprocessing", state.preprocessing) + fact("CPU threads", with_commas(state.threads));
+      fact("Preprocessing", data::describe_transform(state.preprocessing)) +
+      fact("CPU threads", with_commas(state.threads));
   std::string flags;
   for (const auto& [name, value] : state.settings) flags += fact(name, value);
   return card("Configuration", "",

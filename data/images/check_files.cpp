@@ -1,0 +1,119 @@
+#include "wick/data/images/check_files.h"
+
+#include <fmt/format.h>
+#include <zlib.h>
+
+#include <map>
+#include <mutex>
+
+#include "wick/data/images/decode.h"
+#include "wick/tensor/cpu/parallel.h"
+
+namespace wick::data {
+namespace {
+
+constexpr char op[] = "ImageFolder";
+constexpr std::string_view way_out = "To leave out bad images, set skip_bad_images (--skip-bad-images)";
+
+static_assert(longest_side <= UINT16_MAX && most_image_file_bytes <= UINT32_MAX);
+
+/// Judges by a few files, since `check_files` is turned off where opening them all is slow.
+bool seems_16_bit(const PathList& paths) {
+  const auto is_16_bit = [](ImageFile& file) { return read_image_header(file).is_16_bit; };
+  return any_sampled_file(paths.size(), [&](int64_t i) { return paths[i]; }, is_16_bit);
+}
+
+/// The result has no pixels, unless they are needed to vouch for the file or to find the white level.
+DecodedImage examine(ImageFile& file, const ImageFolderOptions& options) {
+  if (!options.skip_bad_images) {
+    const ImageHeader header = check_image(file);
+    if (!header.is_16_bit || options.white_level) return {{}, header};
+  }
+  return decode_image(file, options.drop_alpha);
+}
+
+/// It covers the middle, since uncompressed files all have one size, and their ends may be plain background.
+uint32_t checksum_of(ImageFile& file) {
+  const std::string_view middle = file.up_to(file.size() / 2, 1024);
+  return crc32_z(file.size(), unsigned_data(middle), middle.size()) | 1U;
+}
+
+/// `largest` has each file's largest 16-bit sample, or -1 if it has no such samples.
+std::optional<int64_t> find_white_level(std::vector<int32_t> largest, const PathList& paths) {
+  const int64_t brightest = std::ranges::max_element(largest) - largest.begin();
+  const int32_t top = largest[brightest];
+  if (top < 0) return std::nullopt;
+
+  // One file of another kind, or with a hot pixel, must not darken the whole set.
+  const int64_t level = white_level_for(top);
+  std::erase(largest, -1);
+  std::ranges::sort(largest);
+  const int32_t usual = largest[(largest.size() * 9 - 1) / 10];
+  if (white_level_for(usual) <= level / 16) {
+    fail(op,
+         "{}: its values reach {}, but nine in ten of the 16-bit images stay within {}, and would be almost "
+         "black on its scale; remove the images that are so bright, or set white_level to {}, which clips "
+         "them",
+         paths[brightest], top, usual, white_level_for(usual));
+  }
+  return level;
+}
+
+}  // namespace
+
+CheckedFiles open_files(const PathList& paths, const ImageFolderOptions& options) {
+  constexpr int64_t cost_of_a_file = 2000;
+  CheckedFiles checked;
+  checked.sides.resize(paths.size());
+  checked.checksums.resize(options.check_files ? paths.size() : 0);
+  std::vector<int32_t> largest(paths.size(), -1);
+  std::map<int64_t, BadImage> bad;
+  std::mutex mutex;
+  cpu::parallel_for(paths.size(), cost_of_a_file, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      try {
+        ImageFile file(op, paths[i]);
+        const DecodedImage image = examine(file, options);
+        if (options.check_files) checked.checksums[i] = checksum_of(file);
+        checked.sides[i] = StoredSize(image.header);
+        if (image.header.is_16_bit) largest[i] = static_cast<int32_t>(image.largest);
+      } catch (const FileError& error) {
+        const std::scoped_lock lock(mutex);
+        bad[i] = {error.path, error.reason};
+      }
+    }
+  });
+  for (const auto& [i, image] : bad) checked.skipped.push_back(image);
+  if (!options.white_level) checked.white_level = find_white_level(std::move(largest), paths);
+  return checked;
+}
+
+CheckedFiles check_files(FolderIndex& index, const ImageFolderOptions& options) {
+  if (!options.check_files && !options.skip_bad_images && (options.white_level || !seems_16_bit(index.paths)))
+    return {};
+  CheckedFiles checked = open_files(index.paths, options);
+  if (checked.skipped.empty()) return checked;
+
+  const auto& [path, reason] = checked.skipped.front();
+  if (std::ssize(checked.skipped) == index.paths.size())
+    fail(op, "{}: {}. No image in the folder can be read", path.string(), reason);
+  if (!options.skip_bad_images) {
+    fail(op, "{}: {}. Found bad so far: {} of {} images. {}", path.string(), reason, checked.skipped.size(),
+         index.paths.size(), way_out);
+  }
+  std::vector<int64_t> bad;
+  for (int64_t i = 0; i < index.paths.size(); ++i) {
+    if (checked.sides[i] == StoredSize()) index.labels[bad.emplace_back(i)] = -1;
+  }
+  index.paths.remove(bad);
+  std::erase(index.labels, -1);
+  std::erase(checked.sides, StoredSize());
+  std::erase(checked.checksums, 0U);
+  return checked;
+}
+
+void refuse_bad_image(const FileError& error) {
+  fail(op, "{}: {}. {}", error.path.string(), error.reason, way_out);
+}
+
+}  // namespace wick::data
