@@ -31,7 +31,7 @@ class Batch {
     return tensors;
   }
 
-  /// For `auto [x, y]`, which calls it.
+  /// `auto [x, y]` calls this.
   template <size_t Index>
   Tensor get() const {
     check_count(2);
@@ -44,7 +44,7 @@ class Batch {
   std::vector<Tensor> tensors_;
 };
 
-/// The same without the leading dimension that counts samples.
+/// A sample is a batch without the leading dimension that counts samples.
 using Sample = Batch;
 
 }  // namespace wick::data

@@ -13,7 +13,7 @@ class Cifar10 : public ImageDataset {
   Cifar10(const std::filesystem::path& path, Split split, const StandardSetOptions& options = {});
 };
 
-/// With the 100 fine labels.
+/// Its labels are the 100 fine ones.
 class Cifar100 : public ImageDataset {
  public:
   /// It takes the same forms as Cifar10.

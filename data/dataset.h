@@ -16,8 +16,8 @@ class Dataset {
 
   virtual int64_t size() const = 0;
   virtual Sample get(int64_t index) const = 0;
-  /// The samples, stacked along a new first dimension. This one calls get() for each; a set that is held in
-  /// memory overrides it to fill the batch at once.
+  /// The samples, stacked along a new first dimension. The default calls get() for each; a set that is held
+  /// in memory overrides it to fill the batch at once.
   virtual Batch get_batch(std::span<const int64_t> indices) const;
   /// A few words for a log, such as "500 samples".
   virtual std::string describe() const;

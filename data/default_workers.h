@@ -3,9 +3,9 @@
 
 namespace wick::data {
 
-/// One for each CPU thread, or for each of the cores given below, up to 16.
+/// There is one for each CPU thread, or for each of the cores given below, up to 16.
 int default_workers();
-/// For a rank that has more cores than threads; 0 if it has not.
+/// A rank that has more cores than threads gives their number; any other gives 0.
 void set_cores_for_workers(int cores);
 
 }  // namespace wick::data

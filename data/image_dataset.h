@@ -10,7 +10,7 @@
 
 namespace wick::data {
 
-/// Known only to Wick.
+/// This type is internal.
 class ImageSource;
 
 /// A sample is a transformed image and an int64 label. Copies share the images.
@@ -43,7 +43,7 @@ class ImageDataset : public Dataset {
 
 enum class Split : uint8_t { train, test };
 
-/// For the sets that have a standard form and a home on the web.
+/// The options of MNIST, CIFAR and the other sets that can be downloaded.
 struct StandardSetOptions {
   Transform transform = ToTensor();
   /// Fetches the set into the folder, unless it is there already.

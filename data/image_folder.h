@@ -44,11 +44,11 @@ class ImageFolder : public ImageDataset {
   std::filesystem::path path(int64_t index) const;
   /// What `skip_bad_images` left out.
   const std::vector<BadImage>& skipped() const;
-  /// The one that was given, or else the one that was found if the set has 16-bit images.
+  /// The level that was given, or else the one that was found if the set has 16-bit images.
   std::optional<int64_t> white_level() const;
 };
 
-/// Each is a folder of class folders, for an ImageFolder.
+/// Each split is a folder of class folders, for an ImageFolder.
 struct Splits {
   std::filesystem::path train;
   std::optional<std::filesystem::path> val{};

@@ -10,7 +10,7 @@
 
 namespace wick::data {
 
-/// Thread-safe. Callers have checked the indices.
+/// A source is thread-safe. Its callers have checked the indices.
 class ImageSource {
  public:
   /// `labels` is a contiguous int64 [N] on the CPU, with values that index `classes`.
@@ -35,10 +35,10 @@ class ImageSource {
   virtual Tensor all_images() const { return {}; }
   /// Whether every call of image() decodes the file that name() gives.
   virtual bool decodes_at_each_use() const { return false; }
-  /// With these, read_image gives a file the pixels that image() would.
+  /// With these options, read_image gives a file the pixels that image() would.
   virtual ReadImageOptions read_options() const { return {}; }
-  /// Tells one sample from another. Checkpoints store it, so it must never change. This one is the CRC-32 of
-  /// the label, as 8 little-endian bytes, and then of row H / 2.
+  /// Tells one sample from another. Checkpoints store it, so it must never change. The default is the CRC-32
+  /// of the label, as 8 little-endian bytes, and then of row H / 2.
   virtual uint32_t fingerprint(int64_t index) const;
   virtual std::string describe() const = 0;
 
@@ -50,8 +50,8 @@ class ImageSource {
 /// Carries the CRC-32 `crc` on over the 8 bytes of `number`, the lowest first.
 uint32_t crc_with_number(uint32_t crc, int64_t number);
 
-/// Over uint8 `images` [N, C, H, W], which are copied only if they are not channels-last. `origin` is the
-/// file or folder that they came from, if any.
+/// A source over uint8 `images` [N, C, H, W], which are copied only if they are not channels-last. `origin`
+/// is the file or folder that they came from, if any.
 std::shared_ptr<const ImageSource> images_in_memory(const Tensor& images, const Tensor& labels,
                                                     std::vector<std::string> classes,
                                                     const std::string& origin);

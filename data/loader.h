@@ -37,7 +37,7 @@ struct LoaderOptions {
   bool decode_on_gpu = true;
 };
 
-// Known only to Wick.
+// These are internal.
 class Epoch;
 struct BatchPlan;
 
@@ -69,10 +69,10 @@ class Loader {
   explicit Loader(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options = {});
 
   const Dataset& dataset() const;
-  /// With the seed and the number of workers that are in use.
+  /// The options, with the seed and the number of workers that are in use.
   const LoaderOptions& options() const;
   bool was_given_seed() const;
-  /// Batches in an epoch.
+  /// The number of batches in an epoch.
   int64_t size() const;
   /// Chooses the next loop: its epoch, and the batch at which it starts. Epochs count from 0, and go up by
   /// themselves with each loop.

@@ -16,7 +16,7 @@
 
 namespace wick::data {
 
-/// Any of those below. It is cheap to copy, and may be called from several threads at once.
+/// Any of the transforms below. It is cheap to copy, and may be called from several threads at once.
 class Transform {
  public:
   /// Changes nothing.
@@ -24,7 +24,7 @@ class Transform {
   /// It leaves `image` as it is. Random choices come from the same sequence as rand().
   Tensor operator()(const Tensor& image) const;
 
-  /// Known only to Wick.
+  /// This type is internal.
   struct Steps;
 
  protected:
@@ -34,10 +34,10 @@ class Transform {
   std::shared_ptr<const Steps> steps_;
 };
 
-/// In torchvision's words, on one line. It holds every setting exactly.
+/// The transform in torchvision's words, on one line. The text holds every setting exactly.
 std::string to_string(const Transform& transform);
 
-/// One after another: `Compose({Pad(4), RandomCrop(32), ToTensor()})`.
+/// Runs transforms in turn: `Compose({Pad(4), RandomCrop(32), ToTensor()})`.
 struct Compose : Transform {
   explicit Compose(const std::vector<Transform>& transforms);
 };
@@ -85,7 +85,7 @@ struct ResizeOptions {
   InterpolationMode interpolation = InterpolationMode::bilinear;
 };
 
-/// Antialiased when it shrinks.
+/// It antialiases when it shrinks an image.
 struct Resize : Transform {
   /// `Resize(256)` sets the shorter side, and keeps the proportions.
   explicit Resize(int64_t shorter_side, const ResizeOptions& options = {});
@@ -118,13 +118,13 @@ struct Grayscale : Transform {
   explicit Grayscale(int64_t num_output_channels = 1);
 };
 
-/// From uint8 to float32, divided by 255.
+/// Converts uint8 to float32, and divides by 255.
 struct ToTensor : Transform {
   ToTensor();
 };
 
 struct Normalize : Transform {
-  /// One value for each channel, or one for all.
+  /// Each list has one value for each channel, or one for all.
   Normalize(const std::vector<double>& mean, const std::vector<double>& std);
 };
 
