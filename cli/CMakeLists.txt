@@ -5,6 +5,6 @@ add_executable(wick-cli check.cpp check_photos.cpp convert.cpp findings.cpp info
                         predict.cpp text.cpp weight_file.cpp)
 set_target_properties(wick-cli PROPERTIES OUTPUT_NAME wick)
 target_include_directories(wick-cli BEFORE PRIVATE ${WICK_INTERNAL_INCLUDE})
-target_link_libraries(wick-cli PRIVATE wick::wick fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(wick-cli PRIVATE wick::wick fmt::fmt)
 # The time goes into the library, so optimising the tool would only slow its build.
 target_compile_options(wick-cli PRIVATE -O0)

@@ -31,7 +31,7 @@ void print_run(const StateDict& run) {
                                 counted(run.at("epochs").item<int64_t>(), "whole epoch")));
   print_texts("Model", "model_name", "the program's own");
   print_texts("Classes", "classes", "not recorded");
-  const std::string preprocessing = joined(texts_of(run.at("preprocessing")));
+  const std::string preprocessing = joined(training::unpack_texts(run.at("preprocessing")));
   print_row("Preprocessing",
             preprocessing.empty() ? "not recorded" : data::describe_transform(preprocessing));
 }

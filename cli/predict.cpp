@@ -4,9 +4,10 @@
 #include <cmath>
 #include <iostream>
 
+#include "wick/base/op_error.h"
+#include "wick/base/utf8.h"
 #include "wick/cli/subcommands.h"
 #include "wick/cli/text.h"
-#include "wick/tensor/error.h"
 #include "wick/train/classifier.h"
 
 namespace wick::cli {
@@ -37,9 +38,10 @@ Answer classify(const training::Classifier& classifier, const std::string& image
       answer.guesses.push_back({classes.empty() ? std::to_string(label) : classes[label], label,
                                 probabilities.select(0, label).item()});
     }
+  } catch (const FileError& error) {
+    answer.error = error.reason;
   } catch (const Error& error) {
     answer.error = reason(error);
-    if (answer.error.starts_with(image + ": ")) answer.error.erase(0, image.size() + 2);
   }
   return answer;
 }
@@ -54,11 +56,11 @@ void print_as_text(const Answer& answer) {
 std::string as_json(const Answer& answer) {
   std::vector<std::string> guesses;
   for (const auto& [name, label, probability] : answer.guesses) {
-    guesses.push_back(fmt::format(R"({{"class": {}, "label": {}, "probability": {:.9g}}})", json_string(name),
-                                  label, probability));
+    guesses.push_back(fmt::format(R"({{"class": {}, "label": {}, "probability": {:.9g}}})",
+                                  io::json_string(name), label, probability));
   }
-  return fmt::format(R"({{"image": {}, {}}})", json_string(answer.image),
-                     guesses.empty() ? "\"error\": " + json_string(answer.error)
+  return fmt::format(R"({{"image": {}, {}}})", io::json_string(answer.image),
+                     guesses.empty() ? "\"error\": " + io::json_string(answer.error)
                                      : "\"predictions\": [" + joined(guesses) + "]");
 }
 

@@ -1,10 +1,11 @@
 // Showing names that came from files, which may hold any bytes.
 #pragma once
 
-#include <cstdint>
 #include <exception>
 #include <string>
 #include <vector>
+
+#include "wick/base/numbers.h"
 
 namespace wick::cli {
 
@@ -15,14 +16,8 @@ void print_error(const std::string& line);
 /// The same for a row of a table of two columns.
 void print_row(const std::string& label, const std::string& value);
 
-/// In quotes, and in ASCII alone.
-std::string json_string(const std::string& text);
-
 /// The message without the name of the library's function, which means nothing to the tool's user.
 std::string reason(const std::exception& error);
-/// Such as "1 image" or "1,200 images".
-std::string counted(int64_t count, const std::string& one, const std::string& many = "");
-std::string with_commas(int64_t count);
 std::string joined(const std::vector<std::string>& names);
 
 }  // namespace wick::cli

@@ -207,11 +207,11 @@ Tensor Classifier::probabilities(const fs::path& image) const {
     data::ImageFile file("read_image", image);
     if (!data::is_read_alike(file, {},
                              {.apply_exif_orientation = false, .drop_alpha = true, .white_level = 1})) {
-      fail(op,
-           "{}: it is turned, transparent or of 16 bits, and the run does not know how its own data set read "
-           "such files; "
-           "train with RunOptions::read_options, or in C++ pass the result of read_image",
-           image.string());
+      throw FileError(
+          op, image,
+          "it is turned, transparent or of 16 bits, and the run does not know how its own data set "
+          "read such files; train with RunOptions::read_options, or in C++ pass the result of "
+          "read_image");
     }
   }
   return probabilities(data::read_image(image, stored.value_or(data::ReadImageOptions())));

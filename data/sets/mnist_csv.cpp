@@ -6,6 +6,7 @@
 #include <cmath>
 #include <optional>
 
+#include "wick/base/numbers.h"
 #include "wick/base/text.h"
 #include "wick/data/sets/csv.h"
 #include "wick/tensor/creation.h"
@@ -23,19 +24,14 @@ constexpr std::string_view padding = " \t'";
 std::optional<double> to_number(std::string_view field) {
   std::string text(io::trimmed(field, padding));
   std::ranges::replace(text, ',', '.');
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return value;
+  return parse_number<double>(text);
 }
 
 /// Returns over 255 if the field is not a whole number that a byte holds.
 unsigned to_byte(std::string_view field) {
   // Four pixels in five are black, and nearly every other field is a few digits.
   if (field == "0") return 0;
-  unsigned value = 0;
-  const char* const end = field.data() + field.size();
-  if (std::from_chars(field.data(), end, value) == std::from_chars_result{end, std::errc()}) return value;
+  if (const auto value = parse_number<unsigned>(field)) return *value;
   const double number = to_number(field).value_or(-1);
   return number >= 0 && number < 256 && number == std::floor(number) ? static_cast<unsigned>(number) : 256;
 }
