@@ -69,6 +69,7 @@ MEMCHECK = Plan(
     [
         Suite("ops_tests", "*/cuda_float32:*/cuda_bfloat16", shards=10),
         Suite("cuda_tests", "ConvForms.*:ColumnSums.*:RoundedCopies.*:GpuJpeg.*", shards=4),
+        Suite("cuda_tests", "ConvBatchNorm.Equals*:ConvBatchNorm.Adds*"),
         *(Suite(program, "*/cuda_float32", 2) for program in ("optim_tests", "tensor_tests", "transforms_tests")),
     ],
     ANY_ON_CPU,
