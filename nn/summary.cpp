@@ -4,20 +4,12 @@
 #include <ostream>
 #include <unordered_set>
 
+#include "wick/base/numbers.h"
 #include "wick/nn/module.h"
 #include "wick/nn/repr.h"
 #include "wick/tensor/impl.h"
 
 namespace wick::nn {
-namespace {
-
-std::string with_commas(int64_t count) {
-  std::string text = std::to_string(count);
-  for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, 1, ',');
-  return text;
-}
-
-}  // namespace
 
 /// Walks the tree by itself, so that a module whose sizes are not inferred yet can still be printed.
 class Summary {

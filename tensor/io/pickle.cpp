@@ -1,6 +1,8 @@
 // The pickle machine. Python's pickletools module describes each instruction.
 #include "wick/tensor/io/pickle.h"
 
+#include <utf8.h>
+
 #include <algorithm>
 #include <charconv>
 #include <unordered_map>
@@ -19,12 +21,6 @@ using Kind = Object::Kind;
 using enum Opcode;
 
 constexpr int newest_protocol = 5;
-
-void append_utf8(std::string& text, uint32_t code) {
-  const int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  text += static_cast<char>(tail == 0 ? code : (0xff80U >> tail) | (code >> (6 * tail)));
-  for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80U | ((code >> (6 * i)) & 0x3fU));
-}
 
 class Machine {
  public:
@@ -274,10 +270,10 @@ class Machine {
       const std::string_view two = raw.substr(i, 2);
       if (two == "\\u" || two == "\\U") {
         const size_t digits = two == "\\u" ? 4 : 8;
-        append_utf8(text, parsed<uint32_t>(raw.substr(i + 2, digits), 16));
+        utf8::unchecked::append(parsed<uint32_t>(raw.substr(i + 2, digits), 16), std::back_inserter(text));
         i += digits + 1;
       } else {
-        append_utf8(text, static_cast<uint8_t>(raw[i]));
+        utf8::unchecked::append(static_cast<uint8_t>(raw[i]), std::back_inserter(text));
       }
     }
     return text;

@@ -77,7 +77,7 @@ struct RecipesOnGpu : RecipeTest {
   }
 
   /// A label and an image's random choices.
-  static constexpr int64_t parcel = (1 + data::params_length) * sizeof(int64_t);
+  static constexpr int64_t sample_bytes = (1 + data::params_length) * sizeof(int64_t);
 
   /// The third step still refills the cache that the first graph has emptied, so the fourth is the first
   /// steady step.
@@ -94,7 +94,7 @@ TEST_F(RecipesOnGpu, Mnist) {
   command = {EMULATED_MNIST, "--data", "mnist", "--model", "sequential"};
   const Shape batch{2, 1, 28, 28};
   expect_to_follow_the_cpu(batch, "optimizer.state.1.exp_avg");
-  expect_steady_step("mnist", batch, {2 * parcel});
+  expect_steady_step("mnist", batch, {2 * sample_bytes});
 }
 
 TEST_F(RecipesOnGpu, Cifar) {
@@ -102,7 +102,7 @@ TEST_F(RecipesOnGpu, Cifar) {
   const Shape batch{3, 3, 32, 32};
   steps = 5;  // The fourth begins an epoch.
   expect_to_follow_the_cpu(batch, "model.bn1.bias");
-  expect_steady_step("cifar", batch, {3 * parcel});
+  expect_steady_step("cifar", batch, {3 * sample_bytes});
 }
 
 TEST_F(RecipesOnGpu, Finetune) {
@@ -110,14 +110,14 @@ TEST_F(RecipesOnGpu, Finetune) {
   const Shape batch{2, 3, 64, 64};
   update_tolerance = 0.1;  // Rounding alone moves the gradient of an untrained ResNet-50 by some per cent.
   expect_to_follow_the_cpu(batch, "optimizer.state.2.exp_avg");
-  expect_steady_step("finetune", batch, {2 * parcel});
+  expect_steady_step("finetune", batch, {2 * sample_bytes});
 }
 
 TEST_F(RecipesOnGpu, Pbt) {
   command = {SMALL_PBT, "--data", "cifar", "--trials", "1", "--no-eval"};
   const Shape batch{1, 3, 32, 32};
   expect_to_follow_the_cpu(batch, "model.bn1.bias");
-  expect_steady_step("pbt", batch, {parcel});
+  expect_steady_step("pbt", batch, {sample_bytes});
 }
 
 TEST_F(RecipesOnGpu, Pets) {
@@ -126,7 +126,7 @@ TEST_F(RecipesOnGpu, Pets) {
   const Shape batch{1, 1, 128, 128};
   expect_to_follow_the_cpu(batch, "model.conv_layer_1.2.bias");
   // Files are decoded on the host, and travel as bytes.
-  expect_steady_step("pets", batch, {128 * 128, parcel});
+  expect_steady_step("pets", batch, {128 * 128, sample_bytes});
 }
 
 TEST_F(RecipesOnGpu, FinetunePlansItsStepsInPartsInBfloat16) {

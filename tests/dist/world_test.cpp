@@ -197,7 +197,7 @@ TEST(World, ListensOnLoopbackAloneAndIgnoresStrayBytes) {
   expect_passed(run_ranks(2, [](int64_t rank) {
     setenv("GLOO_SOCKET_IFNAME", "no-such-interface", 1);
     const World world = dist::init({.device = DeviceChoice::cpu});
-    // The lifeline, and rank 0's store. Gloo's ports are closed by now.
+    // The liveness socket, and rank 0's store. Gloo's ports are closed by now.
     const std::vector<dist::Endpoint> listeners = own_listeners();
     EXPECT_EQ(listeners.size(), rank == 0 ? 2 : 1);
     for (const dist::Endpoint& listener : listeners) {

@@ -57,8 +57,6 @@ prepare_aarch64() {
   inside apt-get update --quiet
   apt_install g++-aarch64-linux-gnu libstdc++6:arm64 pkgconf:arm64 qemu-user qemu-user-binfmt
   architecture=arm64 run=emulated
-  # Their full-size models train too slowly under qemu.
-  left_out=(--exclude-regex '^recipes$')
   flags=(-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
     -DPKG_CONFIG_EXECUTABLE=/usr/bin/aarch64-linux-gnu-pkg-config)
 }
@@ -79,13 +77,13 @@ emulated() {
 build_and_test() {
   $run ninja -C /root/build -j "$jobs" -k 0 &&
     $run env OMP_WAIT_POLICY=passive ctest --test-dir /root/build --parallel "$jobs" --output-on-failure \
-      --no-tests=error --timeout 3600 --tests-regex "${TESTS:-.}" "${left_out[@]}"
+      --no-tests=error --timeout 7200 --tests-regex "${TESTS:-.}"
 }
 
 failed=()
 for set in "$@"; do
   printf '\n==== %s (at %d s)\n' "$set" $SECONDS
-  root=$folder/$set flags=() left_out=() architecture='' run=inside
+  root=$folder/$set flags=() architecture='' run=inside
   "prepare_$set"
   inside env DEB_HOST_ARCH="$architecture" /mnt/scripts/install.sh build test cache
   inside cmake -S /mnt -B /root/build -G Ninja -DCMAKE_PREFIX_PATH=/opt/libraries \
