@@ -29,6 +29,43 @@ bool is_passing_leaf(const Tensor& input) {
   return is_tracked(input) && !impl(input).node && is_loose(input);
 }
 
+/// The `results` become new handles, so that an output that is also an input leaves that input as it was.
+void add_node(std::string_view name, std::span<Tensor> results, const std::vector<Tensor>& inputs,
+              const std::vector<Tensor>& saved, BackwardFunction&& backward) {
+  for (Tensor& result : results) {
+    check_defined(name, {"an output", result});
+    result = view::alias(result);
+  }
+  graph::add_finished_call(name, inputs, results);
+  if (std::ranges::none_of(inputs, is_tracked)) return;
+  if (!backward) fail(name, "the backward function is empty, but an input needs a gradient");
+
+  const bool stands_for_leaf = std::ranges::any_of(inputs, is_passing_leaf);
+  std::vector<Edge> edges;
+  edges.reserve(inputs.size());
+  for (const Tensor& input : inputs) edges.push_back(is_tracked(input) ? edge_of(input) : Edge{});
+
+  const auto node = Node::make();
+  node->name = name;
+  if (trace::is_on()) node->layer = Scope::current_path();
+  node->inputs = std::move(edges);
+  node->backward = std::move(backward);
+  node->saved.reserve(saved.size());
+  for (const Tensor& tensor : saved) {
+    node->saved.push_back(tensor.defined() ? SavedTensor{view::alias(tensor), impl(tensor).storage->version}
+                                           : SavedTensor{});
+  }
+  for (const Tensor& result : results) {
+    if (is_floating(result.dtype())) {
+      impl(result).requires_grad = true;
+      impl(result).node = node;
+      impl(result).output = static_cast<int>(node->outputs.size());
+      if (stands_for_leaf) note_leaf(result);
+    }
+    node->outputs.emplace_back(result);
+  }
+}
+
 }  // namespace
 
 const Tensor& Backward::grad(int output) const {
@@ -89,47 +126,16 @@ bool is_tracked(const Tensor& input) { return is_grad_enabled() && input.defined
 std::vector<Tensor> record_many(std::string_view name, const std::vector<Tensor>& outputs,
                                 const std::vector<Tensor>& inputs, const std::vector<Tensor>& saved,
                                 BackwardFunction backward) {
-  // The results are new handles, so that an output that is also an input leaves that input as it was.
-  std::vector<Tensor> results;
-  results.reserve(outputs.size());
-  for (const Tensor& output : outputs) {
-    check_defined(name, {"an output", output});
-    results.push_back(view::alias(output));
-  }
-  graph::add_finished_call(name, inputs, results);
-  if (std::ranges::none_of(inputs, is_tracked)) return results;
-  if (!backward) fail(name, "the backward function is empty, but an input needs a gradient");
-
-  const bool stands_for_leaf = std::ranges::any_of(inputs, is_passing_leaf);
-  std::vector<Edge> edges;
-  edges.reserve(inputs.size());
-  for (const Tensor& input : inputs) edges.push_back(is_tracked(input) ? edge_of(input) : Edge{});
-
-  const auto node = Node::make();
-  node->name = name;
-  if (trace::is_on()) node->layer = Scope::current_path();
-  node->inputs = std::move(edges);
-  node->backward = std::move(backward);
-  node->saved.reserve(saved.size());
-  for (const Tensor& tensor : saved) {
-    node->saved.push_back(tensor.defined() ? SavedTensor{view::alias(tensor), impl(tensor).storage->version}
-                                           : SavedTensor{});
-  }
-  for (const Tensor& result : results) {
-    if (is_floating(result.dtype())) {
-      impl(result).requires_grad = true;
-      impl(result).node = node;
-      impl(result).output = static_cast<int>(node->outputs.size());
-      if (stands_for_leaf) note_leaf(result);
-    }
-    node->outputs.emplace_back(result);
-  }
+  std::vector<Tensor> results = outputs;
+  add_node(name, results, inputs, saved, std::move(backward));
   return results;
 }
 
 Tensor record(std::string_view name, const Tensor& output, const std::vector<Tensor>& inputs,
               const std::vector<Tensor>& saved, BackwardFunction backward) {
-  return record_many(name, {output}, inputs, saved, std::move(backward)).front();
+  Tensor result = output;
+  add_node(name, {&result, 1}, inputs, saved, std::move(backward));
+  return result;
 }
 
 }  // namespace wick::autograd

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string_view>
 
 #include "wick/graph/graph.h"
@@ -37,6 +38,6 @@ ValuesAndIndices call(std::string_view op, const Inputs& inputs, Attributes attr
 
 /// For a function of the user's, which has been computed by the time that Wick hears of it.
 void add_finished_call(std::string_view op, const std::vector<Tensor>& inputs,
-                       const std::vector<Tensor>& outputs);
+                       std::span<const Tensor> outputs);
 
 }  // namespace wick::graph

@@ -47,9 +47,10 @@ ValuesAndIndices call(std::string_view op, const Inputs& inputs, Attributes attr
 }
 
 void add_finished_call(std::string_view op, const std::vector<Tensor>& inputs,
-                       const std::vector<Tensor>& outputs) {
+                       std::span<const Tensor> outputs) {
   if (current != nullptr)
-    current->add(op, {inputs.begin(), inputs.end()}, {{"is_user_defined", true}}, outputs);
+    current->add(op, {inputs.begin(), inputs.end()}, {{"is_user_defined", true}},
+                 {outputs.begin(), outputs.end()});
 }
 
 Recorder::Recorder(const Tensor& input) : outer_(current) {

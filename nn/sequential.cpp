@@ -55,20 +55,22 @@ L* Sequential::fusable(size_t index) const {
 }
 
 Tensor Sequential::forward(const Tensor& x) {
-  // The layer after an activation may take it, as a pool does. That has the fewest elements to apply it to.
-  const auto taker_after = [&](size_t index) {
-    const auto* const activation = fusable<detail::ActivationLayer>(index);
-    auto* const next = activation != nullptr ? fusable<FusingLayer>(index + 1) : nullptr;
-    return next != nullptr && next->commutes_with(activation->activation_) ? next : nullptr;
+  const auto activation_at = [&](size_t index) {
+    const auto* const layer = fusable<detail::ActivationLayer>(index);
+    return layer != nullptr ? layer->activation_ : Activation::none;
   };
-  // The activation that the layer at `index` should apply, which is then the next layer.
+  // The layer after an activation may take it, as a pool does. That has the fewest elements to apply it to.
+  const auto taker_at = [&](size_t index, Activation activation) {
+    auto* const layer = activation != Activation::none ? fusable<FusingLayer>(index) : nullptr;
+    return layer != nullptr && layer->commutes_with(activation) ? layer : nullptr;
+  };
   const auto activation_after = [&](size_t index) {
-    const auto* const next = fusable<detail::ActivationLayer>(index + 1);
-    return next != nullptr && taker_after(index + 1) == nullptr ? next->activation_ : Activation::none;
+    const Activation next = activation_at(index + 1);
+    return taker_at(index + 2, next) == nullptr ? next : Activation::none;
   };
   Tensor y = x;
   const auto pair_at = [&](size_t index) {
-    auto* const conv = fusable<Conv2d>(index);
+    auto* const conv = y.defined() && y.device().is_cuda() ? fusable<Conv2d>(index) : nullptr;
     auto* const norm = conv != nullptr ? fusable<BatchNorm2d>(index + 1) : nullptr;
     return norm != nullptr ? ConvNormPair::find(*conv, *norm, y, activation_after(index + 1)) : std::nullopt;
   };
@@ -76,12 +78,13 @@ Tensor Sequential::forward(const Tensor& x) {
     if (const std::optional<ConvNormPair> pair = pair_at(i)) {
       y = (*pair)();
       i += activation_after(i + 1) == Activation::none ? 1 : 2;
-    } else if (FusingLayer* const taker = taker_after(i)) {
-      y = (*taker)(y, fusable<detail::ActivationLayer>(i)->activation_);
-      ++i;
-    } else if (auto* const layer = fusable<FusingLayer>(i);
-               layer != nullptr && activation_after(i) != Activation::none) {
-      y = (*layer)(y, activation_after(i));
+    } else if (auto* const layer = fusable<FusingLayer>(i)) {
+      const Activation activation = activation_after(i);
+      y = (*layer)(y, activation);
+      if (activation != Activation::none) ++i;
+    } else if (const Activation activation = activation_at(i);
+               FusingLayer* const taker = taker_at(i + 1, activation)) {
+      y = (*taker)(y, activation);
       ++i;
     } else {
       y = (*layers_[i])(y);

@@ -36,7 +36,8 @@ bool can_fuse(const Tensor& residual, const Shape& shape, const Tensor& like) {
                                  residual.device() == like.device());
 }
 
-Epilogue with_saved(Epilogue epilogue, const Tensor& y, std::initializer_list<Tensor> inputs) {
+Epilogue with_saved(Epilogue epilogue, const Tensor& y,
+                    std::initializer_list<std::reference_wrapper<const Tensor>> inputs) {
   if (std::ranges::none_of(inputs, autograd::is_tracked)) return epilogue;
   switch (epilogue.saves()) {
     case Saves::nothing: break;

@@ -19,7 +19,8 @@ std::optional<Activation> activation_named(std::string_view name);
 bool can_fuse(const Tensor& residual, const Shape& shape, const Tensor& like);
 
 /// For a kernel that writes `y`. It saves something only if one of `inputs` will want a gradient.
-Epilogue with_saved(Epilogue epilogue, const Tensor& y, std::initializer_list<Tensor> inputs);
+Epilogue with_saved(Epilogue epilogue, const Tensor& y,
+                    std::initializer_list<std::reference_wrapper<const Tensor>> inputs);
 
 /// The output's gradient, dense in `order`, and taken back through the activation.
 Tensor gradient_before(autograd::Backward& backward, Activation activation, const Tensor& saved,

@@ -146,7 +146,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
   const Tensor offset = rounded(bias);
   check_same_dtype("linear", {{"input", input}, {"weight", w}, {"bias", offset}});
 
-  if (!can_fuse(residual, extended(without_last(x.shape(), 1), {w.size(0)}), input))
+  if (residual.defined() && !can_fuse(residual, extended(without_last(x.shape(), 1), {w.size(0)}), input))
     return activate(activation, linear(input, w, offset) + residual);
 
   const Tensor rows = as_rows(input);

@@ -67,10 +67,9 @@ emulated() {
     mount -t binfmt_misc none /proc/sys/fs/binfmt_misc
     cat /usr/lib/binfmt.d/qemu-aarch64.conf >/proc/sys/fs/binfmt_misc/register
     # Linux on Arm names the processor here, and oneDNN complains on the standard error if it cannot read that.
-    cpu=/sys/devices/system/cpu/cpu0
     mount -t tmpfs none /sys
-    mkdir --parents $cpu/regs/identification
-    echo 0x00000000000f0510 >$cpu/regs/identification/midr_el1
+    mkdir --parents /sys/devices/system/cpu/cpu0/regs/identification
+    echo 0x00000000000f0510 >/sys/devices/system/cpu/cpu0/regs/identification/midr_el1
     exec "$@"' sh "$@"
 }
 
