@@ -40,21 +40,17 @@ fs::path checkpoint_of(const fs::path& run) {
   fail(op, "{} has no {}; give the --out folder of a run", run.string(), checkpoint_name);
 }
 
-/// Whether the graph's output comes of the op `squashing` alone, and of no logarithm since. It may have been
-/// reshaped, clamped or averaged.
+/// Whether the graph's output comes of the op `squashing` and of plain numbers alone. It may have been
+/// reshaped, clamped or averaged since.
 bool ends_in(const graph::Graph& ops, std::string_view squashing) {
   std::set<size_t> squashed;
+  const auto is_squashed = [&](const std::optional<size_t>& input) {
+    return !input || ops.values[*input].kind == graph::Value::Kind::number || squashed.contains(*input);
+  };
   for (const graph::Node& node : ops.nodes) {
     const auto fused = node.attributes.find("activation");
-    bool takes_some = false;
-    bool takes_others = node.op == "log" || node.op == "log_softmax";
-    for (const std::optional<size_t>& input : node.inputs) {
-      const graph::Value::Kind kind = input ? ops.values[*input].kind : graph::Value::Kind::number;
-      if (kind != graph::Value::Kind::number && kind != graph::Value::Kind::constant)
-        (squashed.contains(*input) ? takes_some : takes_others) = true;
-    }
-    if ((fused == node.attributes.end() ? node.op : std::get<std::string>(fused->second)) == squashing ||
-        (takes_some && !takes_others))
+    const std::string& last = fused == node.attributes.end() ? node.op : std::get<std::string>(fused->second);
+    if (last == squashing || std::ranges::all_of(node.inputs, is_squashed))
       squashed.insert(node.outputs.front());
   }
   return squashed.contains(ops.output);
@@ -111,7 +107,10 @@ struct Classifier::State {
       graph::Recorder recorder(batch);
       scores = (*model)(batch);
       const graph::Graph ops = recorder.finish(scores);
-      gives_probabilities = ends_in(ops, "softmax") || (task == Task::multilabel && ends_in(ops, "sigmoid"));
+      // A logarithm or a scale after the squashing shows in the values.
+      gives_probabilities =
+          (ends_in(ops, "softmax") || (task == Task::multilabel && ends_in(ops, "sigmoid"))) &&
+          !(scores.min().item() < 0 || scores.max().item() > 1);
     });
     return scores.defined() ? scores : (*model)(batch);
   }

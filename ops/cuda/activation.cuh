@@ -58,7 +58,7 @@ struct Activator {
   /// As if they had been stored, so that fusing changes no result.
   __device__ __forceinline__ static void round(float (&values)[octet]) {
 #pragma unroll
-    for (int lane = 0; lane < octet; ++lane) values[lane] = convert<float>(convert<T>(values[lane]));
+    for (float& value : values) value = convert<float>(convert<T>(value));
   }
 
   struct Values {

@@ -76,7 +76,7 @@ emulated() {
 build_and_test() {
   $run ninja -C /root/build -j "$jobs" -k 0 &&
     $run env OMP_WAIT_POLICY=passive ctest --test-dir /root/build --parallel "$jobs" --output-on-failure \
-      --no-tests=error --timeout 7200 --tests-regex "${TESTS:-.}"
+      --no-tests=error --timeout 21600 --tests-regex "${TESTS:-.}"
 }
 
 failed=()

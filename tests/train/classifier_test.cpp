@@ -111,6 +111,17 @@ TEST_F(Classify, KnowsProbabilitiesByTheLastOpAndNotByTheLastModule) {
   expect_close(Classifier(out, gated).probabilities(black_and_white), odds);
 }
 
+TEST_F(Classify, TakesWhatFollowsASoftmaxForLogits) {
+  nn::Sequential hidden(nn::Flatten(), nn::Softmax(1), nn::Linear(2, 2, {.bias = false}));
+  hidden.state_dict().at("2.weight").copy_(eye(2));
+  save_run(out, hidden, two_pixels());
+  expect_close(Classifier(out, hidden).probabilities(black_and_white), softmax(odds, 0));
+
+  nn::Sequential logged(mirror(), nn::Softmax(1), nn::Lambda([](const Tensor& x) { return log(x); }));
+  save_run(dir / "logged", logged, two_pixels());
+  expect_close(Classifier(dir / "logged", logged).probabilities(black_and_white), odds);
+}
+
 /// One step at a rate of 0, on a set of the program's own whose targets are rows of 0 and 1.
 void run_one_step(const std::filesystem::path& out, nn::Layer& net, const training::RunOptions& options,
                   const std::function<Tensor(const Tensor&, const Tensor&)>& criterion) {
