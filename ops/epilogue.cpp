@@ -38,7 +38,8 @@ bool can_fuse(const Tensor& residual, const Shape& shape, const Tensor& like) {
 
 Epilogue with_saved(Epilogue epilogue, const Tensor& y,
                     std::initializer_list<std::reference_wrapper<const Tensor>> inputs) {
-  if (std::ranges::none_of(inputs, autograd::is_tracked)) return epilogue;
+  if (epilogue.activation == Activation::none || std::ranges::none_of(inputs, autograd::is_tracked))
+    return epilogue;
   switch (epilogue.saves()) {
     case Saves::nothing: break;
     case Saves::mask:
