@@ -46,6 +46,13 @@ ValuesAndIndices call(std::string_view op, const Inputs& inputs, Attributes attr
   return result;
 }
 
+std::vector<Tensor> call(std::string_view op, const Inputs& inputs, Attributes attributes,
+                         const std::function<std::vector<Tensor>()>& op_itself) {
+  std::vector<Tensor> results = run(op, op_itself);
+  if (current != nullptr) current->add(op, inputs, std::move(attributes), results);
+  return results;
+}
+
 void add_finished_call(std::string_view op, const std::vector<Tensor>& inputs,
                        std::span<const Tensor> outputs) {
   if (current != nullptr)

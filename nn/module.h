@@ -42,6 +42,8 @@ struct IncompatibleKeys {
 
 namespace detail {
 
+struct ForwardHooks;
+
 /// A virtual base lies after the members of every derived class, so this shows where a module ends.
 struct ModuleEnd {
   void* end_of_module = nullptr;
@@ -170,8 +172,18 @@ class Layer : public Module {
   /// The way into a layer: errors, the profile and the record then know which layer is running.
   Tensor operator()(const Tensor& x);
 
+  /// After each call, `hook` gets this layer's input and output, and returns the output's replacement or
+  /// `{}`. A layer with a hook is not fused with its neighbours, so the output is the layer's own.
+  HookHandle register_forward_hook(std::function<Tensor(const Tensor& input, const Tensor& output)> hook);
+  bool has_forward_hooks() const;
+
  protected:
   Layer& operator=(Layer&&) = default;
+
+ private:
+  friend class LayerCall;
+
+  std::shared_ptr<detail::ForwardHooks> forward_hooks_;
 };
 
 /// The tree as PyTorch prints it, with each module's number of parameters and a line of totals.

@@ -17,6 +17,9 @@
 
 namespace wick {
 
+namespace nn {
+class Layer;
+}
 class Operand;
 class HookHandle;
 struct ValuesAndIndices;
@@ -98,7 +101,10 @@ class Tensor {
   Tensor zero_() const { return fill_(0); }
   /// Adds `alpha * other`.
   Tensor add_(const Operand& other, Scalar alpha = 1) const;
+  /// Subtracts `alpha * other`.
+  Tensor sub_(const Operand& other, Scalar alpha = 1) const;
   Tensor mul_(const Operand& other) const;
+  Tensor div_(const Operand& other) const;
   Tensor uniform_(double from = 0, double to = 1) const;
   Tensor normal_(double mean = 0, double std = 1) const;
 
@@ -135,6 +141,20 @@ class Tensor {
   [[nodiscard]] Tensor expand(const Shape& shape) const;
   [[nodiscard]] Tensor squeeze(const Dims& dims = {}) const;
   [[nodiscard]] Tensor unsqueeze(int64_t dim) const;
+  /// Pieces of `size`, of which the last may be shorter.
+  [[nodiscard]] std::vector<Tensor> split(int64_t size, int64_t dim = 0) const;
+  [[nodiscard]] std::vector<Tensor> split(const std::vector<int64_t>& sizes, int64_t dim = 0) const;
+  [[nodiscard]] std::vector<Tensor> split(std::initializer_list<int64_t> sizes, int64_t dim = 0) const;
+  /// At most `chunks` pieces of one size, of which the last may be shorter.
+  [[nodiscard]] std::vector<Tensor> chunk(int64_t chunks, int64_t dim = 0) const;
+  [[nodiscard]] std::vector<Tensor> unbind(int64_t dim = 0) const;
+
+  // Copies, defined in ops/.
+  /// The elements where a bool `index` over the first dimensions is true, or the rows that an int64 one
+  /// names.
+  [[nodiscard]] Tensor operator[](const Tensor& index) const;
+  /// Tiles this tensor so many times along each dimension. Further numbers add dimensions in front.
+  [[nodiscard]] Tensor repeat(const Shape& repeats) const;
 
   // Conversions, defined in ops/. All but clone return this tensor when there is nothing to do.
   [[nodiscard]] Tensor to(DType dtype) const;
@@ -198,6 +218,7 @@ class HookHandle {
 
  private:
   friend class Tensor;
+  friend class nn::Layer;
   explicit HookHandle(std::function<void()> remove) : remove_(std::move(remove)) {}
 
   std::function<void()> remove_;

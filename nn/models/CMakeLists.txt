@@ -1,5 +1,5 @@
 # A family is the file FAMILY.cpp, whose function family::FAMILY() gives its rows of the table of models.
-set(families resnet vgg)
+set(families resnet vgg ${more_families})
 
 wick_public_headers(create.h head.h model.h resnet.h)
 list(TRANSFORM families APPEND .cpp OUTPUT_VARIABLE sources)

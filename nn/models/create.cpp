@@ -42,6 +42,9 @@ const ModelInfo& info(std::string_view name) {
   return *found;
 }
 
-std::unique_ptr<Model> create(std::string_view name, const Head& head) { return info(name).make(head); }
+std::unique_ptr<Model> create(std::string_view name, const Head& head, CreateOptions options) {
+  const ModelInfo& row = info(name);
+  return row.make(head, options.image_size == 0 ? row.crop_size : options.image_size);
+}
 
 }  // namespace wick::nn::models

@@ -11,13 +11,14 @@ namespace wick::nn::models {
 /// The defaults are those of most of torchvision's models.
 struct ModelInfo {
   std::string name;
-  std::function<std::unique_ptr<Model>(const Head&)> make;
+  std::function<std::unique_ptr<Model>(const Head& head, int64_t image_size)> make;
   /// What load_pretrained takes by default. Empty if there are no such weights.
   std::string weights{};
 
-  /// The sides of the images that it can take.
+  /// The sides of the images that it can take, which are multiples of `size_step`.
   int64_t min_size = 1;
   int64_t max_size = std::numeric_limits<int64_t>::max();
+  int64_t size_step = 1;
 
   /// Its preprocessing: the shorter side is resized, the centre is cropped, and values from 0 to 1 are
   /// normalised.
@@ -27,9 +28,15 @@ struct ModelInfo {
   std::vector<double> std{0.229, 0.224, 0.225};
 };
 
+struct CreateOptions {
+  /// The side of the images that the model will see. 0 stands for its crop_size. Only a model with position
+  /// embeddings is bound to it.
+  int64_t image_size = 0;
+};
+
 /// "resnet18", "vgg16" and so on.
 std::vector<std::string> names();
 const ModelInfo& info(std::string_view name);
-std::unique_ptr<Model> create(std::string_view name, const Head& head);
+std::unique_ptr<Model> create(std::string_view name, const Head& head, CreateOptions options = {});
 
 }  // namespace wick::nn::models

@@ -143,7 +143,7 @@ namespace family {
 
 std::vector<ModelInfo> resnet() {
   const auto boxed = [](ResNet (*make)(const Head&)) {
-    return [make](const Head& head) { return std::make_unique<ResNet>(make(head)); };
+    return [make](const Head& head, int64_t /*image_size*/) { return std::make_unique<ResNet>(make(head)); };
   };
   return {{.name = "resnet18", .make = boxed(resnet18), .weights = "hf:timm/resnet18.tv_in1k"},
           {.name = "resnet34", .make = boxed(resnet34), .weights = "hf:timm/resnet34.tv_in1k"},

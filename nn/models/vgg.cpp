@@ -76,7 +76,7 @@ std::vector<ModelInfo> vgg() {
   std::vector<ModelInfo> rows;
   for (const auto& variant : variants) {
     for (const bool has_batch_norm : {false, true}) {
-      const auto make = [=](const Head& head) {
+      const auto make = [=](const Head& head, int64_t /*image_size*/) {
         return std::make_unique<VGG>(variant.second, has_batch_norm, head);
       };
       rows.push_back(

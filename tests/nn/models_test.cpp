@@ -98,7 +98,7 @@ TEST(VGG, StartsAsTorchvisionsAndLoadsABackbone) {
 
 TEST(Models, TheCifarResNetTakesTheSizesOfItsRow) {
   const nn::models::ModelInfo& info = nn::models::info("cifar_resnet18");
-  const auto model = info.make(10);
+  const auto model = nn::models::create(info.name, 10);
   const auto run = [&](int64_t side) { return (*model)(zeros({1, 3, side, side})).shape(); };
   EXPECT_EQ(run(info.min_size), Shape({1, 10}));
   EXPECT_EQ(run(info.max_size), Shape({1, 10}));
