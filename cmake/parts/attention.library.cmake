@@ -1,0 +1,1 @@
+wick_public_headers(nn/attention.h ops/attention.h ops/einsum.h)
