@@ -26,11 +26,18 @@ struct ModelInfo {
   int64_t resize_size = 256;
   std::vector<double> mean{0.485, 0.456, 0.406};
   std::vector<double> std{0.229, 0.224, 0.225};
+  /// Otherwise the resizing is bilinear.
+  bool is_bicubic = false;
+
+  /// The sides that it can take, in words: "32 or more", "25 to 56" or "16, 32, 48, ...".
+  std::string sizes() const;
+  /// Throws, with those words, unless it can take this side.
+  void check_size(int64_t image_size) const;
 };
 
 struct CreateOptions {
-  /// The side of the images that the model will see. 0 stands for its crop_size. Only a model with position
-  /// embeddings is bound to it.
+  /// The side of the images that the model will see, which must be one that it can take. 0 stands for its
+  /// crop_size. Only a model with position embeddings is bound to it.
   int64_t image_size = 0;
 };
 

@@ -24,11 +24,13 @@ class Head {
 
   std::unique_ptr<Layer> operator()(int64_t features) const { return make_(features); }
   /// Whether it was given as a number, so that the family initialises it as it does its own layers.
-  bool is_plain() const { return is_plain_; }
+  bool is_plain() const { return num_classes_ > 0; }
+  /// That number; otherwise 0.
+  int64_t num_classes() const { return num_classes_; }
 
  private:
   std::function<std::unique_ptr<Layer>(int64_t)> make_;
-  bool is_plain_ = false;
+  int64_t num_classes_ = 0;
 };
 
 }  // namespace wick::nn::models

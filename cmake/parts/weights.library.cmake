@@ -1,0 +1,1 @@
+target_sources(wick PRIVATE nn/models/auxiliary_heads.cpp)
