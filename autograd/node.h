@@ -12,6 +12,7 @@
 namespace wick::autograd {
 
 struct Node;
+class Recomputation;
 
 /// One output of a node. A null node stands for an input that needs no gradient.
 struct Edge {
@@ -63,6 +64,8 @@ struct Node {
   std::vector<Output> outputs;
   std::vector<SavedTensor> saved;
   bool saved_were_freed = false;
+  /// If a checkpoint has dropped the saved tensors, this brings them back.
+  std::shared_ptr<Recomputation> recomputation;
   BackwardFunction backward;
   /// If `backward` calls a collective, this address identifies its layer from step to step.
   const void* collective = nullptr;

@@ -29,7 +29,7 @@ int64_t scaled_side(const Tensor& x, int64_t dim, double scale_factor) {
 }  // namespace
 
 void check_interpolation(std::string_view op, const InterpolateOptions& options) {
-  const auto& [size, scale_factor, mode, align_corners] = options;
+  const auto& [size, scale_factor, mode, align_corners, antialias] = options;
   const bool by_size = size.height > 0 && size.width > 0 && scale_factor == 0;
   const bool by_factor = scale_factor > 0 && std::isfinite(scale_factor) && size == 0;
   if (!by_size && !by_factor) {

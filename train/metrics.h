@@ -1,4 +1,5 @@
-// Scoring a classifier. The counts are exact over all ranks, however the samples fall between them.
+// Scoring a classifier of images or of pixels. The counts are exact over all ranks, however the samples fall
+// between them.
 #pragma once
 
 #include <functional>
@@ -12,6 +13,7 @@
 
 namespace wick::training {
 
+/// With a label for each pixel, each pixel is a sample. Samples with the ignored label count nowhere.
 struct Evaluation {
   /// The mean over the samples.
   double loss = 0;
@@ -27,24 +29,33 @@ struct Evaluation {
   std::vector<std::string> classes{};
   /// The value that was white, if the set had 16-bit grey images.
   std::optional<int64_t> white_level{};
+  /// Intersection over union for each class. It is NaN for a class that is in no label and no prediction, and
+  /// empty past 2,048 classes.
+  std::vector<double> iou{};
+  /// The mean of those that are not NaN.
+  double mean_iou = 0;
 };
 
 struct MetricsOptions {
   int64_t top_k = 5;
-  /// The mean loss of a batch; by default cross_entropy.
+  /// The mean loss of those samples of a batch that count; by default cross_entropy.
   std::function<Tensor(const Tensor& scores, const Tensor& labels)> loss{};
+  int64_t ignore_index = -100;
 };
 
 class Metrics {
  public:
   explicit Metrics(dist::World world = dist::World(), MetricsOptions options = {});
 
-  /// Adds scores [N, classes] and int64 labels [N]. It does not wait for the device.
+  /// Adds scores [N, classes] and int64 labels [N], or scores [N, classes, H, W] and int64 or uint8 labels
+  /// [N, H, W]. It does not wait for the device.
   void update(const Tensor& scores, const Tensor& labels);
   /// The scores of all ranks' samples so far. Every rank must call it, even one that had none.
   Evaluation compute() const;
 
  private:
+  void add_pixels(const Tensor& scores, const Tensor& labels, const Tensor& loss);
+
   dist::World world_;
   MetricsOptions options_;
   int64_t classes_ = 0;
@@ -52,6 +63,9 @@ class Metrics {
   std::vector<Tensor> losses_;
   /// A row for each sample: its label, the prediction, and the top k classes.
   std::vector<Tensor> outcomes_;
+  /// Pixels are too many to keep, so they are counted on the device, and each batch leaves its summed loss.
+  Tensor pixel_counts_;
+  std::vector<Tensor> pixel_losses_;
 };
 
 /// Scores `model`, in eval mode and with the buffers of rank 0, on each sample of `batches` once. Every rank
