@@ -27,6 +27,9 @@ class BatchNorm : public FusingLayer {
   const Tensor& bias() const { return once_built(bias_); }
   const Tensor& running_mean() const { return once_built(running_mean_); }
   const Tensor& running_var() const { return once_built(running_var_); }
+  double eps() const { return options_.eps; }
+  /// For weights that were trained with another epsilon.
+  void set_eps(double eps);
   /// Whether dist::convert_sync_batchnorm() has made it join its batches with those of other ranks.
   bool is_synchronized() const { return peers_ != nullptr; }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "wick/nn/module.h"
+#include "wick/ops/dropout.h"
 
 namespace wick::nn {
 
@@ -28,6 +29,20 @@ class Dropout2d : public Layer {
 
  private:
   double p_;
+};
+
+/// Drops whole samples of [N, ...].
+class StochasticDepth : public Layer {
+ public:
+  explicit StochasticDepth(double p, StochasticDepthMode mode = StochasticDepthMode::row);
+  Tensor forward(const Tensor& x) override;
+
+ protected:
+  std::string extra_repr() const override;
+
+ private:
+  double p_;
+  StochasticDepthMode mode_;
 };
 
 }  // namespace wick::nn

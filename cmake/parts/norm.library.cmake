@@ -1,0 +1,1 @@
+wick_public_headers(nn/embedding.h nn/normalization.h ops/embedding.h ops/normalization.h)
