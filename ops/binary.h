@@ -16,6 +16,13 @@ Tensor pow(const Operand& base, const Operand& exponent);
 Tensor maximum(const Operand& a, const Operand& b);
 Tensor minimum(const Operand& a, const Operand& b);
 
+// `target` keeps its shape and type, and every handle on it sees the change. Where a gradient is recorded, it
+// must be no leaf that needs one, and must share its memory with no other tensor.
+Tensor operator+=(const Tensor& target, const Operand& other);
+Tensor operator-=(const Tensor& target, const Operand& other);
+Tensor operator*=(const Tensor& target, const Operand& other);
+Tensor operator/=(const Tensor& target, const Operand& other);
+
 /// `a` where the bool `condition` holds, `b` elsewhere. Both may be numbers.
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
 

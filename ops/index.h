@@ -1,4 +1,4 @@
-// Picking elements by int64 indices, which must not be negative.
+// Picking and changing elements by masks, or by int64 indices, which must not be negative.
 #pragma once
 
 #include "wick/tensor/tensor.h"
@@ -9,5 +9,10 @@ namespace wick {
 Tensor gather(const Tensor& x, int64_t dim, const Tensor& index);
 /// The slices of `x` along `dim` that the 1-D `index` names.
 Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index);
+/// A copy of `x` in which, for `dim` = 1, out[i][index[i][j]] += src[i][j]. `index` has as many dimensions as
+/// `x`, and is no larger than `src`.
+Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& src);
+/// A copy of `x` with `value` where the bool `mask` is true. The two broadcast.
+Tensor masked_fill(const Tensor& x, const Tensor& mask, Scalar value);
 
 }  // namespace wick

@@ -1,0 +1,1 @@
+wick_public_headers(nn/shuffle.h ops/cumsum.h ops/pad.h ops/sort.h)
