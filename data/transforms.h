@@ -72,9 +72,14 @@ struct RandomCrop : Transform {
   explicit RandomCrop(Size2d size, const RandomCropOptions& options = {});
 };
 
+struct CenterCropOptions {
+  /// Whether an odd margin is halved downwards, as in transformers, and not to the even number.
+  bool rounds_down = false;
+};
+
 /// An image that is too small is padded with black.
 struct CenterCrop : Transform {
-  explicit CenterCrop(Size2d size);
+  explicit CenterCrop(Size2d size, const CenterCropOptions& options = {});
 };
 
 struct RandomHorizontalFlip : Transform {

@@ -46,7 +46,8 @@ Box choose_box(const step::RandomCrop& crop, Size2d image) {
 
 Box choose_box(const step::CenterCrop& crop, Size2d image) {
   // Python rounds a half to the even number, as llrint does.
-  const auto start = [](int64_t spare) -> int64_t {
+  const auto start = [&](int64_t spare) -> int64_t {
+    if (crop.options.rounds_down) return spare >> 1;
     return spare < 0 ? spare / 2 : std::llrint(static_cast<double>(spare) / 2);
   };
   return {start(image.height - crop.size.height), start(image.width - crop.size.width), crop.size};

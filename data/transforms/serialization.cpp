@@ -48,7 +48,11 @@ struct Arguments {
     if (mode != PaddingMode::constant) all["padding_mode"] = mode;
     return all;
   }
-  Json operator()(const step::CenterCrop& crop) const { return {{"size", size(crop.size)}}; }
+  Json operator()(const step::CenterCrop& crop) const {
+    Json all{{"size", size(crop.size)}};
+    if (crop.options.rounds_down) all["rounds_down"] = true;
+    return all;
+  }
   Json operator()(const step::RandomHorizontalFlip& flip) const { return {{"p", flip.p}}; }
   Json operator()(const step::Resize& resize) const {
     const Json sides = resize.keeps_proportions ? Json(resize.size.height) : size(resize.size);
@@ -98,7 +102,7 @@ Transform make_step(const Json& step) {
   if (name == "Pad") return Pad(padding, {real("fill"), padding_mode});
   if (name == "RandomCrop")
     return RandomCrop(size, {padding, step.contains("pad_if_needed"), real("fill"), padding_mode});
-  if (name == "CenterCrop") return CenterCrop(size);
+  if (name == "CenterCrop") return CenterCrop(size, {step.contains("rounds_down")});
   if (name == "RandomHorizontalFlip") return RandomHorizontalFlip(real("p"));
   if (name == "Resize") return at("size").is_array() ? Resize(size, {mode}) : Resize(size.height, {mode});
   if (name == "RandomResizedCrop") return RandomResizedCrop(size, {at("scale"), at("ratio"), mode});

@@ -20,6 +20,7 @@ struct RandomCrop {
 };
 struct CenterCrop {
   Size2d size;
+  CenterCropOptions options{};
 };
 struct RandomHorizontalFlip {
   double p;

@@ -78,7 +78,8 @@ RandomCrop::RandomCrop(Size2d size, const RandomCropOptions& options)
   check_finite("RandomCrop", "fill", options.fill);
 }
 
-CenterCrop::CenterCrop(Size2d size) : Transform(only(step::CenterCrop{size})) {
+CenterCrop::CenterCrop(Size2d size, const CenterCropOptions& options)
+    : Transform(only(step::CenterCrop{size, options})) {
   check_pair("CenterCrop", "size", size, 1);
 }
 
