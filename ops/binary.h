@@ -22,6 +22,11 @@ Tensor operator+=(const Tensor& target, const Operand& other);
 Tensor operator-=(const Tensor& target, const Operand& other);
 Tensor operator*=(const Tensor& target, const Operand& other);
 Tensor operator/=(const Tensor& target, const Operand& other);
+// A temporary must be a view, as `x[0]` is. Changing a copy such as `x[mask]` would do nothing, so it throws.
+Tensor operator+=(Tensor&& view, const Operand& other);
+Tensor operator-=(Tensor&& view, const Operand& other);
+Tensor operator*=(Tensor&& view, const Operand& other);
+Tensor operator/=(Tensor&& view, const Operand& other);
 
 /// `a` where the bool `condition` holds, `b` elsewhere. Both may be numbers.
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
