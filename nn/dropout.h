@@ -37,6 +37,8 @@ class StochasticDepth : public Layer {
   explicit StochasticDepth(double p, StochasticDepthMode mode = StochasticDepthMode::row);
   Tensor forward(const Tensor& x) override;
 
+  double p() const { return p_; }
+
  protected:
   std::string extra_repr() const override;
 
