@@ -10,11 +10,16 @@ namespace wick::nn {
 
 BatchNorm::BatchNorm(bool is_2d, InputSize num_features, const BatchNormOptions& options)
     : FusingLayer(is_2d ? typeid(BatchNorm2d) : typeid(BatchNorm1d)), is_2d_(is_2d), options_(options) {
-  if (!(options.eps > 0)) fail(name(), "eps is {}, but must be positive", options.eps);
+  set_eps(options.eps);
   if (!(options.momentum >= 0 && options.momentum <= 1)) {
     fail(name(), "momentum is {}, but must be in [0, 1]", options.momentum);
   }
   if (num_features) build(*num_features, DType::float32);
+}
+
+void BatchNorm::set_eps(double eps) {
+  if (!(eps > 0)) fail(name(), "eps is {}, but must be positive", eps);
+  options_.eps = eps;
 }
 
 void BatchNorm::build(int64_t num_features, DType dtype) {

@@ -106,6 +106,7 @@ struct Unregistered::Tree {
   static const Module* mode_dependent_in(const Module& module) {
     const bool depends = dynamic_cast<const Dropout*>(&module) != nullptr ||
                          dynamic_cast<const Dropout2d*>(&module) != nullptr ||
+                         dynamic_cast<const StochasticDepth*>(&module) != nullptr ||
                          (dynamic_cast<const BatchNorm*>(&module) != nullptr && !module.buffers_.empty());
     if (depends && module.is_training()) return &module;
     for (const auto& [name, child] : module.children_) {

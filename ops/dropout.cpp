@@ -1,5 +1,7 @@
 #include "wick/ops/dropout.h"
 
+#include <algorithm>
+
 #include "wick/autograd/engine.h"
 #include "wick/graph/call.h"
 #include "wick/ops/binary.h"
@@ -17,6 +19,17 @@ void check_arguments(std::string_view op, const Tensor& x, double p) {
   if (!(p >= 0 && p <= 1)) fail(op, "p is {}, but a probability from 0 to 1 is expected", p);
 }
 
+/// The order in which a mask counts the elements. It is the one that images and other tensors usually have.
+MemoryFormat mask_format(const Tensor& x) {
+  return x.dim() == 4 ? MemoryFormat::channels_last : MemoryFormat::contiguous;
+}
+
+/// `x` and `y` are dense in one order: that of the mask, or else row-major.
+void apply_mask(const DropoutRule& rule, const Tensor& key, const Tensor& x, const Tensor& y) {
+  const auto& kernel = kernels<DropoutKernels>(x.device());
+  x.is_contiguous(mask_format(x)) ? kernel.apply(rule, key, x, y) : kernel.apply_to_planes(rule, key, x, y);
+}
+
 }  // namespace
 
 Tensor dropout(const Tensor& x, double p, bool training) {
@@ -24,17 +37,19 @@ Tensor dropout(const Tensor& x, double p, bool training) {
     return graph::call("dropout", {x}, {{"p", p}}, [&] { return dropout(x, p, training); });
   check_arguments("dropout", x, p);
   if (!training || p == 0) return x;
-  // The mask goes by place in memory, so the order is fixed: the one that such tensors usually have anyway.
-  const Shape order =
-      dim_order(x.dim() == 4 ? MemoryFormat::channels_last : MemoryFormat::contiguous, x.dim());
+  // Attention weights and tokens have four dimensions too, and stay row-major.
+  const Shape row_major = dim_order(MemoryFormat::contiguous, x.dim());
+  const Shape order = dim_order(x) == row_major && !x.is_contiguous(mask_format(x))
+                          ? row_major
+                          : dim_order(mask_format(x), x.dim());
   const DropoutRule rule(p, random_rank());
   const Tensor key = next_random_key(x.device());
   const Tensor y = allocate(x.shape(), order, x.dtype(), x.device());
-  kernels<DropoutKernels>(x.device()).apply(rule, key, in_order(x, order), y);
+  apply_mask(rule, key, in_order(x, order), y);
   return autograd::record("dropout", y, {x}, {key}, [rule, order](autograd::Backward& b) {
     const Tensor grad = autograd::take_gradient(b, order);
     const Tensor out = autograd::reuse_or_allocate(grad);
-    kernels<DropoutKernels>(grad.device()).apply(rule, b.saved(0), grad, out);
+    apply_mask(rule, b.saved(0), grad, out);
     b.set(0, out);
   });
 }
@@ -47,6 +62,19 @@ Tensor dropout2d(const Tensor& x, double p, bool training) {
     fail("dropout2d", "input {} has {} dimensions, but [N, C, H, W] is expected", x.shape(), x.dim());
   if (!training || p == 0) return x;
   return x * dropout(ones({x.size(0), x.size(1), 1, 1}, {x.dtype(), x.device()}), p);
+}
+
+Tensor stochastic_depth(const Tensor& x, double p, StochasticDepthMode mode, bool training) {
+  const bool by_row = mode == StochasticDepthMode::row;
+  if (graph::is_watched())
+    return graph::call("stochastic_depth", {x}, {{"p", p}, {"mode", std::string(by_row ? "row" : "batch")}},
+                       [&] { return stochastic_depth(x, p, mode, training); });
+  check_arguments("stochastic_depth", x, p);
+  if (by_row && x.dim() == 0) fail("stochastic_depth", "input is [], but the mode row expects [N, ...]");
+  if (!training || p == 0) return x;
+  Shape shape = x.shape();
+  std::fill(shape.begin() + (by_row ? 1 : 0), shape.end(), 1);
+  return x * dropout(ones(shape, {x.dtype(), x.device()}), p);
 }
 
 }  // namespace wick

@@ -36,6 +36,8 @@ Tensor at_least_1d(const Tensor& x) { return x.dim() == 0 ? x.reshape({1}) : x; 
 }  // namespace
 
 void BadIndex::raise() const {
+  if (source == Source::embedding)
+    fail("embedding", "got the index {}, but a weight with {} rows expects 0 to {}", value, limit, limit - 1);
   if (source == Source::gather || source == Source::index_select) {
     fail(source == Source::gather ? "gather" : "index_select",
          "index {} is out of range for a dimension of size {}", value, limit);

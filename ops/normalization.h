@@ -1,5 +1,5 @@
 // Normalising each sample by statistics of its own, so that the rest of the batch has no part in it.
-// Under Autocast each of these turns a bfloat16 input into a float32 result.
+// A bfloat16 input is computed in float32. Under Autocast the result is float32 too, but for rms_norm's.
 #pragma once
 
 #include <optional>

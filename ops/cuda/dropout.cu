@@ -25,11 +25,41 @@ __global__ void dropout_kernel(DropoutRule rule, const RandomKey* key, int64_t t
   });
 }
 
+/// A thread takes one pixel of four planes, and its neighbours take the next pixels.
+template <class T>
+__global__ void dropout_planes_kernel(DropoutRule rule, const RandomKey* key, int64_t samples, int64_t planes,
+                                      int64_t pixels, const T* x, T* y) {
+  const RandomKey draw = *key;
+  const int64_t fours = ceil_div(planes, 4);
+  for_each_item(samples * fours * pixels, [&](int64_t item) {
+    const int64_t pixel = item % pixels;
+    const int64_t first_plane = item / pixels % fours * 4;
+    const int64_t sample = item / pixels / fours * planes * pixels;
+    const int64_t first = sample + pixel * planes + first_plane;
+    RandomWords words = rule.words(draw, first / 4);
+    for (int64_t i = 0; i < 4 && first_plane + i < planes; ++i) {
+      const int64_t which = (first + i) % 4;
+      if (which == 0 && i > 0) words = rule.words(draw, first / 4 + 1);
+      const uint32_t word = which == 0 ? words.w0 : which == 1 ? words.w1 : which == 2 ? words.w2 : words.w3;
+      const int64_t place = sample + (first_plane + i) * pixels + pixel;
+      y[place] = convert<T>(x[place] * rule.factor<float>(word));
+    }
+  });
+}
+
 struct CudaDropout final : DropoutKernels {
   void apply(DropoutRule rule, const Tensor& key, const Tensor& x, const Tensor& y) const override {
     visit_real(x.dtype(), [&]<class T>() {
       launch("dropout", x.device(), ceil_div(x.numel(), pack_width<T>), dropout_kernel<T>, rule,
              elements<RandomKey>(key), x.numel(), elements<T>(x), elements<T>(y));
+    });
+  }
+
+  void apply_to_planes(DropoutRule rule, const Tensor& key, const Tensor& x, const Tensor& y) const override {
+    const int64_t pixels = x.size(2) * x.size(3);
+    visit_real(x.dtype(), [&]<class T>() {
+      launch("dropout", x.device(), x.size(0) * ceil_div(x.size(1), 4) * pixels, dropout_planes_kernel<T>,
+             rule, elements<RandomKey>(key), x.size(0), x.size(1), pixels, elements<T>(x), elements<T>(y));
     });
   }
 };

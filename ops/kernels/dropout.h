@@ -5,7 +5,7 @@
 
 namespace wick {
 
-/// Element 4 i + j, counted in memory, is decided by word j of words(key, i).
+/// Element 4 i + j is decided by word j of words(key, i).
 struct DropoutRule {
   DropoutRule(double p, int64_t rank)
       : threshold(static_cast<uint32_t>(p < 1 ? p * 0x1p32 : 0)),
@@ -30,9 +30,13 @@ struct DropoutKernels : KernelFamily {
   static const DropoutKernels& cpu();
   static const DropoutKernels& cuda();
 
-  /// y = x * factor, for dense tensors in one order. The backward pass is the same call with the same key, so
-  /// no mask is kept.
+  /// y = x * factor, for dense tensors in one order, whose elements are counted as they lie in memory. The
+  /// backward pass is the same call with the same key, so no mask is kept.
   virtual void apply(DropoutRule rule, const Tensor& key, const Tensor& x, const Tensor& y) const = 0;
+  /// The same for row-major [N, C, H, W] that are not empty, whose elements are counted as if they were
+  /// channels-last.
+  virtual void apply_to_planes(DropoutRule rule, const Tensor& key, const Tensor& x,
+                               const Tensor& y) const = 0;
 };
 
 }  // namespace wick

@@ -9,7 +9,7 @@ namespace wick {
 /// An index or label outside its range, with what its message needs. Only a kernel sees the values, so
 /// kernels report it, and touch no memory for it. A back end that queues its work may report it late.
 struct BadIndex {
-  enum class Source : uint8_t { gather, index_select, cross_entropy, nll_loss };
+  enum class Source : uint8_t { gather, index_select, embedding, cross_entropy, nll_loss };
   Source source;
   int64_t value;
   int64_t limit;
