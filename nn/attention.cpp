@@ -1,5 +1,6 @@
 #include "wick/nn/attention.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "wick/nn/init.h"
@@ -8,6 +9,7 @@
 #include "wick/ops/attention.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/compare.h"
+#include "wick/ops/cumsum.h"
 #include "wick/ops/matmul.h"
 #include "wick/ops/softmax.h"
 #include "wick/tensor/check.h"
@@ -31,8 +33,8 @@ void check_mask(const Argument& mask, const Tensor& query, const std::vector<Sha
        shapes.size() > 1 ? " or " + to_string(shapes.back()) : "");
 }
 
-/// Both masks as one that broadcasts to [B, heads, L, S], or nothing. If it is bool, it is true where a key is
-/// hidden.
+/// Both masks as one that broadcasts to [B, heads, L, S], or nothing. If it is bool, it is true where a key
+/// is hidden.
 Tensor merged(const AttentionMasks& masks, const Tensor& query, const Tensor& key, bool is_batched) {
   const int64_t batch = query.size(0);
   const int64_t heads = query.size(1);
@@ -55,7 +57,8 @@ Tensor merged(const AttentionMasks& masks, const Tensor& query, const Tensor& ke
 
 }  // namespace
 
-MultiheadAttention::MultiheadAttention(int64_t embed_dim, int64_t num_heads, MultiheadAttentionOptions options)
+MultiheadAttention::MultiheadAttention(int64_t embed_dim, int64_t num_heads,
+                                       MultiheadAttentionOptions options)
     : num_heads_(num_heads),
       features_{embed_dim, options.kdim.value_or(embed_dim), options.vdim.value_or(embed_dim)},
       options_(options) {
@@ -69,7 +72,8 @@ MultiheadAttention::MultiheadAttention(int64_t embed_dim, int64_t num_heads, Mul
     fail(op, "dropout is {}, but must be in [0, 1]", options.dropout);
 
   if (features_[1] == embed_dim && features_[2] == embed_dim) {
-    in_proj_weight_ = add_parameter("in_proj_weight", init::xavier_uniform_(empty({3 * embed_dim, embed_dim})));
+    in_proj_weight_ =
+        add_parameter("in_proj_weight", init::xavier_uniform_(empty({3 * embed_dim, embed_dim})));
   } else {
     for (size_t i = 0; i < features_.size(); ++i) {
       separate_weights_.push_back(
@@ -101,7 +105,10 @@ Tensor MultiheadAttention::attention_weights(const Tensor& query, const Tensor& 
   if (const Tensor mask = merged(masks, q, k, query.dim() == 3); mask.defined())
     scores = is_floating(mask.dtype()) ? scores + mask.to(scores.dtype()) : where(mask, -INFINITY, scores);
   if (masks.is_causal) {
-    const auto places = [&](const Tensor& x) { return arange(x.size(2), {.device = x.device()}); };
+    // Unlike arange, this uploads nothing, so it can be captured.
+    const auto places = [&](const Tensor& x) {
+      return cumsum(ones({x.size(2)}, {DType::int64, x.device()}), 0);
+    };
     scores = where(places(k) > places(q).unsqueeze(1), -INFINITY, scores);
   }
   const Tensor weights = softmax(scores, 3);
@@ -126,8 +133,8 @@ void MultiheadAttention::check_inputs(const std::vector<Tensor>& inputs) const {
   }
   const int64_t length_dim = query.dim() == 3 ? 1 - batch_dim : 0;
   if (inputs.size() == 3 && inputs[1].size(length_dim) != inputs[2].size(length_dim)) {
-    fail(op, "key is {} and value is {}, but they must have the same length in dimension {}", inputs[1].shape(),
-         inputs[2].shape(), length_dim);
+    fail(op, "key is {} and value is {}, but they must have the same length in dimension {}",
+         inputs[1].shape(), inputs[2].shape(), length_dim);
   }
 }
 

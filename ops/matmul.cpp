@@ -75,9 +75,10 @@ Tensor like_rows_of(const Tensor& y, const Tensor& x) {
 
 Tensor broadcast_product(const Tensor& a, const Tensor& b) {
   const Shape batch = broadcast_shapes("matmul", without_last(a.shape(), 2), without_last(b.shape(), 2));
+  const auto expanded = [&](const Tensor& x) { return x.expand(extended(batch, {x.size(-2), x.size(-1)})); };
+  if (kernels<MatmulKernels>(a.device()).takes_nested_batches()) return product(expanded(a), expanded(b));
   const auto stacked = [&](const Tensor& x) {
-    return x.expand(extended(batch, {x.size(-2), x.size(-1)}))
-        .reshape({batch.numel(), x.size(-2), x.size(-1)});
+    return expanded(x).reshape({batch.numel(), x.size(-2), x.size(-1)});
   };
   return product(stacked(a), stacked(b)).reshape(extended(batch, {a.size(-2), b.size(-1)}));
 }

@@ -9,12 +9,22 @@
 namespace wick {
 namespace {
 
+/// Where the matrix at `position` of the batch starts.
+int64_t matrix_offset(const Tensor& x, int64_t position) {
+  int64_t offset = 0;
+  for (int64_t d = x.dim() - 3; d >= 0; --d) {
+    offset += position % x.shape()[d] * x.strides()[d];
+    position /= x.shape()[d];
+  }
+  return offset;
+}
+
 template <class T>
 void multiply_each(const Tensor& a, const Tensor& b, const GradOut& out) {
-  const int64_t batch = a.size(0);
-  const int64_t m = a.size(1);
-  const int64_t n = b.size(2);
-  const int64_t k = a.size(2);
+  const int64_t m = a.size(-2);
+  const int64_t n = b.size(-1);
+  const int64_t k = a.size(-1);
+  const int64_t batch = out.tensor.numel() / (m * n);
   const cpu::Gemm<T> first{m,
                            n,
                            k,
@@ -26,8 +36,8 @@ void multiply_each(const Tensor& a, const Tensor& b, const GradOut& out) {
   const auto products = [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       cpu::Gemm<T> product = first;
-      product.a.data += i * a.strides()[0];
-      product.b.data += i * b.strides()[0];
+      product.a.data += matrix_offset(a, i);
+      product.b.data += matrix_offset(b, i);
       product.c += i * m * n;
       cpu::gemm(product);
     }
@@ -43,6 +53,8 @@ Tensor wide_matrices(const Tensor& x) {
 }
 
 struct CpuMatmul final : MatmulKernels {
+  bool takes_nested_batches() const override { return true; }
+
   void multiply(const Tensor& a, const Tensor& b, const Epilogue& epilogue,
                 const GradOut& out) const override {
     if (out.tensor.numel() == 0) return;
@@ -51,10 +63,10 @@ struct CpuMatmul final : MatmulKernels {
     cpu::with_wide_result({sum, out.accumulate}, [&]<class T>(const GradOut& wide) {
       if (bias.defined()) {
         copy_into(wide.tensor, view::expand(bias, wide.tensor.shape()));
-      } else if (a.size(2) == 0 && !wide.accumulate) {
+      } else if (a.size(-1) == 0 && !wide.accumulate) {
         CopyKernels::cpu().fill(wide.tensor, 0);
       }
-      if (a.size(2) > 0)
+      if (a.size(-1) > 0)
         multiply_each<T>(wide_matrices(a), wide_matrices(b),
                          {wide.tensor, wide.accumulate || bias.defined()});
     });

@@ -204,6 +204,8 @@ void product(const Tensor& a, const Tensor& b, const Tensor& bias, const GradOut
 namespace {
 
 struct CudaMatmul final : MatmulKernels {
+  bool takes_nested_batches() const override { return false; }
+
   void multiply(const Tensor& a, const Tensor& b, const Epilogue& epilogue,
                 const GradOut& out) const override {
     if (out.tensor.numel() == 0) return;

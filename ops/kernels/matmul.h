@@ -21,6 +21,9 @@ struct MatmulKernels : KernelFamily {
   static const MatmulKernels& cpu();
   static const MatmulKernels& cuda();
 
+  /// Whether B below may be several dimensions, each with a stride of its own, as it is for heads.
+  virtual bool takes_nested_batches() const = 0;
+
   /// out = epilogue(a b), for a [B, M, K] and b [B, K, N] that have a matrix_layout() and any stride
   /// between matrices. `out` is row-major, and all are of one floating type. Accumulating excludes an
   /// epilogue.

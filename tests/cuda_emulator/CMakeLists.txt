@@ -25,6 +25,7 @@ add_library(cuda_emulator STATIC
   libraries/cudnn_softmax.cpp
   libraries/library_call.cpp
   libraries/maths.cpp
+  libraries/operation_graph.cpp
   libraries/product.cpp
   runtime/allocation.cpp
   runtime/capture.cpp

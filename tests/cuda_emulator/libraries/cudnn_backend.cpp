@@ -12,6 +12,7 @@
 #include "h100_device.h"
 #include "tests/cuda_emulator/libraries/convolution.h"
 #include "tests/cuda_emulator/libraries/cudnn_call.h"
+#include "tests/cuda_emulator/libraries/operation_graph.h"
 #include "tests/cuda_emulator/runtime/capture.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
@@ -47,6 +48,8 @@ struct Record {
   std::map<Attribute, std::shared_ptr<Record>> parts = {};
   /// Handed on from an operation to its graph, heuristic, engines, configurations and plans.
   std::optional<Operation> operation = {};
+  /// The same for operations other than convolutions.
+  OperationGraph graph = {};
 
   // A plan's.
   std::optional<int> device = {};
@@ -116,17 +119,22 @@ void remember(Record& record, Attribute name, cudnnBackendAttributeType_t type, 
     case CUDNN_TYPE_DATA_TYPE: return keep(record.integers[name], elements<cudnnDataType_t>(values, count));
     case CUDNN_TYPE_CONVOLUTION_MODE:
       return keep(record.integers[name], elements<cudnnConvolutionMode_t>(values, count));
+    case CUDNN_TYPE_POINTWISE_MODE:
+      return keep(record.integers[name], elements<cudnnPointwiseMode_t>(values, count));
+    case CUDNN_TYPE_REDUCTION_OPERATOR_TYPE:
+      return keep(record.integers[name], elements<cudnnReduceTensorOp_t>(values, count));
+    case CUDNN_TYPE_BOOLEAN: return keep(record.integers[name], elements<bool>(values, count));
     case CUDNN_TYPE_VOID_PTR: return keep(record.pointers[name], elements<void*>(values, count));
     case CUDNN_TYPE_FLOAT: record.reals[name] = *static_cast<const float*>(values); return;
     case CUDNN_TYPE_DOUBLE: record.reals[name] = *static_cast<const double*>(values); return;
     case CUDNN_TYPE_BACKEND_DESCRIPTOR:
-      if (name == CUDNN_ATTR_OPERATIONGRAPH_OPS && count != 1) {
-        refuse(CUDNN_STATUS_NOT_SUPPORTED, "only graphs of one operation are emulated");
-      }
       for (Descriptor part : elements<Descriptor>(values, count)) {
         record.parts[name] = record_of(part);
         if (record_of(part)->operation) record.operation = record_of(part)->operation;
+        record.graph.insert(record.graph.end(), record_of(part)->graph.begin(), record_of(part)->graph.end());
       }
+      if (name == CUDNN_ATTR_OPERATIONGRAPH_OPS && record.operation && count != 1)
+        refuse(CUDNN_STATUS_NOT_SUPPORTED, "a convolution is emulated only in a graph of its own");
       return;
     default: return;
   }
@@ -181,6 +189,51 @@ Operation read_operation(const Record& record, const Kind& kind) {
   convolution.result = kind.result;
   convolution.blend = {record.real(kind.alpha, 1), record.real(kind.beta, 0)};
   return operation;
+}
+
+GraphTensor read_tensor(const Record& tensor) {
+  const auto is_set = [&](Attribute name) {
+    return tensor.integers.contains(name) && tensor.integer(name) != 0;
+  };
+  const auto four = [&](Attribute name) {
+    const std::vector<int64_t>& values = tensor.integers.at(name);
+    if (values.size() != 4) refuse(CUDNN_STATUS_NOT_SUPPORTED, "only graphs of 4-D tensors are emulated");
+    return std::array{values[0], values[1], values[2], values[3]};
+  };
+  return {tensor.integer(CUDNN_ATTR_TENSOR_UNIQUE_ID),
+          {element_of(static_cast<cudnnDataType_t>(tensor.integer(CUDNN_ATTR_TENSOR_DATA_TYPE))),
+           four(CUDNN_ATTR_TENSOR_DIMENSIONS), four(CUDNN_ATTR_TENSOR_STRIDES)},
+          tensor.integer(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT),
+          is_set(CUDNN_ATTR_TENSOR_IS_VIRTUAL),
+          is_set(CUDNN_ATTR_TENSOR_IS_BY_VALUE)};
+}
+
+/// Gives the record of an operation that is no convolution its graph, which is that one operation.
+void read_graph_operation(Record& record) {
+  const auto read = [&](std::initializer_list<Attribute> inputs, Attribute result, int64_t mode = 0) {
+    record.graph = {{record.type, mode, {}, read_tensor(*record.parts.at(result))}};
+    for (const Attribute input : inputs) {
+      if (record.parts.contains(input))
+        record.graph[0].inputs.push_back(read_tensor(*record.parts.at(input)));
+    }
+  };
+  switch (record.type) {
+    case CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR:
+      return read({CUDNN_ATTR_OPERATION_MATMUL_ADESC, CUDNN_ATTR_OPERATION_MATMUL_BDESC},
+                  CUDNN_ATTR_OPERATION_MATMUL_CDESC);
+    case CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR:
+      return read(
+          {CUDNN_ATTR_OPERATION_POINTWISE_XDESC, CUDNN_ATTR_OPERATION_POINTWISE_BDESC},
+          CUDNN_ATTR_OPERATION_POINTWISE_YDESC,
+          record.parts.at(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR)->integer(CUDNN_ATTR_POINTWISE_MODE));
+    case CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR:
+      return read(
+          {CUDNN_ATTR_OPERATION_REDUCTION_XDESC}, CUDNN_ATTR_OPERATION_REDUCTION_YDESC,
+          record.parts.at(CUDNN_ATTR_OPERATION_REDUCTION_DESC)->integer(CUDNN_ATTR_REDUCTION_OPERATOR));
+    case CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR:
+      return read({CUDNN_ATTR_OPERATION_RESHAPE_XDESC}, CUDNN_ATTR_OPERATION_RESHAPE_YDESC);
+    default: return;
+  }
 }
 
 bool uses_tensor_cores(Descriptor configuration) {
@@ -269,6 +322,7 @@ cudnnStatus_t __wrap_cudnnBackendGetAttribute(Descriptor descriptor, Attribute n
     for (int64_t i = 0; i < filled; ++i) {
       std::optional<Operation>& operation = record_of(static_cast<Descriptor*>(values)[i])->operation;
       operation = record.operation;
+      record_of(static_cast<Descriptor*>(values)[i])->graph = record.graph;
       // Without a device the heuristic names no Winograd engine, so every fifth for a 3 x 3 filter plays one.
       if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS && operation)
         operation->convolution.is_transformed = i % 5 == 4 && operation->convolution.window.taps() == 9;
@@ -290,7 +344,9 @@ cudnnStatus_t __wrap_cudnnBackendFinalize(Descriptor descriptor) {
     for (const Kind& kind : kinds) {
       if (kind.type == record.type) record.operation = read_operation(record, kind);
     }
-    if (record.type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) ++state().counters.convolutions_planned;
+    read_graph_operation(record);
+    if (record.type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR && record.operation)
+      ++state().counters.convolutions_planned;
     record.finalised = true;
   });
 }
@@ -306,10 +362,15 @@ cudnnStatus_t __wrap_cudnnBackendExecute(cudnnHandle_t handle, Descriptor execut
     }
     if (!plan.finalised || !pack.finalised)
       refuse(CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED, "a descriptor is not finalised");
-    if (!plan.operation) refuse(CUDNN_STATUS_NOT_SUPPORTED, "only convolutions are emulated");
+    if (!plan.operation && plan.graph.empty())
+      refuse(CUDNN_STATUS_NOT_SUPPORTED, "the plan's operations are not emulated");
     LibraryCall call = start_cudnn_work("cudnnBackendExecute", handle);
     if (plan.device != current_device())
       refuse(CUDNN_STATUS_BAD_PARAM, "the plan was made for another device");
+    const std::vector<void*>& workspace = pack.pointers[CUDNN_ATTR_VARIANT_PACK_WORKSPACE];
+    call.scribbles_on(workspace.empty() ? nullptr : workspace[0], plan.workspace_bytes, 16);
+    if (!plan.operation)
+      return submit_graph(plan.graph, call, [&](int64_t id) { return pointer_for(pack, id); });
 
     auto [convolution, ids, alignments] = *plan.operation;
     const std::array names{"x", "w", "y"};
@@ -320,8 +381,6 @@ cudnnStatus_t __wrap_cudnnBackendExecute(cudnnHandle_t handle, Descriptor execut
                               : call.reads(names[i], operand, alignments[i]);
     }
     if (convolution.blend.beta != 0) call.rereads(convolution.operands[convolution.result]);
-    const std::vector<void*>& workspace = pack.pointers[CUDNN_ATTR_VARIANT_PACK_WORKSPACE];
-    call.scribbles_on(workspace.empty() ? nullptr : workspace[0], plan.workspace_bytes, 16);
     call.submit(convolution.effort(), [work = convolution] { work.run(); });
   });
 }
