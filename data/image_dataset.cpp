@@ -1,8 +1,9 @@
 #include "wick/data/image_dataset.h"
 
 #include <fmt/format.h>
-#include <zlib.h>
 
+#include "wick/base/bytes.h"
+#include "wick/base/checksum.h"
 #include "wick/data/image_source.h"
 #include "wick/data/indices.h"
 #include "wick/tensor/creation.h"
@@ -61,17 +62,11 @@ std::shared_ptr<const ImageSource> from_tensors(const Tensor& images, const Tens
 
 }  // namespace
 
-uint32_t crc_with_number(uint32_t crc, int64_t number) {
-  std::array<Bytef, sizeof number> bytes{};
-  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<Bytef>(number >> (8 * i));
-  return crc32_z(crc, bytes.data(), bytes.size());
-}
-
 uint32_t ImageSource::fingerprint(int64_t index) const {
   const Tensor pixels = image(index);
-  const int64_t row_bytes = pixels.size(0) * pixels.size(2);
-  return crc32_z(crc_with_number(0, labels_.data<int64_t>()[index]),
-                 pixels.data<uint8_t>() + pixels.size(1) / 2 * row_bytes, row_bytes);
+  const size_t row_bytes = pixels.size(0) * pixels.size(2);
+  const char* const row = static_cast<const char*>(pixels.data_ptr()) + pixels.size(1) / 2 * row_bytes;
+  return io::crc32_of({row, row_bytes}, io::crc32_of(io::packed(labels_.data<int64_t>()[index])));
 }
 
 std::shared_ptr<const ImageSource> images_in_memory(const Tensor& images, const Tensor& labels,

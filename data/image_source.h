@@ -47,9 +47,6 @@ class ImageSource {
   std::vector<std::string> classes_;
 };
 
-/// Carries the CRC-32 `crc` on over the 8 bytes of `number`, the lowest first.
-uint32_t crc_with_number(uint32_t crc, int64_t number);
-
 /// A source over uint8 `images` [N, C, H, W], which are copied only if they are not channels-last. `origin`
 /// is the file or folder that they came from, if any.
 std::shared_ptr<const ImageSource> images_in_memory(const Tensor& images, const Tensor& labels,

@@ -4,7 +4,7 @@ target_sources(wick PRIVATE
   rank_zero_first.cpp ring_all_reduce.cpp sync_batch_norm.cpp world.cpp
   data_parallel/bucket_schedule.cpp data_parallel/buckets.cpp data_parallel/coalesced_broadcast.cpp
   data_parallel/reducer.cpp data_parallel/replica_checks.cpp
-  launcher/local_job.cpp launcher/process.cpp launcher/signal_forwarder.cpp launcher/signal_queue.cpp
+  launcher/local_job.cpp launcher/process.cpp launcher/signal_forwarder.cpp
   monitor/call_history.cpp monitor/collective_call.cpp monitor/heartbeat.cpp monitor/liveness_socket.cpp
   monitor/monitor.cpp
   rendezvous/environment.cpp rendezvous/rendezvous.cpp rendezvous/topology.cpp

@@ -1,11 +1,11 @@
 #include "wick/data/images/check_files.h"
 
 #include <fmt/format.h>
-#include <zlib.h>
 
 #include <map>
 #include <mutex>
 
+#include "wick/base/checksum.h"
 #include "wick/data/images/decode.h"
 #include "wick/tensor/cpu/parallel.h"
 
@@ -34,8 +34,7 @@ DecodedImage examine(ImageFile& file, const ImageFolderOptions& options) {
 
 /// It covers the middle, since uncompressed files all have one size, and their ends may be plain background.
 uint32_t checksum_of(ImageFile& file) {
-  const std::string_view middle = file.up_to(file.size() / 2, 1024);
-  return crc32_z(file.size(), unsigned_data(middle), middle.size()) | 1U;
+  return io::crc32_of(file.up_to(file.size() / 2, 1024), file.size()) | 1U;
 }
 
 /// `largest` has each file's largest 16-bit sample, or -1 if it has no such samples.

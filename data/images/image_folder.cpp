@@ -2,8 +2,9 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <zlib.h>
 
+#include "wick/base/bytes.h"
+#include "wick/base/checksum.h"
 #include "wick/data/image_source.h"
 #include "wick/data/images/check_files.h"
 #include "wick/data/images/decode.h"
@@ -76,9 +77,9 @@ class ImageFiles final : public ImageSource {
 
   /// The CRC-32 of the path below the root and then, if the files were checked, of its checksum.
   uint32_t fingerprint(int64_t index) const override {
-    const std::string path = paths_[index].substr(root_length_);
-    const uint32_t crc = crc32_z(0, unsigned_data(path), path.size());
-    return checked_.checksums.empty() ? crc : crc_with_number(crc, checked_.checksums[index]);
+    const uint32_t crc = io::crc32_of(paths_[index].substr(root_length_));
+    return checked_.checksums.empty() ? crc
+                                      : io::crc32_of(io::packed<int64_t>(checked_.checksums[index]), crc);
   }
 
   std::string describe() const override { return summary_; }

@@ -1,5 +1,7 @@
 #include "wick/tensor/io/file.h"
 
+#include <unordered_set>
+
 #include "wick/base/utf8.h"
 #include "wick/fetch/hub.h"
 #include "wick/fetch/shard_index.h"
@@ -9,7 +11,6 @@
 #include "wick/tensor/io/npy.h"
 #include "wick/tensor/io/safetensors.h"
 #include "wick/tensor/io/safetensors_header.h"
-#include "wick/tensor/io/shards.h"
 #include "wick/tensor/io/torch_file.h"
 
 namespace wick {
@@ -48,13 +49,35 @@ StateDict read_one_file(const io::InputFile& file, io::Selection selection) {
 
 bool is_index(const io::InputFile& file) { return !io::is_safetensors(file) && io::is_shard_index(file); }
 
+StateDict read_shards(const std::string& op, const io::InputFile& index, io::Selection selection) {
+  const io::ShardIndex shards = io::read_shard_index(index);
+  const std::filesystem::path folder = index.path().parent_path();
+  for (const auto& [shard, tensors] : shards) {
+    std::error_code unknown;
+    if (!std::filesystem::exists(folder / shard, unknown) && !unknown)
+      index.refuse("its shard {} is not beside it; fetch all {} into one folder", io::quote(shard),
+                   shards.size());
+  }
+  for (const auto& [shard, tensors] : shards) {
+    std::unordered_set<std::string> found;
+    const io::Selection whole_shard([&](const std::string& name, const auto& values, const auto& form) {
+      found.insert(name);
+      selection.offer(name, values, form);
+    });
+    read_one_file({op, folder / shard}, whole_shard);
+    for (const std::string& tensor : tensors) {
+      if (!found.contains(tensor))
+        index.refuse("its shard {} lacks the tensor {}; fetch the index and its shards from one source",
+                     io::quote(shard), io::quote(tensor));
+    }
+  }
+  return selection.finish(index);
+}
+
 StateDict read_any_format(const std::string& op, const std::filesystem::path& path,
                           const io::Selection& selection) {
   const io::InputFile file = open_source(op, path);
-  if (!is_index(file)) return read_one_file(file, selection);
-  return io::read_shards(file, selection, [&](const std::filesystem::path& shard, const io::Selection& part) {
-    read_one_file({op, shard}, part);
-  });
+  return is_index(file) ? read_shards(op, file, selection) : read_one_file(file, selection);
 }
 
 }  // namespace

@@ -68,7 +68,9 @@ class Walker {
     return key.kind == Kind::integer ? std::to_string(key.integer) : std::to_string(position);
   }
 
-  bool is_tensor(const Object& object) const { return object.kind == Kind::array || tensors_.is_one(object); }
+  bool is_tensor(const Object& object) const {
+    return object.kind == Kind::array || object.kind == tensors_.kind;
+  }
 
   /// A state must hold a tensor, since "model" may also name an architecture or hold its settings.
   bool is_state(const Object* object) {
@@ -91,13 +93,13 @@ StateDict flatten(const InputFile& file, const Pickle& pickle, const PickledTens
   const Object& top = selection.has_key() ? pickle.root() : walker.find_state(pickle.root());
   walker.walk(top, [&](const Object& object, const std::string& name) {
     const auto read = [&] {
-      if (object.kind != Kind::array) return tensors.read(object, name);
+      if (object.kind != Kind::array) return tensors.storages.tensor(tensors.view_of(object, name), name);
       Tensor copy = pickle.to_tensor(object, name);
       walker.spend(copy.numel() * element_size(copy.dtype()));
       return copy;
     };
     const auto form = [&]() -> StoredForm {
-      if (object.kind != Kind::array) return tensors.form(object, name);
+      if (object.kind != Kind::array) return tensors.storages.form(tensors.view_of(object, name), name);
       // Only an array of the plain kind, with type, shape and bytes, tells its shape without being read.
       const std::vector<Object*>& parts = object.items;
       const Shape shape = parts.size() == 3

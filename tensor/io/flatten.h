@@ -4,17 +4,17 @@
 #include <functional>
 
 #include "wick/tensor/io/pickle.h"
-#include "wick/tensor/io/selection.h"
+#include "wick/tensor/io/torch_storages.h"
 
 namespace wick::io {
 
 inline constexpr int max_pickle_depth = 100;
 
-/// Says which objects, beside NumPy's arrays, are tensors, and reads them.
+/// The objects, beside NumPy's arrays, that are tensors, and where their elements lie.
 struct PickledTensors {
-  std::function<bool(const Object&)> is_one;
-  std::function<Tensor(const Object&, const std::string& name)> read;
-  std::function<StoredForm(const Object&, const std::string& name)> form;
+  Object::Kind kind;
+  std::function<TorchView(const Object&, const std::string& name)> view_of;
+  TorchStorages& storages;
 };
 
 /// Without a key in `selection`, it takes the model's state out of a training checkpoint.

@@ -62,14 +62,10 @@ TorchView view_of(const Records& records, const Pickle& pickle, const Object& te
 
 StateDict read_state(const InputFile& file, const Pickle& pickle, TorchStorages& storages,
                      Selection selection) {
-  const auto is_one = [](const Object& object) { return object.kind == Kind::tensor; };
-  const auto read = [&](const Object& tensor, const std::string& name) {
-    return storages.tensor(view_of({file}, pickle, tensor, name), name);
+  const auto view = [&](const Object& tensor, const std::string& name) {
+    return view_of({file}, pickle, tensor, name);
   };
-  const auto form = [&](const Object& tensor, const std::string& name) {
-    return storages.form(view_of({file}, pickle, tensor, name), name);
-  };
-  return flatten(file, pickle, {is_one, read, form}, std::move(selection));
+  return flatten(file, pickle, {Kind::tensor, view, storages}, std::move(selection));
 }
 
 Members members_of(const InputFile& file) {
@@ -178,17 +174,12 @@ StateDict read_tar(const InputFile& file, Selection selection) {
   const Views views = read_tar_tensors(records, members.at("tensors"),
                                        read_tar_storages(records, members.at("storages"), storages));
 
-  const auto is_one = [](const Object& object) { return object.kind == Kind::reference; };
-  const auto find = [&](const Object& reference) -> const TorchView& {
+  const auto find = [&](const Object& reference, const std::string& /*name*/) {
     const auto view = views.find(records.key(records.part(reference, 0)));
     if (view == views.end()) records.refuse();
     return view->second;
   };
-  const auto read = [&](const Object& id, const std::string& name) {
-    return storages.tensor(find(id), name);
-  };
-  const auto form = [&](const Object& id, const std::string& name) { return storages.form(find(id), name); };
-  return flatten(file, Pickle(members.at("pickle")), {is_one, read, form}, std::move(selection));
+  return flatten(file, Pickle(members.at("pickle")), {Kind::reference, find, storages}, std::move(selection));
 }
 
 }  // namespace
