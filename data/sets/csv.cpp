@@ -55,6 +55,7 @@ void read_csv(const io::InputFile& file, const std::function<void(CsvRow row, in
   csv_set_delim(&parser, delimiter_of(piece));
   Row row;
   size_t row_bytes = 0;
+  int64_t quotes = 0;
   int64_t line = 1;
   int64_t row_line = 1;
   bool follows_cr = false;
@@ -66,6 +67,12 @@ void read_csv(const io::InputFile& file, const std::function<void(CsvRow row, in
     }
     if (csv_parse(&parser, part.data(), part.size(), Row::add_field, Row::end, &row) != part.size())
       file.refuse("line {}: {}", line, csv_strerror(csv_error(&parser)));
+    if (!row.has_ended) quotes += std::ranges::count(part, '"');
+    // libcsv would read on past the end of a line such as `"MNIST" in CSV`, as if its quote were open.
+    if (!row.has_ended && quotes % 2 == 0 && (part.back() == '\r' || part.back() == '\n')) {
+      csv_fini(&parser, Row::add_field, Row::end, &row);
+      row.fields.back().remove_suffix(1);
+    }
     if (part.back() == '\r' || (part.back() == '\n' && !(follows_cr && part.size() == 1))) ++line;
     follows_cr = part.back() == '\r';
     if (!std::exchange(row.has_ended, false)) return;
@@ -74,6 +81,7 @@ void read_csv(const io::InputFile& file, const std::function<void(CsvRow row, in
     if (!row.fields.empty()) take(row.fields, row_line);
     row.fields.clear();
     row.used = row_bytes = 0;
+    quotes = 0;
     row_line = line;
   };
   for (; !piece.empty(); piece.clear(), bytes.append_to(piece)) {

@@ -31,6 +31,10 @@ TEST_F(Csv, KeepsSeparatorsQuotesAndLineEndsWithinQuotes) {
   EXPECT_EQ(read("a b.jpg\t\tcat\r"), "1:a b.jpg||cat ");
 }
 
+TEST_F(Csv, EndsARowThatHasTextAfterAClosingQuote) {
+  EXPECT_EQ(read("a,\"big\" cat\n\"b\",dog\n"), "1:a|big\" cat 2:b|dog ");
+}
+
 TEST_F(Csv, NamesTheLineOfAQuoteThatIsNeverClosed) {
   for (const size_t length : {1, 2 << 20}) {
     expect_error([&] { read("a,b\nc,\"d\n" + std::string(length, 'e')); },

@@ -65,6 +65,7 @@ TEST_F(MnistCsv, ReadsEveryFormAlike) {
       {"header", header + rows()},
       {"title", "MNIST in CSV\nexported,2024\n\n" + rows()},
       {"title and header", "MNIST; all rows,,,\n" + header + rows()},
+      {"a title that opens with a quotation", "\"MNIST\" in CSV\r\n" + header + rows()},
       {"BOM", "\xEF\xBB\xBF" + rows()},
       {"CRLF", rows("{0}{1}\r\n")},
       {"CR", rows("{0}{1}\r")},
