@@ -6,6 +6,7 @@
 #include "wick/cli/subcommands.h"
 #include "wick/cli/text.h"
 #include "wick/cli/weight_file.h"
+#include "wick/nn/models/settings.h"
 #include "wick/tensor/error.h"
 #include "wick/tensor/io/file_format.h"
 #include "wick/tensor/io/metadata.h"
@@ -67,8 +68,12 @@ int convert(args::Parser& parser) {
   const bool keeps_metadata = holds_metadata && (key.empty() || key == ".");
   io::Metadata metadata = io::load_metadata(in.path);
   metadata.erase("format");
+  const bool is_the_model = key.empty() || (in.is_checkpoint && key == "model");
+  const auto settings = is_the_model ? nn::models::stored_settings(in.path) : std::nullopt;
   if (keeps_metadata) {
     save(tensors, out, {.metadata = metadata});
+  } else if (settings && holds_metadata) {
+    save(tensors, out, {.metadata = {{nn::models::settings_key, to_json(*settings)}}});
   } else {
     is_lone ? save(tensors.at("tensor"), out) : save(tensors, out);
   }
@@ -81,6 +86,9 @@ int convert(args::Parser& parser) {
                       counted(others, "other tensor")));
   if (!keeps_metadata && !metadata.empty())
     print("left out the metadata, which goes only with a whole file to .safetensors");
+  if (settings && !holds_metadata)
+    print("whatever loads it needs the model's settings, which only .safetensors holds: " +
+          describe(*settings));
   return 0;
 }
 

@@ -7,6 +7,7 @@
 #include "wick/cli/text.h"
 #include "wick/cli/weight_file.h"
 #include "wick/data/transforms/serialization.h"
+#include "wick/nn/models/settings.h"
 #include "wick/train/checkpoint/run_state.h"
 
 namespace wick::cli {
@@ -21,7 +22,7 @@ void print_tensors(const std::vector<TensorInfo>& tensors) {
   print(summary(tensors));
 }
 
-void print_run(const StateDict& run) {
+void print_run(const StateDict& run, const std::optional<nn::models::Settings>& settings) {
   const auto print_texts = [&](const char* label, const char* key, const char* otherwise) {
     std::vector<std::string> texts = training::unpack_texts(run.at(key));
     std::erase(texts, "");
@@ -30,6 +31,7 @@ void print_run(const StateDict& run) {
   print_row("Step", fmt::format("{}, after {}", run.at("step").item<int64_t>(),
                                 counted(run.at("epochs").item<int64_t>(), "whole epoch")));
   print_texts("Model", "model_name", "the program's own");
+  if (settings) print_row("Settings", describe(*settings));
   print_texts("Classes", "classes", "not recorded");
   const std::string preprocessing = joined(training::unpack_texts(run.at("preprocessing")));
   print_row("Preprocessing",
@@ -42,7 +44,7 @@ void print_checkpoint(const WeightFile& file) {
                                       load_tensor(file.path, {checkpoint_version_key}).item<int64_t>()));
   // Without a Run, a program may call any part "run".
   if (std::ranges::count(file.tensors, std::string("run.model_name"), &TensorInfo::name) > 0)
-    print_run(load(file.path, {"run"}));
+    print_run(load(file.path, {"run"}), nn::models::stored_settings(file.path));
   for (const std::string& part : top_keys(file.tensors))
     print_row("Part", part + ": " + summary(list_tensors(file.path, {part})));
 }

@@ -20,6 +20,8 @@ std::vector<Subcommand> subcommands() {
   using args::Rest;
   return {
       {info, {"info", "Shows the devices and the libraries, and why no GPU was found", "wick info"}},
+      {models,
+       {"models", "Lists the ready-made models, with their image sizes and default weights", "wick models"}},
       {check, {"check", "Describes a data set, and finds its bad files", "wick check photos", {"DIR"}}},
       {inspect,
        {"inspect",

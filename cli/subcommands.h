@@ -11,6 +11,7 @@ int convert(args::Parser& parser);
 int info(args::Parser& parser);
 int inspect(args::Parser& parser);
 int launch(args::Parser& parser);
+int models(args::Parser& parser);
 int predict(args::Parser& parser);
 
 }  // namespace wick::cli

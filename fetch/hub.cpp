@@ -1,7 +1,6 @@
 #include "wick/fetch/hub.h"
 
 #include <algorithm>
-#include <array>
 #include <optional>
 
 #include "wick/base/atomic_file.h"
@@ -19,8 +18,6 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-constexpr std::array<const char*, 4> weight_files = {
-    "model.safetensors", "pytorch_model.bin", "model.safetensors.index.json", "pytorch_model.bin.index.json"};
 constexpr size_t sha1_digits = 40;
 constexpr size_t sha256_digits = 64;
 constexpr size_t longest_part = 96;
@@ -71,7 +68,7 @@ struct Answer {
   /// A large file's tag is a plain SHA-256, and that of one that git itself keeps is git's own hash.
   std::string checksum() const {
     if (tag.size() == sha1_digits) return "git-sha1:" + tag;
-    return (commit.size() == sha256_digits && is_index(file) ? "git-sha256:" : "sha256:") + tag;
+    return (commit.size() == sha256_digits && file.ends_with(".json") ? "git-sha256:" : "sha256:") + tag;
   }
 };
 
@@ -107,6 +104,7 @@ class Repository {
 
     for (const char* file : weight_files) {
       const Answer answer = ask_about(file, revision_, cached.has_value());
+      contact_ = answer.problem.empty() ? Contact::answered : Contact::failed;
       if (answer.problem.empty()) return fetch_weights(answer);
       // Only these two prove that the cache is out of date. Any other 404 may mean a lost token or a wrong
       // mirror.
@@ -121,7 +119,31 @@ class Repository {
          name_, without_password(settings_.endpoint), weight_files[0], weight_files[1]);
   }
 
+  /// Fetches `file` from the commit of `weights`, which weights() gave, if that commit has it.
+  void fetch_beside(const fs::path& weights, const char* file) {
+    const std::string commit = weights.parent_path().filename();
+    const fs::path known_absent = folder_ / ".no_exist" / commit / file;
+    if (!settings_.offline_by.empty() || contact_ == Contact::failed || is_there(snapshot(commit) / file) ||
+        is_there(known_absent))
+      return;
+    const bool may_do_without = contact_ == Contact::none;
+    Answer answer = ask_about(file, revision_, may_do_without);
+    if (is_hash(answer.commit) && answer.commit != commit) answer = ask_about(file, commit, may_do_without);
+    if (answer.problem.empty()) {
+      fetch(answer);
+    } else if (answer.error_code == "EntryNotFound") {
+      note(known_absent, "");
+    } else if (answer.status != 404 && answer.status != 403) {
+      // Those two are what mirrors answer for a file that they lack.
+      if (!may_do_without) refuse(answer);
+      contact_ = Contact::failed;
+    }
+  }
+
  private:
+  /// How the last question about the weights ended.
+  enum class Contact : uint8_t { none, answered, failed };
+
   HttpReply head(const std::string& url, bool is_cached) {
     Retries retries(id_, settings_.head_timeout.value_or(is_cached ? timeout_if_cached : default_timeout));
     while (true) {
@@ -206,7 +228,8 @@ class Repository {
       fetch(answer);
     }
     // This comes last, so that a failed download leaves the older weights in reach.
-    if (cached_commit() != weights.commit && !is_hash(revision_)) remember(weights.commit);
+    if (cached_commit() != weights.commit && !is_hash(revision_))
+      note(folder_ / "refs" / revision_, weights.commit);
     return link;
   }
 
@@ -231,12 +254,11 @@ class Repository {
     return link;
   }
 
-  void remember(const std::string& commit) const try {
-    const fs::path ref = folder_ / "refs" / revision_;
-    make_folders(op_, ref.parent_path());
-    AtomicFile text(op_, ref);
-    text.write(commit.data(), std::ssize(commit));
-    text.commit();
+  void note(const fs::path& path, const std::string& text) const try {
+    make_folders(op_, path.parent_path());
+    AtomicFile file(op_, path);
+    file.write(text.data(), std::ssize(text));
+    file.commit();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     // A cache that is read-only still serves what it has.
   }
@@ -259,6 +281,7 @@ class Repository {
   std::string name_;
   HubSettings settings_;
   bool was_token_refused_ = false;
+  Contact contact_ = Contact::none;
   std::string id_;
   std::string revision_;
   fs::path folder_;
@@ -269,6 +292,13 @@ class Repository {
 
 fs::path fetch_from_hub(const std::string& op, const std::string& name) {
   return Repository(op, name).weights();
+}
+
+fs::path fetch_with_configs(const std::string& op, const std::string& name) {
+  Repository repository(op, name);
+  fs::path weights = repository.weights();
+  for (const char* file : {config_file, preprocessor_file}) repository.fetch_beside(weights, file);
+  return weights;
 }
 
 }  // namespace wick::io

@@ -6,6 +6,7 @@ using namespace wick;
 
 namespace {
 
+constexpr int64_t side = 32;
 constexpr int64_t epochs_between_evaluations = 3;
 
 data::Transform plain(const training::Flags& flags) {
@@ -14,7 +15,7 @@ data::Transform plain(const training::Flags& flags) {
 }
 
 data::Transform augmented(const training::Flags& flags) {
-  return data::Compose({data::Pad(4, {.fill = flags.fix_quirks ? 128.0 : 0.0}), data::RandomCrop(32),
+  return data::Compose({data::Pad(4, {.fill = flags.fix_quirks ? 128.0 : 0.0}), data::RandomCrop(side),
                         data::RandomHorizontalFlip(), plain(flags)});
 }
 
@@ -32,17 +33,19 @@ data::Loader load_split(const training::Flags& flags, data::Split split) {
 }
 
 void train(const std::string& model_name, const training::Flags& flags) {
+  nn::models::info(model_name).check_size(side);
   const data::Loader batches = load_split(flags, data::Split::train);
   const auto test_batches = flags.eval ? std::optional(load_split(flags, data::Split::test)) : std::nullopt;
 
-  const std::unique_ptr<nn::Layer> net = nn::models::create(model_name, 10);
+  const auto net = nn::models::create(model_name, 10, {.image_size = side});
   flags.place(*net);
   dist::DataParallel model(*net, flags.world);
   optim::SGD sgd(net->parameters(),
                  {.lr = flags.lr, .momentum = 0.9, .weight_decay = 1e-5, .nesterov = true});
   optim::StepLR schedule(sgd, 1, 0.9);
   auto step = capture([&](const Tensor& x, const Tensor& y) {
-    Tensor loss = cross_entropy(model(x), y);
+    Tensor loss =
+        net->training_loss(model(x), [&](const Tensor& logits) { return cross_entropy(logits, y); });
     sgd.zero_grad();
     loss.backward();
     sgd.step();
@@ -77,7 +80,8 @@ int main(int argc, char** argv) {
       argc, argv,
       {.about = "Trains a model on CIFAR-10. The ranks share each batch.",
        .defaults = {.epochs = 3, .batch_size = 512, .lr = 0.1, .checkpoint_every = 200},
-       .flags = {{"--model", &model, "One of Wick's models", nn::models::names(), /*is_fixed=*/true}},
+       .flags = {{"--model", &model, "A model that takes 32 x 32 images; see `wick models`",
+                  nn::models::names(), /*is_fixed=*/true}},
        .has_quirks = true},
       [&](const training::Flags& flags) { train(model, flags); });
 }

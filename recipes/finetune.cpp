@@ -1,21 +1,26 @@
 // Fine-tunes a pretrained model on CIFAR-10 or on photos of your own, in the manner of Horovod.
+#include <wick/train/preprocessing.h>
 #include <wick/wick.h>
 
 #include <algorithm>
 
 using namespace wick;
+using nn::models::Preprocessing;
 namespace fs = std::filesystem;
 
 namespace {
 
 constexpr int64_t least_side = 32;
 constexpr int64_t most_side = 4096;
+/// Every model that takes a larger side takes this one too.
+constexpr int64_t most_trial_side = 224;
 
 struct Options {
   std::string model = "resnet50";
   std::string pretrained;
   int64_t accumulate = 1;
-  int64_t image_size = 224;
+  int64_t image_size = 0;
+  std::string transform_input;
   training::PhotoOptions photos;
 };
 
@@ -25,11 +30,8 @@ struct Sets {
   data::Transform preprocessing;
 };
 
-data::Transform normalised(const data::Transform& transform, const Options& own,
-                           const training::Flags& flags) {
-  if (!flags.fix_quirks) return transform;
-  const nn::models::ModelInfo& info = nn::models::info(own.model);
-  return data::Compose({transform, data::Normalize(info.mean, info.std)});
+data::Transform normalised(const data::Transform& transform, const Preprocessing& view) {
+  return view.mean.empty() ? transform : data::Compose({transform, data::Normalize(view.mean, view.std)});
 }
 
 /// Any other folder is taken for one of images.
@@ -42,9 +44,9 @@ bool means_cifar(const training::Flags& flags) {
   return fs::is_empty(flags.data) || std::ranges::any_of(fs::directory_iterator(flags.data), is_cifars);
 }
 
-Sets load_cifar(const Options& own, const training::Flags& flags) {
-  const data::Resize enlarge({own.image_size, own.image_size});
-  const data::Transform plain = normalised(data::Compose({data::ToTensor(), enlarge}), own, flags);
+Sets load_cifar(const Options& own, const Preprocessing& view, const training::Flags& flags) {
+  const data::Resize enlarge({view.crop_size, view.crop_size});
+  const data::Transform plain = normalised(data::Compose({data::ToTensor(), enlarge}), view);
   const auto open = [&](data::Split split) {
     return std::make_shared<data::Cifar10>(flags.data, split,
                                            data::StandardSetOptions{plain, flags.download});
@@ -55,16 +57,14 @@ Sets load_cifar(const Options& own, const training::Flags& flags) {
   return {{train, flags.eval ? open(data::Split::test) : nullptr, train->classes()}, plain};
 }
 
-Sets load_photos(const Options& own, const training::Flags& flags) {
-  const int64_t side = own.image_size;
-  const nn::models::ModelInfo& info = nn::models::info(own.model);
-  const data::Compose centre(
-      {data::Resize(side * info.resize_size / info.crop_size), data::CenterCrop(side), data::ToTensor()});
+Sets load_photos(const Options& own, const Preprocessing& view, const training::Flags& flags) {
+  const auto filter = view.is_bicubic ? data::InterpolationMode::bicubic : data::InterpolationMode::bilinear;
   const data::Compose random(
-      {data::RandomResizedCrop(side, {.scale = {0.35, 1}}), data::RandomHorizontalFlip(), data::ToTensor()});
+      {data::RandomResizedCrop(view.crop_size, {.scale = {0.35, 1}, .interpolation = filter}),
+       data::RandomHorizontalFlip(), data::ToTensor()});
   training::PhotoOptions options = own.photos;
-  options.train_transform = normalised(flags.augment ? random : centre, own, flags);
-  options.test_transform = normalised(centre, own, flags);
+  options.test_transform = training::eval_transform(view);
+  options.train_transform = flags.augment ? normalised(random, view) : options.test_transform;
   const training::Photos photos = training::open_photos(flags, options);
   if (photos.classes.size() < 2)
     throw Error("--data: it needs 2 classes, but has " + photos.train->describe());
@@ -73,21 +73,68 @@ Sets load_photos(const Options& own, const training::Flags& flags) {
 
 /// A process that outgrows the machine is killed without a word, so weigh what a small image leaves for the
 /// backward pass. A GPU reports its own lack of memory.
-void check_memory(nn::Layer& net, int64_t images, int64_t side, const training::Flags& flags) {
+void check_memory(const std::string& name, nn::models::Model& net, int64_t images,
+                  const training::Flags& flags) {
   if (flags.device().is_cuda() || flags.steps == 0) return;
-  constexpr int64_t small_side = 64;
+  int64_t room = memory_limit() / flags.world.local_size();
+  // Each weight has a gradient, and two averages in Adam.
+  for (const Tensor& weight : net.parameters()) room -= 4 * weight.numel() * element_size(weight.dtype());
+  if (room <= 0)
+    throw Error("--model: " + name + "'s weights and their optimiser need more memory than there is");
+
+  const int64_t side = net.image_size();
+  const int64_t small_side = std::min(side, most_trial_side);
+  // A model whose sides go in steps may take none but its own.
+  std::unique_ptr<nn::models::Model> smaller;
+  if (small_side < side && nn::models::info(name).size_step > 1) {
+    smaller = nn::models::create(name, 2, {.image_size = small_side});
+    smaller->to(flags.dtype());
+  }
+  nn::Layer& tried = smaller ? *smaller : net;
   const auto bytes_for = [&](int64_t count) {
-    const Tensor scores = net(zeros({count, 3, small_side, small_side}, {flags.dtype()}));
+    const Tensor scores = tried(zeros({count, 3, small_side, small_side}, {flags.dtype()}));
     return memory_stats().allocated;
   };
-  net.eval();
+  tried.eval();
   const int64_t each = (bytes_for(2) - bytes_for(1)) * side * side / (small_side * small_side);
-  net.train();
-  const int64_t room = memory_limit() / flags.world.local_size();
+  tried.train();
   if (images * each <= room) return;
   throw Error("--batch-size: " + std::to_string(images) + " images at once need over " +
               std::to_string(images * each >> 30) + " GiB, but there are " + std::to_string(room >> 30) +
               "; lower it or --image-size, or take it in parts with --accumulate");
+}
+
+/// A part of a batch may be one image, which must leave each batch norm more than one value in a channel.
+void check_lone_image(nn::models::Model& net, const training::Flags& flags) {
+  const int64_t side = net.image_size();
+  if (side >= most_trial_side) return;
+  const graph::Graph ops = nn::record(net, zeros({1, 3, side, side}, {flags.dtype(), flags.device()}));
+  for (const graph::Node& node : ops.nodes) {
+    const Shape& shape = ops.values[node.outputs.front()].shape;
+    if (node.op == "batch_norm" && shape.numel() == shape[1]) {
+      throw Error("--accumulate: a part may be one image, for which batch norm needs an --image-size above " +
+                  std::to_string(side));
+    }
+  }
+}
+
+void check_side(const std::string& name, int64_t side) {
+  try {
+    nn::models::info(name).check_size(side);
+  } catch (const Error& error) {
+    throw Error(std::string("--image-size: ") + error.what());
+  }
+  if (side < least_side || side > most_side) throw Error("--image-size: it must be from 32 to 4096");
+}
+
+/// That of the weights, but for what the flags say.
+Preprocessing choose_view(const Options& own, const std::string& weights, const training::Flags& flags) {
+  if (own.image_size != 0) check_side(own.model, own.image_size);
+  Preprocessing view = training::starting_preprocessing(flags, own.model, weights);
+  if (own.image_size != 0) view = view.at_size(own.image_size);
+  check_side(own.model, view.crop_size);
+  if (!flags.fix_quirks) view.mean = view.std = {};
+  return view;
 }
 
 void train(const Options& own, const training::Flags& flags) {
@@ -97,35 +144,40 @@ void train(const Options& own, const training::Flags& flags) {
   if (own.accumulate < 1) throw Error("--accumulate: it must be at least 1");
   if (loading.batch_size < own.accumulate)
     throw Error("--batch-size: it needs a sample for each rank, and for each part of --accumulate");
-  if (own.image_size < least_side || own.image_size > most_side)
-    throw Error("--image-size: it must be from 32 to 4096");
   const nn::models::ModelInfo& info = nn::models::info(own.model);
   const std::string weights = own.pretrained.empty() ? info.weights : own.pretrained;
   const bool loads_weights = flags.init.empty() && !flags.resumes_checkpoint() && weights != "none";
   if (loads_weights && weights.empty())
     throw Error("--pretrained: " + own.model + " has no default weights; name a file, or none");
-  if (own.image_size == 32 && own.accumulate > 1)
-    throw Error("--accumulate: a part may be one image, for which batch norm needs an --image-size above 32");
   if (!flags.download && !fs::exists(flags.data))
     throw Error("--data: " + flags.data.string() + " is not there; name your photos, or --download CIFAR-10");
 
-  const Sets opened = means_cifar(flags) ? load_cifar(own, flags) : load_photos(own, flags);
+  const Preprocessing view = choose_view(own, loads_weights ? weights : "", flags);
+  const Sets opened = means_cifar(flags) ? load_cifar(own, view, flags) : load_photos(own, view, flags);
   const training::Photos& sets = opened.photos;
-  const auto model = nn::models::create(own.model, [&](int64_t features) {
+  const auto make_head = [&](int64_t features) {
     nn::Sequential head(nn::Linear(features, std::ssize(sets.classes)));
     if (!flags.fix_quirks) head.append(nn::Softmax(1));
     return head;
-  });
+  };
+  const auto model = nn::models::create(own.model, make_head, {.image_size = view.crop_size});
   nn::models::Model& net = *model;
   flags.place(net);
-  check_memory(net, std::min(loading.batch_size, sets.train->size() / world.size()) / own.accumulate,
-               own.image_size, flags);
+  if (own.accumulate > 1) check_lone_image(net, flags);
+  check_memory(own.model, net,
+               std::min(loading.batch_size, sets.train->size() / world.size()) / own.accumulate, flags);
+  const auto apply_flag = [&] {
+    if (!own.transform_input.empty()) net.set_transform_input(own.transform_input == "on");
+  };
   if (loads_weights) {
+    apply_flag();
     // With these, the pretrained head is kept only for the very same classes.
     net.set_class_names(sets.classes);
     const dist::RankZeroFirst download(world);
     if (world.rank() == 0) net.load_pretrained(weights);
   }
+  // The flag answers for weights that do not say, and overrules those that do.
+  apply_flag();
 
   optim::Adam adam(net.parameters(), {.lr = flags.lr});
   dist::broadcast_parameters(net.state_dict(), world);
@@ -141,7 +193,8 @@ void train(const Options& own, const training::Flags& flags) {
       const dist::NoSync until_the_last(parts > 1);
       const int64_t end = begin + (y.numel() - begin + parts - 1) / parts;
       const double share = static_cast<double>(end - begin) / static_cast<double>(y.numel());
-      const Tensor loss = criterion(net(x.slice(0, begin, end)), y.slice(0, begin, end)) * share;
+      const auto of_part = [&](const Tensor& scores) { return criterion(scores, y.slice(0, begin, end)); };
+      const Tensor loss = net.training_loss(net(x.slice(0, begin, end)), of_part) * share;
       loss.backward();
       total = total.defined() ? total + loss.detach() : loss.detach();
       begin = end;
@@ -175,22 +228,24 @@ void train(const Options& own, const training::Flags& flags) {
 int main(int argc, char** argv) {
   Options own;
   constexpr bool fixed = true;
-  std::vector<std::string> models = nn::models::names();
-  std::erase_if(models, [](const std::string& name) {
-    return nn::models::info(name).min_size > least_side || nn::models::info(name).max_size < most_side;
-  });
   return training::run_program(
       argc, argv,
       {.about = "Fine-tunes a model on CIFAR-10 or a folder of images. The ranks share each batch.",
        .defaults = {.epochs = 4, .batch_size = 256, .lr = 0.001, .seed = 42},
-       .flags = {{"--model", &own.model, "One of torchvision's models", models, fixed},
+       .flags = {{"--model", &own.model, "A ready-made model; see `wick models`", nn::models::names(), fixed},
                  {"--pretrained",
                   &own.pretrained,
-                  "A file, hf:REPO or none (default: the model's own)",
+                  "A file, a folder, hf:REPO or none (default: the model's own)",
                   {},
                   fixed},
                  {"--accumulate", &own.accumulate, "Takes each batch in this many parts, to save memory"},
-                 {"--image-size", &own.image_size, "The side of the images that the model sees"},
+                 {"--image-size", &own.image_size,
+                  "The side of the images that the model sees; 0 takes the weights'"},
+                 {"--transform-input",
+                  &own.transform_input,
+                  "For GoogLeNet and Inception (default: as the weights say)",
+                  {"on", "off"},
+                  fixed},
                  {"--val-fraction",
                   &own.photos.val_fraction,
                   "Score on this share of each class, held out",

@@ -8,6 +8,7 @@
 #include "wick/data/transforms/eval_transform.h"
 #include "wick/data/transforms/serialization.h"
 #include "wick/graph/recorder.h"
+#include "wick/nn/models/settings.h"
 #include "wick/ops/autocast.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/reshape.h"
@@ -20,6 +21,7 @@
 #include "wick/train/checkpoint/reading.h"
 #include "wick/train/checkpoint/run_state.h"
 #include "wick/train/checkpoint/stored_head.h"
+#include "wick/train/checkpoint/stored_settings.h"
 #include "wick/train/out_folder.h"
 
 namespace wick::training {
@@ -96,6 +98,7 @@ struct Classifier::State {
     model->to(dtype);
     model->to(device);
     load_parts({{"model", *model}}, checkpoint, path);
+    restore_settings(*model, record.model_settings);
     model->eval();
     model->set_class_names(record.classes);
   }
@@ -126,7 +129,9 @@ struct Classifier::State {
       fail(op, "{}: its model is the program's own, not one of nn::models; {}", path.string(), way_out);
     try {
       const KeepRandomState keep;
-      built = rebuild_model(record.model_name, record.head, weights);
+      const std::string& settings = record.model_settings;
+      built = rebuild_model(record.model_name, record.head, weights,
+                            settings.empty() ? 0 : nn::models::parse_settings(settings).image_size);
     } catch (const Error& error) {
       fail(op, "{}: {}; {}", path.string(), error.what(), way_out);
     }

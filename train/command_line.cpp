@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <utility>
 
 #include "wick/base/argument_parser.h"
+#include "wick/base/did_you_mean.h"
 #include "wick/tensor/check.h"
 #include "wick/train/checkpoint/stored_run.h"
 
@@ -14,6 +16,31 @@ namespace {
 constexpr int64_t max_count = std::numeric_limits<int32_t>::max();
 constexpr int max_threads = 1024;
 constexpr std::array precisions = {Precision::fp32, Precision::tf32, Precision::bf16, Precision::fp64};
+
+/// More choices than these are listed below the flags, and not in a flag's own line or in an error.
+constexpr size_t most_inline_choices = 8;
+constexpr size_t help_width = 100;
+
+bool has_many_choices(const Flag& flag) {
+  return flag.choices.size() > most_inline_choices && std::holds_alternative<std::string*>(flag.value);
+}
+
+std::string listed_choices(const Flag& flag) {
+  std::string text = fmt::format("\nThe values of {}:\n", flag.name);
+  std::string line = " ";
+  for (const std::string& choice : flag.choices) {
+    if (line.size() + 1 + choice.size() > help_width) text += std::exchange(line, " ") + "\n";
+    line += " " + choice;
+  }
+  return text + line + "\n";
+}
+
+void check_choice(const Flag& flag) {
+  const std::string& value = *std::get<std::string*>(flag.value);
+  if (std::ranges::count(flag.choices, value) > 0) return;
+  fail(flag.name, "got \"{}\", which is none of its {} values; {}", value, flag.choices.size(),
+       args::did_you_mean(value, flag.choices));
+}
 
 void add_own_flag(args::Parser& parser, const Flag& flag) {
   const auto add = [&]<class T>(T* target) {
@@ -29,7 +56,7 @@ void add_own_flag(args::Parser& parser, const Flag& flag) {
     }
   };
   std::visit(add, flag.value);
-  if (!flag.choices.empty()) parser.limit_to(flag.name, flag.choices);
+  if (!flag.choices.empty() && !has_many_choices(flag)) parser.limit_to(flag.name, flag.choices);
 }
 
 bool is_among(const std::string& name, std::initializer_list<std::string_view> names) {
@@ -127,7 +154,11 @@ CommandLine parse_command_line(const std::string& name, int argc, const char* co
     parser.parse();
   } catch (const args::HelpWanted& help) {
     line.help = help.what();
+    for (const Flag& flag : options.flags) line.help += has_many_choices(flag) ? listed_choices(flag) : "";
     return line;
+  }
+  for (const Flag& flag : options.flags) {
+    if (has_many_choices(flag) && parser.was_given(flag.name)) check_choice(flag);
   }
   if (flags.resume && flags.out.empty())
     fail("--resume", "it needs --out, the folder of the run to go on with");

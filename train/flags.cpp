@@ -2,7 +2,9 @@
 
 #include "wick/fetch/hub.h"
 #include "wick/nn/class_names.h"
+#include "wick/nn/models/settings.h"
 #include "wick/tensor/io/file.h"
+#include "wick/train/checkpoint/stored_head.h"
 #include "wick/train/checkpoint/stored_run.h"
 #include "wick/train/quirks.h"
 
@@ -36,6 +38,9 @@ void Flags::place(nn::Module& model) const {
   if (init.empty() || (resumes_checkpoint() && !std::filesystem::exists(init))) return;
   const std::filesystem::path file = io::local_file("load", init);
   model.load_state_dict(load(file));
+  if (nn::models::Model* const net = find_model(model)) {
+    if (const auto stored_with_it = nn::models::stored_settings(file)) apply_settings(*net, *stored_with_it);
+  }
   if (!resumes_checkpoint()) check_same_quirks(*this, file);
   // Weights that will not be trained keep the meaning that they came with.
   if (steps == 0) model.set_class_names(nn::stored_class_names(file));

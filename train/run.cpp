@@ -8,6 +8,7 @@
 #include "wick/base/utf8.h"
 #include "wick/dist/host_collectives.h"
 #include "wick/nn/class_names.h"
+#include "wick/nn/models/settings.h"
 #include "wick/ops/describe.h"
 #include "wick/ops/loss_log.h"
 #include "wick/optim/whole_state.h"
@@ -20,6 +21,7 @@
 #include "wick/train/checkpoint/reading.h"
 #include "wick/train/checkpoint/resume.h"
 #include "wick/train/checkpoint/stored_head.h"
+#include "wick/train/checkpoint/stored_settings.h"
 #include "wick/train/diverged.h"
 #include "wick/train/interrupt.h"
 #include "wick/train/last_batch.h"
@@ -83,6 +85,7 @@ struct Run::State {
     if (loader.size() < 1)
       fail(op, "an epoch has no steps, but needs at least 1; is the batch larger than the data set?");
     check_shards(loader, flags.world);
+    share_settings(model, flags.world);
     check_last_batch(model, loader);
     if (options.folder.empty()) {
       options.folder = prepare_out(flags);
@@ -99,6 +102,7 @@ struct Run::State {
       std::ranges::copy(resume(checkpoint_path(), flags.world, parts, optimizer, loader.dataset(), run),
                         std::back_inserter(lines));
       modes.apply(run.mode_changes);
+      restore_settings(model, run.model_settings);
       this->loader = with_seed(loader, run.loader_seed);
       run.loader_seed = this->loader.options().seed;
     } else if (is_leader()) {
@@ -175,6 +179,7 @@ struct Run::State {
     const nn::models::Model* const net = find_model(model);
     run.has_untrained_head =
         run.step == 0 && (run.has_untrained_head || (net != nullptr && net->has_untrained_head()));
+    run.model_settings = describe_settings(model, run.preprocessing);
     run.epoch_samples = batch * global_batch_size();
     run.rng_states = dist::gather_from_ranks(flags.world, get_rng_state());
     last_saved_step = run.step;
@@ -363,7 +368,11 @@ void Run::finish() {
   state.save_at_finish();
   if (state.log) {
     state.log->flush();
-    nn::save_with_class_names(state.model, folder() / weights_name, quirks_metadata(state.flags));
+    io::Metadata metadata = quirks_metadata(state.flags);
+    if (const std::string settings = describe_settings(state.model, state.run.preprocessing);
+        !settings.empty())
+      metadata[nn::models::settings_key] = settings;
+    nn::save_with_class_names(state.model, folder() / weights_name, metadata);
     report::write(folder(), first_line(state.flags, state.loader.dataset()), state.run);
   }
   if (state.profile) print(state.profile->table());

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "wick/base/check.h"
+#include "wick/base/did_you_mean.h"
 
 namespace wick::nn::models {
 namespace family {
@@ -36,10 +37,10 @@ std::vector<std::string> names() {
 
 const ModelInfo& info(std::string_view name) {
   const auto found = std::ranges::find(table(), name, &ModelInfo::name);
-  if (found == table().end())
-    fail("models", "there is no model \"{}\"; the names are {}", name,
-         fmt::format("{}", fmt::join(names(), ", ")));
-  return *found;
+  if (found != table().end()) return *found;
+  const std::string guess = args::did_you_mean(name, names());
+  fail("models", "there is no model \"{}\"; {}names() and `wick models` list all {}", name,
+       guess.ends_with('?') ? guess + " " : "", table().size());
 }
 
 std::string ModelInfo::sizes() const {
@@ -47,7 +48,8 @@ std::string ModelInfo::sizes() const {
   const int64_t last = max_size / size_step * size_step;
   const bool is_open = max_size == std::numeric_limits<int64_t>::max();
   if (first == last) return std::to_string(first);
-  if (size_step == 1) return is_open ? fmt::format("{} or more", first) : fmt::format("{} to {}", first, last);
+  if (size_step == 1)
+    return is_open ? fmt::format("{} or more", first) : fmt::format("{} to {}", first, last);
   if (!is_open) return fmt::format("{} to {} in steps of {}", first, last, size_step);
   return fmt::format("{}, {}, {}, ...", first, first + size_step, first + 2 * size_step);
 }

@@ -1,13 +1,10 @@
 #include "wick/nn/models/model.h"
 
-#include "wick/fetch/hub.h"
-#include "wick/nn/class_names.h"
 #include "wick/nn/layer_call.h"
 #include "wick/nn/models/auxiliary_heads.h"
 #include "wick/nn/models/create.h"
 #include "wick/nn/models/untrained_head.h"
 #include "wick/nn/repr.h"
-#include "wick/nn/unwrapped.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/reshape.h"
 #include "wick/tensor/check.h"
@@ -33,7 +30,8 @@ void Model::set_head(Layer& head, int64_t num_features) {
   num_features_ = num_features;
 }
 
-void Model::add_auxiliary_head(Layer& branch, Layer& head, int64_t num_features, AuxiliaryHeadOptions options) {
+void Model::add_auxiliary_head(Layer& branch, Layer& head, int64_t num_features,
+                               AuxiliaryHeadOptions options) {
   if (!auxiliary_) auxiliary_ = std::make_shared<detail::AuxiliaryHeads>();
   auxiliary_->branches.push_back({&branch, &head, num_features, options});
 }
@@ -80,7 +78,8 @@ std::vector<Tensor> Model::auxiliary_logits() const {
 Tensor Model::training_loss(const Tensor& logits, const std::function<Tensor(const Tensor&)>& criterion) {
   Tensor loss = criterion(logits);
   if (!auxiliary_) return loss;
-  for (const auto& output : auxiliary_->outputs()) loss = loss + criterion(output.logits) * output.loss_weight;
+  for (const auto& output : auxiliary_->outputs())
+    loss = loss + criterion(output.logits) * output.loss_weight;
   return loss;
 }
 
@@ -88,43 +87,6 @@ void Model::freeze_backbone() {
   requires_grad_(false);
   head().requires_grad_();
   for (Layer* const auxiliary : auxiliary_heads()) auxiliary->requires_grad_();
-}
-
-bool Model::load_pretrained(const std::filesystem::path& source, const LoadFileOptions& options) {
-  const std::string prefix = head().path().substr(path().empty() ? 0 : path().size() + 1) + ".";
-  const std::filesystem::path file = io::local_file("load", source);
-  StateDict backbone;
-  StateDict given_head;
-  for (const auto& [key, tensor] : load(file, options)) {
-    if (const std::string bare = unwrapped(key); bare.starts_with(prefix)) {
-      given_head.set(bare.substr(prefix.size()), tensor);
-    } else {
-      backbone.set(key, tensor);
-    }
-  }
-
-  const std::vector<std::string> given_names = stored_class_names(file);
-
-  // With the head's own weights in their places, a strict load judges the backbone alone.
-  for (const auto& [key, tensor] : head().state_dict()) backbone.set(prefix + key, tensor.clone());
-  try {
-    load_state_dict(backbone);
-  } catch (const Error& error) {
-    fail("load_pretrained", "{} is not for this {}; {}", source.string(), repr::type_name(*this),
-         error.what());
-  }
-  const auto pass_over_head = [&](std::string_view reason) {
-    untrained_head_ =
-        std::make_shared<detail::UntrainedHead>(head(), fmt::format("the pretrained head {}", reason));
-    return false;
-  };
-  if (!class_names().empty() && given_names != class_names()) return pass_over_head("is not for its classes");
-  try {
-    head().load_state_dict(given_head);
-  } catch (const Error&) {
-    return pass_over_head("has other layers, or another number of classes");
-  }
-  return true;
 }
 
 bool Model::has_untrained_head() const { return untrained_head_ && untrained_head_->is_unchanged(); }

@@ -5,6 +5,7 @@
 #include "tests/recipes/small_sets.h"
 #include "tests/train/short_run.h"
 #include "wick/data/image_folder.h"
+#include "wick/nn/models/create.h"
 #include "wick/nn/models/resnet.h"
 
 namespace wick::test {
@@ -41,6 +42,27 @@ TEST_F(Predict, NamesTheClassesAndGoesOnPastABadImage) {
   EXPECT_EQ(answers[1].at("error"), "No such file or directory");
 
   expect({"predict", "set", odd.substr(1)}, 1, {"set has no checkpoint.safetensors"});
+}
+
+TEST_F(Predict, AConvertedRunKeepsItsModelsSettingsOrNamesThem) {
+  write_photos(dir / "set", {"a", "b"}, 1, 8, 8);
+  const auto net = nn::models::create("squeezenet1_1", 2, {.image_size = 64});
+  net->set_transform_input(true);
+  save_run(dir / "run", *net, data::ImageFolder(dir / "set"), {.model_name = "squeezenet1_1"});
+  expect({"inspect", "run"}, 0, {"64 x 64, transform_input"});
+  expect({"convert", "run", "out.pt"}, 0, {"only .safetensors holds: 64 x 64, transform_input"});
+  expect({"convert", "run", "out.safetensors"}, 0, {});
+  net->set_transform_input(false);
+  net->load_pretrained(dir / "out.safetensors");
+  EXPECT_TRUE(net->transform_input());
+}
+
+TEST_F(Predict, WickModelsListsEachName) {
+  const std::vector<std::string> lines = lines_of(expect({"models"}, 0, {}));
+  EXPECT_EQ(lines.size(), 1 + nn::models::names().size());
+  EXPECT_THAT(lines,
+              testing::Contains(testing::MatchesRegex("resnet18 +1 or more +224 +hf:timm/resnet18.tv_in1k")));
+  EXPECT_THAT(lines, testing::Contains(testing::MatchesRegex("cifar_resnet18 +25 to 56 +32 +none")));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "tests/fetch/web_server.h"
 #include "tests/support/expect.h"
 #include "tests/support/files.h"
+#include "wick/nn/models/pretrained_config.h"
 #include "wick/nn/models/resnet.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/io/file.h"
@@ -337,6 +338,29 @@ TEST_F(Hub, RefusesNamesThatCouldLeaveTheCacheOrChangeTheUrl) {
     expect_error([] { load("hf:owner/net"); }, "the answer names no commit and checksum");
   }
   EXPECT_THAT(names_in(dir.path()), IsEmpty());
+}
+
+TEST_F(Hub, FetchesTheConfigsOfTheWeightsCommitOnce) {
+  const auto side = [] {
+    return nn::models::pretrained_config("resnet18", "hf:owner/net").preprocessing.crop_size;
+  };
+  const auto config = [](const char* size) {
+    return std::string(R"({"architecture": "resnet18", "pretrained_cfg": {"input_size": )") + size + "}}";
+  };
+  absent = not_found("EntryNotFound");
+  publish(main_weights, first_commit, weights(1));
+  pages["/owner/net/resolve/main/config.json"] = {.status = 400};
+  expect_error(side, "config.json failed");
+  publish("/owner/net/resolve/main/config.json", second_commit, config("96"));
+  publish("/owner/net/resolve/" + first_commit + "/config.json", first_commit, config("64"));
+  EXPECT_EQ(side(), 64);
+  EXPECT_TRUE(fs::exists(repo / ".no_exist" / first_commit / "preprocessor_config.json"));
+
+  const size_t asked = hub.requests().size();
+  EXPECT_EQ(side(), 64);
+  EXPECT_THAT(hub.requests(), SizeIs(asked + 1));
+  hub.stop();
+  EXPECT_EQ(side(), 64);
 }
 
 TEST_F(Hub, GivesAResNetItsWeights) {

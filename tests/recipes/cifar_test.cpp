@@ -61,7 +61,7 @@ TEST_F(WickCifar, PadsWithBlackOrGreyOrNotAtAll) {
 }
 
 TEST_F(WickCifar, RefusesBadInputBeforeTheFirstStep) {
-  expect_refusal({"--model", "vgg17"}, {"resnet18|resnet34"});
+  expect_refusal({"--model", "vgg17"}, {"did you mean vgg11?"});
   expect_refusal({"--batch-size", "11"}, {"larger than the data set"});
   expect_refusal({"--data", "absent"}, {"found nothing in absent"});
   write_file(dir / "data/test_batch.bin", "cut");

@@ -1,6 +1,7 @@
 // The recipes on two ranks: who shares a batch, and that they resume.
 #include "tests/recipes/recipe.h"
 #include "tests/recipes/small_sets.h"
+#include "wick/nn/models/create.h"
 
 namespace wick::test {
 namespace {
@@ -34,6 +35,23 @@ TEST_F(RecipesOnTwoRanks, FinetuneSharesItsBatch) {
                        "--pretrained", "none", "--steps",      "1"};
   EXPECT_EQ(train("out", flags).back().at("samples"), 1);
   EXPECT_EQ(samples_of_rank_one(), 2);
+}
+
+TEST_F(RecipesOnTwoRanks, EveryRankTakesTheSettingsOfTheWeightsThatRankZeroReads) {
+  choose(SMALL_FINETUNE);
+  write_photos(dir / "data", {"ant", "bee"}, 2, 40, 40);
+  const auto start = nn::models::create("squeezenet1_1", 1);
+  start->set_transform_input(true);
+  start->save_pretrained(dir / "start.safetensors");
+  const auto first_loss = [&](const char* out, Words flags) {
+    flags.insert(flags.end(), {"--model", "squeezenet1_1", "--pretrained", "start.safetensors",
+                               "--image-size", "40", "--batch-size", "4", "--steps", "1"});
+    return loss_of(train(out, flags).at(0));
+  };
+  // The flag reaches every rank by itself.
+  const double told = first_loss("told", {"--transform-input", "on"});
+  EXPECT_EQ(first_loss("read", {}), told);
+  EXPECT_NE(first_loss("other", {"--transform-input", "off"}), told);
 }
 
 TEST_F(RecipesOnTwoRanks, PbtsSmokeTestIsOneStepOfOneTrial) {

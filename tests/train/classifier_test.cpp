@@ -13,7 +13,9 @@
 #include "wick/nn/flatten.h"
 #include "wick/nn/lambda.h"
 #include "wick/nn/linear.h"
+#include "wick/nn/models/create.h"
 #include "wick/nn/models/resnet.h"
+#include "wick/nn/normalization.h"
 #include "wick/nn/sequential.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/loss.h"
@@ -79,6 +81,18 @@ TEST_F(Classify, RebuildsAHeadFromItsOpsWhateverItsClasses) {
   const Tensor image = randint(0, 256, {1, 3, 8, 8}).to(DType::uint8);
   resnet.eval();
   expect_close(Classifier(out).probabilities(image), resnet(image / 255));
+}
+
+TEST_F(Classify, RebuildsEachAuxiliaryHeadForItsOwnFeatures) {
+  const auto head = [](int64_t features) {
+    return nn::Sequential(nn::LayerNorm(features, {.eps = 0.5}), nn::Linear(features, 2));
+  };
+  const auto inception = nn::models::create("inception_v3", head, {.image_size = 75});
+  save_run(out, *inception, {zeros({2, 3, 75, 75}, {DType::uint8}), tensor({0, 1}), data::ToTensor()},
+           {.model_name = "inception_v3"});
+  const Classifier classifier(out);
+  EXPECT_EQ(classifier.model().state_dict().at("AuxLogits.fc.1.weight").shape(), Shape({2, 768}));
+  EXPECT_EQ(classifier.model().get_submodule<nn::LayerNorm>("fc.0").eps(), 0.5);
 }
 
 TEST_F(Classify, RefusesAHeadThatIsNoChainOfKnownOps) {

@@ -21,13 +21,14 @@ constexpr std::array<std::pair<const char*, int64_t RunState::*>, 6> counts = {{
 
 constexpr std::array<std::string_view, 3> task_names = {"multiclass", "multilabel", "other"};
 
-/// What format 1 lacks, as its runs had it.
-StateDict with_format_1_defaults(const StateDict& stored) {
+/// What format 1 and the first runs of format 2 lack, as those runs had it.
+StateDict with_defaults(const StateDict& stored) {
   StateDict state{{"switches", pack_texts({})},
                   {"task", pack_texts({})},
                   {"loader_seed", full({}, int64_t{0})},
                   {"epoch_steps", full({}, int64_t{0})},
                   {"directory", pack_texts({})},
+                  {"model_settings", pack_texts({})},
                   {"drops_alpha", full({}, true)},
                   {"white_level", full({}, int64_t{65535})},
                   {"has_untrained_head", full({}, false)},
@@ -97,6 +98,7 @@ StateDict RunState::state_dict() const {
                   {"classes", pack_texts(classes)},
                   {"model_name", pack_texts({model_name})},
                   {"head_ops", pack_texts({head})},
+                  {"model_settings", pack_texts({model_settings})},
                   {"preprocessing", pack_texts({preprocessing})},
                   {"image_shape", tensor(std::vector<int64_t>(image_shape.begin(), image_shape.end()))},
                   {"rng_states", rng_states},
@@ -117,7 +119,7 @@ StateDict RunState::state_dict() const {
 }
 
 void RunState::load_state_dict(const StateDict& stored) {
-  const StateDict state = with_format_1_defaults(stored);
+  const StateDict state = with_defaults(stored);
   for (const auto& [name, count] : counts) {
     this->*count = state.at(name).item<int64_t>();
     if (this->*count < 0) fail("Run", "{} is {}, but must not be negative", name, this->*count);
@@ -142,6 +144,7 @@ void RunState::load_state_dict(const StateDict& stored) {
   classes = unpack_texts(state.at("classes"));
   model_name = only_text(state.at("model_name"));
   head = only_text(state.at("head_ops"));
+  model_settings = only_text(state.at("model_settings"));
   preprocessing = only_text(state.at("preprocessing"));
   image_shape = Shape(state.at("image_shape").to_vector<int64_t>());
   read_options.reset();

@@ -65,6 +65,8 @@ struct RunState {
   std::string model_name{};
   /// The result of describe_head().
   std::string head{};
+  /// The result of describe_settings().
+  std::string model_settings{};
   std::string preprocessing{};
   /// [C, H, W] of every training image before its transform; empty if they differ, or if it is not known.
   Shape image_shape{};

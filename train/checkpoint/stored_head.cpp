@@ -11,6 +11,8 @@
 #include "wick/nn/lambda.h"
 #include "wick/nn/linear.h"
 #include "wick/nn/models/create.h"
+#include "wick/nn/models/model_access.h"
+#include "wick/nn/normalization.h"
 #include "wick/nn/record.h"
 #include "wick/nn/sequential.h"
 #include "wick/nn/unwrapped.h"
@@ -77,6 +79,11 @@ std::unique_ptr<nn::Layer> layer_for(const Json& step, const StateDict& weights)
           weights.at(prefix + "running_mean").numel(),
           nn::BatchNormOptions{.eps = step.at("eps"), .affine = has("weight")});
     }
+    if (name == "layer_norm" && has("weight")) {
+      return std::make_unique<nn::LayerNorm>(
+          weights.at(prefix + "weight").shape(),
+          nn::LayerNormOptions{.eps = step.at("eps"), .bias = has("bias")});
+    }
     if (name == "leaky_relu") return std::make_unique<nn::LeakyReLU>(step.at("negative_slope").get<double>());
     if (name == "softmax") return std::make_unique<nn::Softmax>(step.value("dim", 1));
     if (name == "log_softmax") return std::make_unique<nn::LogSoftmax>(step.value("dim", 1));
@@ -114,6 +121,29 @@ std::unique_ptr<nn::Layer> build_head(const Json& steps, const std::string& head
   return head;
 }
 
+Json description_of(const nn::models::Model& model, nn::Layer& head, int64_t features) {
+  const Tensor like = model.parameters().front();
+  const size_t model_path = model.path().empty() ? 0 : model.path().size() + 1;
+  Json steps;
+  try {
+    steps = steps_of(nn::record(head, zeros({2, features}, {like.dtype(), like.device()})), model_path);
+  } catch (const Error&) {
+    // The program gives this head something other than the features.
+    steps.push_back({{"op", "forward"}, {"is_custom", true}});
+  }
+  return {{"key", head.path().substr(model_path)}, {"features", features}, {"ops", steps}};
+}
+
+/// One function makes all of a model's heads, and is told only their number of features.
+const Json& head_for(const Json& description, int64_t features) {
+  if (description.value("features", features) == features || !description.contains("auxiliary"))
+    return description;
+  for (const Json& auxiliary : description.at("auxiliary")) {
+    if (auxiliary.at("features") == features) return auxiliary;
+  }
+  return description;
+}
+
 }  // namespace
 
 nn::models::Model* find_model(nn::Module& module) {
@@ -126,17 +156,12 @@ nn::models::Model* find_model(nn::Module& module) {
 std::string describe_head(nn::Module& model) {
   nn::models::Model* const net = find_model(model);
   if (net == nullptr) return "";
-  const Tensor like = net->parameters().front();
-  const size_t model_path = net->path().empty() ? 0 : net->path().size() + 1;
-  Json steps;
-  try {
-    steps = steps_of(nn::record(net->head(), zeros({2, net->num_features()}, {like.dtype(), like.device()})),
-                     model_path);
-  } catch (const Error&) {
-    // The program gives this head something other than the features.
-    steps.push_back({{"op", "forward"}, {"is_custom", true}});
-  }
-  return dumped({{"key", net->head().path().substr(model_path)}, {"ops", steps}});
+  Json description = description_of(*net, net->head(), net->num_features());
+  // A family may make something other than a Linear of a number.
+  if (net->num_classes() > 0) description["classes"] = net->num_classes();
+  for (const auto& branch : nn::models::ModelAccess::auxiliary_branches(*net))
+    description["auxiliary"].push_back(description_of(*net, *branch.head, branch.num_features));
+  return dumped(description);
 }
 
 std::string head_from_format_1(const std::vector<std::string>& paths_and_classes) {
@@ -154,18 +179,22 @@ std::string head_from_format_1(const std::vector<std::string>& paths_and_classes
 }
 
 std::unique_ptr<nn::Layer> rebuild_model(const std::string& name, const std::string& head,
-                                         const StateDict& weights) {
+                                         const StateDict& weights, int64_t image_size) {
   if (head.empty()) fail(op, "it is not that of one of nn::models");
   StateDict bare;
   for (const auto& [key, tensor] : weights) bare.set(nn::unwrapped(key), tensor);
-  std::unique_ptr<nn::Layer> built;
   try {
     const Json description = Json::parse(head);
-    built = build_head(description.at("ops"), description.at("key"), bare);
+    if (description.contains("classes"))
+      return nn::models::create(name, description.at("classes").get<int64_t>(), {image_size});
+    const auto build = [&](int64_t features) {
+      const Json& one = head_for(description, features);
+      return build_head(one.at("ops"), one.at("key"), bare);
+    };
+    return nn::models::create(name, build, {image_size});
   } catch (const Json::exception& error) {
     fail(op, "its description is damaged: {:.200}", error.what());
   }
-  return nn::models::create(name, [&](int64_t /*features*/) { return std::move(built); });
 }
 
 }  // namespace wick::training

@@ -1,0 +1,42 @@
+#include "wick/train/preprocessing.h"
+
+#include "wick/dist/host_collectives.h"
+#include "wick/nn/models/settings.h"
+#include "wick/train/checkpoint/stored_run.h"
+#include "wick/train/checkpoint/stored_settings.h"
+
+namespace wick::training {
+
+using nn::models::Preprocessing;
+
+data::Transform eval_transform(const Preprocessing& preprocessing) {
+  const int64_t side = preprocessing.resize_size;
+  const data::ResizeOptions filter{preprocessing.is_bicubic ? data::InterpolationMode::bicubic
+                                                            : data::InterpolationMode::bilinear};
+  std::vector<data::Transform> steps{preprocessing.keeps_proportions ? data::Resize(side, filter)
+                                                                     : data::Resize({side, side}, filter)};
+  if (preprocessing.keeps_proportions || side != preprocessing.crop_size)
+    steps.push_back(data::CenterCrop(preprocessing.crop_size, {preprocessing.crop_rounds_down}));
+  steps.push_back(data::ToTensor());
+  if (!preprocessing.mean.empty()) steps.push_back(data::Normalize(preprocessing.mean, preprocessing.std));
+  return data::Compose(steps);
+}
+
+Preprocessing starting_preprocessing(const Flags& flags, std::string_view name,
+                                     const std::filesystem::path& pretrained) {
+  if (flags.resumes_checkpoint()) {
+    const std::optional<Preprocessing> stored = preprocessing_in(flags.stored->state->preprocessing);
+    return stored && stored->crop_size > 0 ? *stored : nn::models::pretrained_config(name, {}).preprocessing;
+  }
+  nn::models::Settings found;
+  {
+    const dist::RankZeroFirst download(flags.world);
+    if (flags.world.rank() == 0)
+      found.preprocessing =
+          nn::models::pretrained_config(name, flags.init.empty() ? pretrained : flags.init).preprocessing;
+  }
+  return nn::models::parse_settings(dist::broadcast_text(flags.world, to_json(found), 0))
+      .preprocessing.value();
+}
+
+}  // namespace wick::training
