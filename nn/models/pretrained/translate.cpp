@@ -78,7 +78,7 @@ Layout layout_of(const Config& config, const StateDict& given, const StateDict& 
       cause = fmt::format(", which {}", difference);
   }
   refuse("{}{}, but Wick's {} computes only {}", what, cause, layout.family.name,
-         fmt::join(layout.architectures, ", "));
+         fmt::to_string(fmt::join(layout.architectures, ", ")));
 }
 
 /// Heads are 64 wide in all of Wick's transformers but ViT-H, whose 16 are 80 wide.
