@@ -10,7 +10,7 @@ wick_add_benchmark(wick-bench-loading -O1 data/loading.cpp)
 wick_add_benchmark(wick-bench-all-reduce -O1 dist/all_reduce.cpp)
 wick_add_benchmark(wick-bench-capture -O0 capture.cpp)
 wick_add_benchmark(wick-vgg -O0 vgg.cpp)
-wick_add_benchmark(wick-resnet50 -O0 resnet50.cpp)
+wick_add_benchmark(wick-model -O0 model.cpp)
 
 # `compare.py profile` has the driver load it into a recipe.
 if(WICK_HAS_CUDA)

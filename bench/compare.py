@@ -14,7 +14,7 @@ from comparison.growth import growth, memory
 from comparison.kernels import kernels
 from comparison.parity import parity
 from comparison.profiles import profile
-from comparison.recipes import RECIPES, THE_FIVE
+from comparison.recipes import MODELS, RECIPES, THE_FIVE
 from comparison.runner import ProgramError, Runner
 from comparison.speed import speed
 from comparison.survey import survey
@@ -52,7 +52,7 @@ def add_recipe_options(command: argparse.ArgumentParser, check: object) -> None:
     if check in (accuracy, curves, survey, profile):
         command.add_argument("recipes", choices=RECIPES, nargs=1)
     else:
-        names = f"any of {', '.join(RECIPES)}; default: all but vgg and resnet50, with their sets in --data"
+        names = f"any of {', '.join(RECIPES)}, or models for the last eight; default: the first five"
         command.add_argument("recipes", metavar="RECIPE", nargs="*", help=names)
     source = command.add_mutually_exclusive_group(required=check is not parity)
     source.add_argument("--data", type=Path, metavar="DIR")
@@ -128,7 +128,8 @@ def parse_options(words: list[str]) -> argparse.Namespace:
     own = words.index("--") if "--" in words else len(words)
     options = parser.parse_args(words[:own])
     options.flags = words[own + 1 :]
-    options.recipes = list(dict.fromkeys(options.recipes)) or THE_FIVE
+    names = [name for word in options.recipes for name in (MODELS if word == "models" else [word])]
+    options.recipes = list(dict.fromkeys(names)) or THE_FIVE
     if unknown := [name for name in options.recipes if name not in RECIPES]:
         parser.error(f"no recipe is called {unknown[0]}; choose from {', '.join(RECIPES)}")
     if (options.check is growth or (options.check is speed and options.repeats != 0)) and options.repeats < 3:

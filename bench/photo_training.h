@@ -1,4 +1,4 @@
-// What wick-resnet50 and wick-vgg share.
+// What wick-model and wick-vgg share.
 #pragma once
 
 #include <wick/wick.h>
@@ -13,21 +13,20 @@ inline data::ImageFolder photos_of(int64_t side, int64_t least, const training::
                            {.transform = data::Compose({data::Resize({side, side}), data::ToTensor()})});
 }
 
-/// Takes a step of SGD for each of `batches`: on that batch, or on `fixed` if there is one.
-inline void train_with_sgd(nn::Layer& net, double weight_decay, const data::Loader& batches,
+/// Takes a step for each of `batches`: on that batch, or on `fixed` if there is one.
+inline void take_steps(nn::Layer& net, optim::Optimizer& optimizer, const data::Loader& batches,
                            const training::Flags& flags, const data::Batch* fixed = nullptr) {
   flags.place(net);
   dist::DataParallel model(net, flags.world);
-  optim::SGD sgd(net.parameters(), {.lr = flags.lr, .momentum = 0.9, .weight_decay = weight_decay});
   auto step = capture([&](const Tensor& x, const Tensor& y) {
     Tensor loss = cross_entropy(model(x), y);
-    sgd.zero_grad();
+    optimizer.zero_grad();
     loss.backward();
-    sgd.step();
+    optimizer.step();
     return loss;
   });
 
-  training::Run run(flags, net, sgd, batches);
+  training::Run run(flags, net, optimizer, batches);
   while (run.next_epoch()) {
     for (const data::Batch& batch : run.batches()) {
       const auto& [x, y] = fixed != nullptr ? *fixed : batch;

@@ -18,7 +18,8 @@ void train(int64_t side, const training::Flags& flags) {
   nn::Sequential net(stage(3, 48), stage(48, 96), stage(96, 200), stage(200, 320), nn::Flatten(),
                      nn::Linear(320 * (side / 16) * (side / 16), 256), nn::ReLU(),
                      nn::Linear(256, std::ssize(photos.classes())));
-  bench::train_with_sgd(net, 0, batches, flags);
+  optim::SGD sgd(net.parameters(), {.lr = flags.lr, .momentum = 0.9});
+  bench::take_steps(net, sgd, batches, flags);
 }
 
 }  // namespace

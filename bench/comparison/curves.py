@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from xml.sax.saxutils import escape
 
+from comparison.recipes import title_of
 from comparison.runner import AS_WRITTEN, WICK, ProgramError, Runner, report
 
 WIDTH, HEIGHT = 560, 300
@@ -78,5 +79,5 @@ def curves(runner: Runner) -> bool:
         accuracy = "".join(f"{score:.2%}" for score in result.column("test", "accuracy")[-1:])
         first, last = losses[side][0], statistics.fmean(losses[side][-tail:])
         print(f"| {side} | {first:.4f} | {last:.4f} | {accuracy} |")
-    svg.write_text(draw(f"wick-{runner.name}: training loss", losses))
+    svg.write_text(draw(f"{title_of(runner.name)}: training loss", losses))
     return report(all(len(side) == steps for side in losses.values()), f"{steps} steps of each side are in {svg}")

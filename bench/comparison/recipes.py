@@ -1,7 +1,7 @@
-"""The recipes that can be compared. NAME is the program wick-NAME, and its twin is bench/pytorch/NAME.py."""
+"""The recipes that can be compared. The program NAME is wick-NAME, and its twin is bench/pytorch/NAME.py."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 Words = tuple[object, ...]
@@ -32,6 +32,8 @@ def train_and_val(folder: Path) -> Words:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
+    # By default, the recipe's own name.
+    program: str | None = None
     # Parity covers them all. The other checks take the first, which keeps the script's quirks.
     variants: tuple[Variant, ...]
     data_flags: Callable[[Path], Words] = whole_folder
@@ -132,6 +134,7 @@ RECIPES = {
         gpu_steps=128,
     ),
     "resnet50": Recipe(
+        program="model",
         variants=(Variant("pets"),),
         data_flags=train_only,
         parity_batch_size=8,
@@ -142,5 +145,31 @@ RECIPES = {
         gpu_steps=32,
     ),
 }
-# What a check covers unless it is given names. wick-vgg and wick-resnet50 are only benchmarks.
-THE_FIVE = [name for name in RECIPES if name not in ("vgg", "resnet50")]
+# What a check covers unless it is given names. The others are only benchmarks.
+THE_FIVE = ["mnist", "cifar", "finetune", "pbt", "pets"]
+# What the name "models" stands for.
+MODELS = [
+    "vgg16",
+    "densenet121",
+    "mobilenet_v3_large",
+    "efficientnet_b0",
+    "regnet_y_800mf",
+    "convnext_tiny",
+    "vit_b_16",
+    "swin_t",
+]
+RECIPES |= {
+    name: replace(
+        RECIPES["resnet50"], variants=(Variant("pets", ("--model", name, "--optimizer", "adamw", "--lr", 1e-5)),)
+    )
+    for name in MODELS
+}
+
+
+def program_of(name: str) -> str:
+    return RECIPES[name].program or name
+
+
+def title_of(name: str) -> str:
+    """Several models share one program, so they go by their own names."""
+    return name if RECIPES[name].program else f"wick-{name}"

@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 import generated
 
-from comparison.recipes import RECIPES
+from comparison.recipes import RECIPES, program_of
 
 TWINS = Path(__file__).resolve().parent.parent / "pytorch"
 WICK, AS_WRITTEN, TUNED = "Wick", "PyTorch as written", "PyTorch tuned"
@@ -176,8 +176,8 @@ class Runner:
         self.options, self.name, self.scratch = options, name, scratch
         self.recipe = RECIPES[name]
         self.variant = self.recipe.variants[variant]
-        twin: list[object] = [sys.executable, TWINS / f"{name}.py"]
-        self.wick = program(options, f"wick-{name}")
+        twin: list[object] = [sys.executable, TWINS / f"{program_of(name)}.py"]
+        self.wick = program(options, f"wick-{program_of(name)}")
         self.programs: dict[str, list[object]] = {WICK: [self.wick], AS_WRITTEN: twin, TUNED: twin}
         self.data: Path
         if options.data is None:

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Sequence
 
 from comparison.curves import ticks
+from comparison.recipes import title_of
 from comparison.runner import WICK
 from comparison.speed_table import Outcome
 
@@ -42,7 +43,7 @@ def draw(outcomes: Sequence[Outcome]) -> str:
     y = top
     for recipe, group in bars.items():
         middle = y + LINE * (len(group) + 1) // 2
-        parts.append(f'<text x="{LEFT - 8}" y="{middle + 4}" text-anchor="end">wick-{recipe}</text>')
+        parts.append(f'<text x="{LEFT - 8}" y="{middle + 4}" text-anchor="end">{title_of(recipe)}</text>')
         for name, ratios in group.items():
             y += LINE
             median = statistics.median(ratios)

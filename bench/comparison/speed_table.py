@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from comparison.recipes import THE_FIVE
+from comparison.recipes import THE_FIVE, title_of
 from comparison.runner import AS_WRITTEN, TUNED, WICK
 from comparison.timing import Timing, spread
 
@@ -53,7 +53,7 @@ def table(rows: Sequence[dict[str, str]]) -> str:
 
 def speed_row(outcome: Outcome) -> dict[str, str]:
     rate = statistics.median(outcome.rates(WICK))
-    row = {"Recipe": f"`wick-{outcome.recipe}`", "Batch": str(outcome.timings[WICK][0].batch_size)}
+    row = {"Recipe": f"`{title_of(outcome.recipe)}`", "Batch": str(outcome.timings[WICK][0].batch_size)}
     row["Wick, images/s"] = f"{rate:,.1f}"
     for side in (side for side in outcome.timings if side != WICK):
         row[side] = f"{statistics.median(outcome.rates(side)):,.1f}"
@@ -66,7 +66,7 @@ def speed_row(outcome: Outcome) -> dict[str, str]:
 
 def cost_row(outcome: Outcome) -> dict[str, str]:
     return {
-        "Recipe": f"`wick-{outcome.recipe}`",
+        "Recipe": f"`{title_of(outcome.recipe)}`",
         "Seconds to the first step, Wick": f"{outcome.first_step(WICK):.1f}",
         "Seconds, as written": f"{outcome.first_step(AS_WRITTEN):.1f}",
         "Peak host memory, MB, Wick": f"{outcome.peak_bytes(WICK) / 1e6:,.0f}",
@@ -78,7 +78,7 @@ def cost_row(outcome: Outcome) -> dict[str, str]:
 def tuning_row(outcome: Outcome) -> dict[str, str]:
     tried = "; ".join(f"{name}: {rate:,.1f}" if rate else f"{name}: failed" for name, rate in outcome.trial.items())
     return {
-        "Recipe": f"`wick-{outcome.recipe}`, {outcome.precision}",
+        "Recipe": f"`{title_of(outcome.recipe)}`, {outcome.precision}",
         "PyTorch tuned is": ",".join(outcome.tunings),
         "Images/s in the trial": tried or "no trial",
     }

@@ -1,4 +1,4 @@
-"""What the twins of wick-resnet50 and wick-vgg share."""
+"""What the twins of wick-model and wick-vgg share."""
 
 import argparse
 
@@ -16,20 +16,23 @@ def photos_of(flags: argparse.Namespace) -> Photos:
     return Photos(flags.data, transforms.Compose([resize, transforms.ToTensor()]), flags)
 
 
-def train_with_sgd(
-    net: nn.Module, weight_decay: float, samples: Dataset, setup: Setup, fixed: tuple[Tensor, Tensor] | None = None
+def take_steps(
+    net: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    samples: Dataset,
+    setup: Setup,
+    fixed: tuple[Tensor, Tensor] | None = None,
 ) -> None:
-    """Takes a step for each batch of `samples`: on that batch, or on `fixed` if there is one."""
-    model = ranks.data_parallel(setup.place_model(net))
-    sgd = torch.optim.SGD(net.parameters(), setup.flags.lr, 0.9, weight_decay=weight_decay, fused=setup.fused)
+    """Takes a step for each batch of `samples`: on that batch, or on `fixed` if there is one. `net` has been placed."""
+    model = ranks.data_parallel(net)
     run = Run(setup, setup.loader(samples, setup.flags.batch_size))
     for _ in run.epochs():
         for batch in run.batches():
             images, labels = fixed or batch
             with setup.autocast():
                 loss = nn.functional.cross_entropy(model(images), labels)
-            sgd.zero_grad()
+            optimizer.zero_grad()
             loss.backward()
-            sgd.step()
-            run.record_step(loss, sgd)
+            optimizer.step()
+            run.record_step(loss, optimizer)
     run.finish(net)

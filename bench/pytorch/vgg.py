@@ -3,8 +3,9 @@
 import argparse
 
 import ranks
+import torch
 from harness import Setup, make_parser
-from photo_training import photos_of, train_with_sgd
+from photo_training import photos_of, take_steps
 from torch import nn
 
 
@@ -24,7 +25,8 @@ def train(flags: argparse.Namespace) -> None:
         *(stage(3, 48), stage(48, 96), stage(96, 200), stage(200, 320), nn.Flatten()),
         *(nn.Linear(320 * (flags.image_size // 16) ** 2, 256), nn.ReLU(), nn.Linear(256, len(photos.classes))),
     )
-    train_with_sgd(net, 0, photos, setup)
+    setup.place_model(net)
+    take_steps(net, torch.optim.SGD(net.parameters(), flags.lr, 0.9, fused=setup.fused), photos, setup)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ class ShortRuns(InScratch):
         self.stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
         self.stack.enter_context(mock.patch.object(runner.Runner, "run", lambda *given: self.play(*given)))
         (self.scratch / "bin").mkdir()
-        for name in ("mnist", "resnet50"):
+        for name in ("mnist", "model"):
             (self.scratch / f"bin/wick-{name}").touch()
         self.page = self.scratch / "page.md"
         self.fails = lambda side, flags: False
