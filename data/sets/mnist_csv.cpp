@@ -81,8 +81,18 @@ std::vector<size_t> places_in(CsvRow header) {
   return places;
 }
 
+std::vector<std::string_view> split_at_commas(std::string_view text) {
+  std::vector<std::string_view> fields;
+  for (size_t at = 0; at < text.size(); at += fields.back().size() + 1)
+    fields.push_back(text.substr(at, text.find(',', at) - at));
+  return fields;
+}
+
 struct Table {
   void add(CsvRow row, int64_t line) {
+    // A spreadsheet that expects semicolons takes a whole row for one cell, and saves it in quotes.
+    if (row.size() == 1 && std::ranges::count(row[0], ',') >= side * side - 1)
+      return add(split_at_commas(row[0]), line);
     if (line == 1 && row[0].find('\0') != std::string_view::npos)
       file.refuse_format("a CSV or .npz file; for IDX files, give the folder that holds them");
     if (labels.empty() && line > most_title_lines) file.refuse_format(wanted);

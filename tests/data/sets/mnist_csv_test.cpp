@@ -76,6 +76,7 @@ TEST_F(MnistCsv, ReadsEveryFormAlike) {
       {"blank rows", rows("\n{0}{1}\n,,,\n \r\n")},
       {"spaces and a last comma", rows(" {0}{1},\n", ", {0} ")},
       {"quotes", "\"label\"" + cells(",\"p{1}\"") + "\n" + rows("\"{0}\"{1}\n", ",\"{0}\"")},
+      {"whole rows in quotes", "\"label" + cells(",p{1}") + "\"\n" + rows("\"{0}{1}\"\n")},
       {"NumPy's savetxt", rows("{0}.0{1}\n", ",{2:.3e}")},
       {"numbered columns", "label" + cells(",{1}") + "\n" + rows()},
       {"pandas's index", "," + header + rows("1000,{0}{1}\n")},
