@@ -26,9 +26,10 @@ bool generalize(Graph& graph, Node& node, const Graph& other_graph, const Node& 
     if (!generalize(graph.values[output].shape, other_graph.values[output].shape)) return false;
   }
   Attributes others = other.attributes;
-  if (node.attributes.contains("shape")) {
-    generalize(std::get<Shape>(node.attributes["shape"]), std::get<Shape>(others["shape"]));
-    others["shape"] = node.attributes["shape"];
+  for (const char* sizes : {"shape", "repeats"}) {
+    if (!node.attributes.contains(sizes)) continue;
+    generalize(std::get<Shape>(node.attributes[sizes]), std::get<Shape>(others[sizes]));
+    others[sizes] = node.attributes[sizes];
   }
   return node.attributes == others;
 }

@@ -25,6 +25,20 @@ Result run(std::string_view op, const std::function<Result()>& op_itself) {
   return op_itself();
 }
 
+std::vector<Tensor> listed(const Tensor& result) { return {result}; }
+std::vector<Tensor> listed(const ValuesAndIndices& result) { return {result.values, result.indices}; }
+std::vector<Tensor> listed(const std::vector<Tensor>& results) { return results; }
+
+template <class Result>
+Result run_and_record(std::string_view op, const Inputs& inputs, Attributes attributes,
+                      const std::function<Result()>& op_itself) {
+  if (current == nullptr) return run(op, op_itself);
+  Node node = current->begin(op, inputs, std::move(attributes));
+  Result result = run(op, op_itself);
+  current->end(std::move(node), listed(result));
+  return result;
+}
+
 }  // namespace
 
 bool is_watched() {
@@ -34,30 +48,24 @@ bool is_watched() {
 
 Tensor call(std::string_view op, const Inputs& inputs, Attributes attributes,
             const std::function<Tensor()>& op_itself) {
-  Tensor result = run(op, op_itself);
-  if (current != nullptr) current->add(op, inputs, std::move(attributes), {result});
-  return result;
+  return run_and_record(op, inputs, std::move(attributes), op_itself);
 }
 
 ValuesAndIndices call(std::string_view op, const Inputs& inputs, Attributes attributes,
                       const std::function<ValuesAndIndices()>& op_itself) {
-  ValuesAndIndices result = run(op, op_itself);
-  if (current != nullptr) current->add(op, inputs, std::move(attributes), {result.values, result.indices});
-  return result;
+  return run_and_record(op, inputs, std::move(attributes), op_itself);
 }
 
 std::vector<Tensor> call(std::string_view op, const Inputs& inputs, Attributes attributes,
                          const std::function<std::vector<Tensor>()>& op_itself) {
-  std::vector<Tensor> results = run(op, op_itself);
-  if (current != nullptr) current->add(op, inputs, std::move(attributes), results);
-  return results;
+  return run_and_record(op, inputs, std::move(attributes), op_itself);
 }
 
 void add_finished_call(std::string_view op, const std::vector<Tensor>& inputs,
                        std::span<const Tensor> outputs) {
-  if (current != nullptr)
-    current->add(op, {inputs.begin(), inputs.end()}, {{"is_user_defined", true}},
-                 {outputs.begin(), outputs.end()});
+  if (current == nullptr) return;
+  current->end(current->begin(op, {inputs.begin(), inputs.end()}, {{"is_user_defined", true}}),
+               {outputs.begin(), outputs.end()});
 }
 
 Recorder::Recorder(const Tensor& input) : outer_(current) {
@@ -76,8 +84,7 @@ void Recorder::name(const Tensor& tensor, Value::Kind kind, const std::string& n
   value.name = name;
 }
 
-void Recorder::add(std::string_view op, const Inputs& inputs, Attributes attributes,
-                   const std::vector<Tensor>& outputs) {
+Node Recorder::begin(std::string_view op, const Inputs& inputs, Attributes attributes) {
   Node node{std::string(op), Scope::current_path(), {}, {}, std::move(attributes)};
   for (const auto& [tensor, number] : inputs) {
     if (number) {
@@ -87,10 +94,17 @@ void Recorder::add(std::string_view op, const Inputs& inputs, Attributes attribu
       node.inputs.push_back(tensor.defined() ? std::optional(value_of(tensor)) : std::nullopt);
     }
   }
-  // An op that hands its input back, as dropout does in eval mode, has done nothing.
-  if (outputs.size() == 1 && !inputs.empty() && inputs[0].tensor.defined() &&
-      is_same(outputs[0], inputs[0].tensor))
-    return;
+  return node;
+}
+
+void Recorder::end(Node node, const std::vector<Tensor>& outputs) {
+  // An op that hands its input back unchanged, as dropout does in eval mode, has done nothing.
+  if (outputs.size() == 1 && !node.inputs.empty()) {
+    const auto found = known_.find(&impl(outputs[0]));
+    if (found != known_.end() && found->second.value == node.inputs[0] &&
+        found->second.version == impl(outputs[0]).storage->version)
+      return;
+  }
   for (const Tensor& output : outputs) node.outputs.push_back(new_value(output, Value::Kind::result));
   graph_.nodes.push_back(std::move(node));
 }

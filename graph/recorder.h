@@ -17,8 +17,9 @@ class Recorder {
 
   /// Turns a constant into a parameter or a buffer. A shared one keeps its first name.
   void name(const Tensor& tensor, Value::Kind kind, const std::string& name);
-  void add(std::string_view op, const Inputs& inputs, Attributes attributes,
-           const std::vector<Tensor>& outputs);
+  /// The node of a call that is about to run. Its inputs are read now, since it may change the first one.
+  Node begin(std::string_view op, const Inputs& inputs, Attributes attributes);
+  void end(Node node, const std::vector<Tensor>& outputs);
   Graph finish(const Tensor& output);
 
  private:

@@ -7,7 +7,7 @@
 #include "wick/ops/kernels/elementwise.h"
 #include "wick/ops/unary.h"
 #include "wick/tensor/check.h"
-#include "wick/tensor/impl.h"
+#include "wick/tensor/creation.h"
 
 namespace wick {
 namespace {
@@ -105,12 +105,7 @@ Tensor operator+(const Operand& a, const Operand& b) {
 }
 
 Tensor operator-(const Operand& a, const Operand& b) {
-  for (const Operand* operand : {&a, &b}) {
-    if (operand->is_tensor() && operand->tensor().dtype() == DType::boolean) {
-      fail("sub", "operand {} is bool, but a number type is expected: use ~ or to()",
-           operand->tensor().shape());
-    }
-  }
+  check_subtractable("sub", a, b);
   return apply("sub", BinaryOp::sub, a, b, unchanged,
                {[](const Tensor& grad, const Operand&, const Operand&) { return -grad; }});
 }
@@ -176,13 +171,6 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
                             if (call.needs(1))
                               call.set(1, sum_to(where(call.saved(0), 0, call.grad()), shape_b));
                           });
-}
-
-Tensor Tensor::mul_(const Operand& other) const {
-  const Operand factor = in_place_operand("mul_", *this, other);
-  begin_in_place("mul_", *this);
-  kernels<ElementwiseKernels>(device()).binary(BinaryOp::mul, *this, factor, *this);
-  return *this;
 }
 
 }  // namespace wick

@@ -40,6 +40,13 @@ void check_selectable(std::string_view op, const Operand& a, const Operand& b) {
   }
 }
 
+void check_subtractable(std::string_view op, const Operand& a, const Operand& b) {
+  for (const Operand* operand : {&a, &b}) {
+    if (operand->is_tensor() && operand->tensor().dtype() == DType::boolean)
+      fail(op, "operand {} is bool, but a number type is expected: use ~ or to()", operand->tensor().shape());
+  }
+}
+
 Tensor broadcast_result(std::string_view op, std::initializer_list<Operand> operands, DType dtype) {
   Tensor largest;
   Shape shape;

@@ -13,6 +13,8 @@ DType result_type(const Operand& a, const Operand& b);
 
 /// For an op whose result is one of its operands: refuses a number that the result's type cannot hold.
 void check_selectable(std::string_view op, const Operand& a, const Operand& b);
+/// Refuses bool tensors, as PyTorch does.
+void check_subtractable(std::string_view op, const Operand& a, const Operand& b);
 
 /// The uninitialised result of an element-wise op, after checking shapes and devices. It lies in memory as
 /// its largest operand does.

@@ -4,6 +4,7 @@
 
 #include "wick/autograd/function.h"
 #include "wick/graph/call.h"
+#include "wick/ops/memory_format.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/view.h"
@@ -21,6 +22,30 @@ void check_list(std::string_view op, const std::vector<Tensor>& tensors) {
 
 /// As in PyTorch, a tensor of shape [0] joins any others, so that it can start a collection.
 bool is_placeholder(const Tensor& tensor) { return tensor.shape() == Shape{0}; }
+
+void check_pixels(std::string_view op, const Tensor& x, int64_t factor) {
+  check_defined(op, {"input", x});
+  if (x.dim() < 3) fail(op, "input {} has {} dimensions, but [..., C, H, W] is expected", x.shape(), x.dim());
+  if (factor < 1 || factor > INT32_MAX) fail(op, "got the factor {}, but expects 1 to {}", factor, INT32_MAX);
+}
+
+/// `shape` with other sizes in place of C, H and W.
+Shape with_image(Shape shape, const Shape& sizes) {
+  for (int i = 0; i < 3; ++i) shape.erase(shape.size() - 1);
+  for (const int64_t size : sizes) shape.push_back(size);
+  return shape;
+}
+
+/// The two sides of a pixel shuffle as views of one shape, [..., C, H, r, W, r], whose elements correspond.
+std::pair<Tensor, Tensor> matched_pixels(const Tensor& deep, const Tensor& wide, int64_t factor) {
+  const int64_t channels = wide.size(-3);
+  const int64_t height = deep.size(-2);
+  const int64_t width = deep.size(-1);
+  const Shape dims = with_image(dim_order(MemoryFormat::contiguous, deep.dim()), {-5, -2, -4, -1, -3});
+  return {view::permute(
+              view::reshape(deep, with_image(deep.shape(), {channels, factor, factor, height, width})), dims),
+          view::reshape(wide, with_image(wide.shape(), {channels, height, factor, width, factor}))};
+}
 
 }  // namespace
 
@@ -67,9 +92,8 @@ Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
   }
   shape[d] = bounds.back();
 
-  const bool channels_last = std::ranges::any_of(tensors, [](const Tensor& tensor) {
-    return tensor.dim() == 4 && !tensor.is_contiguous() && tensor.is_contiguous(MemoryFormat::channels_last);
-  });
+  const bool channels_last = std::ranges::any_of(
+      tensors, [](const Tensor& tensor) { return memory_format_of(tensor) == MemoryFormat::channels_last; });
   const Tensor out = allocate(shape, dtype, model.device(),
                               channels_last ? MemoryFormat::channels_last : MemoryFormat::contiguous);
   std::vector<Shape> shapes;
@@ -98,6 +122,89 @@ Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {
     slices.push_back(tensor.unsqueeze(d));
   }
   return cat(slices, d);
+}
+
+Tensor Tensor::repeat(const Shape& repeats) const {
+  if (graph::is_watched())
+    return graph::call("repeat", {*this}, {{"repeats", repeats}}, [&] { return repeat(repeats); });
+  if (repeats.size() < dim() || std::ranges::any_of(repeats, [](int64_t count) { return count < 0; })) {
+    fail("repeat", "got the repeats {}, but input {} expects at least {} numbers of 0 or more", repeats,
+         shape(), dim());
+  }
+  Shape sizes = shape();
+  while (sizes.size() < repeats.size()) sizes.insert(0, 1);
+  if (std::ranges::count(repeats, 1) == repeats.size()) return clone().reshape(sizes);
+  // Going from the last dimension to the first makes the largest copy the one with the longest runs.
+  Tensor tiled = *this;
+  for (int64_t d = sizes.size() - 1; d >= 0; --d) {
+    if (repeats[d] == 1) continue;
+    const int64_t outer = Shape(std::span(sizes.begin(), d)).numel();
+    const int64_t inner = Shape(std::span(sizes.begin() + d, sizes.end())).numel();
+    tiled = tiled.reshape({outer, 1, inner}).expand({outer, repeats[d], inner}).contiguous();
+    sizes[d] = Shape{sizes[d], repeats[d]}.numel();
+  }
+  return tiled.reshape(sizes);
+}
+
+Tensor pixel_shuffle(const Tensor& x, int64_t upscale_factor) {
+  const int64_t r = upscale_factor;
+  if (graph::is_watched())
+    return graph::call("pixel_shuffle", {x}, {{"upscale_factor", r}}, [&] { return pixel_shuffle(x, r); });
+  check_pixels("pixel_shuffle", x, r);
+  if (x.size(-3) % (r * r) != 0) {
+    fail("pixel_shuffle", "input {} has {} channels, but the factor {} expects a multiple of {}", x.shape(),
+         x.size(-3), r, r * r);
+  }
+  const Tensor y = allocate(with_image(x.shape(), {x.size(-3) / (r * r), x.size(-2) * r, x.size(-1) * r}),
+                            x.dtype(), x.device(), memory_format_of(x));
+  const auto [deep, wide] = matched_pixels(x, y, r);
+  copy_into(wide, deep);
+  return autograd::record("pixel_shuffle", y, {x}, {},
+                          [r](autograd::Backward& b) { b.set(0, pixel_unshuffle(b.grad(), r)); });
+}
+
+Tensor pixel_unshuffle(const Tensor& x, int64_t downscale_factor) {
+  const int64_t r = downscale_factor;
+  if (graph::is_watched())
+    return graph::call("pixel_unshuffle", {x}, {{"downscale_factor", r}},
+                       [&] { return pixel_unshuffle(x, r); });
+  check_pixels("pixel_unshuffle", x, r);
+  if (x.size(-2) % r != 0 || x.size(-1) % r != 0) {
+    fail("pixel_unshuffle", "input {} is {} x {}, but both sides must be multiples of the factor {}",
+         x.shape(), x.size(-2), x.size(-1), r);
+  }
+  const Tensor y = allocate(with_image(x.shape(), {x.size(-3) * r * r, x.size(-2) / r, x.size(-1) / r}),
+                            x.dtype(), x.device(), memory_format_of(x));
+  const auto [deep, wide] = matched_pixels(y, x, r);
+  copy_into(deep, wide);
+  return autograd::record("pixel_unshuffle", y, {x}, {},
+                          [r](autograd::Backward& b) { b.set(0, pixel_shuffle(b.grad(), r)); });
+}
+
+Tensor channel_shuffle(const Tensor& x, int64_t groups) {
+  if (graph::is_watched())
+    return graph::call("channel_shuffle", {x}, {{"groups", groups}},
+                       [&] { return channel_shuffle(x, groups); });
+  check_defined("channel_shuffle", {"input", x});
+  if (x.dim() < 3)
+    fail("channel_shuffle", "input {} has {} dimensions, but 3 or more are expected", x.shape(), x.dim());
+  if (groups < 1 || x.size(1) % groups != 0) {
+    fail("channel_shuffle", "got {} groups, but input {} expects a positive divisor of its {} channels",
+         groups, x.shape(), x.size(1));
+  }
+  const int64_t per_group = x.size(1) / groups;
+  const auto split_channels = [](const Tensor& tensor, int64_t outer, int64_t inner) {
+    Shape shape = tensor.shape();
+    shape[1] = inner;
+    shape.insert(1, outer);
+    return view::reshape(tensor, shape);
+  };
+  const Tensor y = allocate_like(x, x.dtype());
+  copy_into(split_channels(y, per_group, groups),
+            view::transpose(split_channels(x, groups, per_group), 1, 2));
+  return autograd::record("channel_shuffle", y, {x}, {}, [per_group](autograd::Backward& b) {
+    b.set(0, channel_shuffle(b.grad(), std::max<int64_t>(per_group, 1)));
+  });
 }
 
 }  // namespace wick

@@ -1,8 +1,9 @@
 // Tensor's views and conversions, with their gradients.
-#include "wick/autograd/function.h"
+#include "wick/autograd/engine.h"
 #include "wick/graph/call.h"
 #include "wick/ops/broadcast.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/existing_dim.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/view.h"
 
@@ -17,15 +18,79 @@ Tensor record_reshape(std::string_view name, const Tensor& y, const Tensor& x) {
                           [shape = x.shape()](Backward& b) { b.set(0, view::reshape(b.grad(), shape)); });
 }
 
+/// The gradient of the only input of a view, which the gradients of the views fill part by part. It is the
+/// sum so far if there is one, and otherwise new memory that lies as the input does.
+class WholeGradient {
+ public:
+  explicit WholeGradient(Backward& b) {
+    autograd::detail::Call& call = autograd::detail::Call::of(b);
+    const autograd::Edge& edge = call.node.inputs.front();
+    const Shape& order = edge.node->outputs[edge.output].order;
+    tensor_ = call.engine.buffer_to_add_to(edge, order);
+    is_new_ = !tensor_.defined();
+    if (is_new_) tensor_ = call.results.front() = call.engine.new_buffer(edge, order);
+  }
+
+  const Tensor& tensor() const { return tensor_; }
+
+  /// `part` is a view of tensor(). An undefined `grad` stands for zeros.
+  void write(const Tensor& part, const Tensor& grad) const {
+    if (!grad.defined()) {
+      if (is_new_) part.zero_();
+    } else if (is_new_) {
+      copy_into(part, grad);
+    } else {
+      part.add_(grad);
+    }
+  }
+
+ private:
+  Tensor tensor_;
+  bool is_new_;
+};
+
 /// For a view of some of the elements: the others get zeros.
 template <class Part>
 Tensor record_part(std::string_view name, const Tensor& x, const Part& part) {
-  return autograd::record(
-      name, part(x), {x}, {}, [part, shape = x.shape(), order = dim_order(x)](Backward& b) {
-        const Tensor whole = allocate(shape, order, b.grad().dtype(), b.grad().device()).zero_();
-        copy_into(part(whole), b.grad());
-        b.set(0, whole);
-      });
+  return autograd::record(name, part(x), {x}, {}, [part](Backward& b) {
+    const WholeGradient whole(b);
+    if (b.grad().numel() < whole.tensor().numel()) whole.write(whole.tensor(), {});
+    whole.write(part(whole.tensor()), b.grad());
+  });
+}
+
+using Cut = std::function<std::vector<Tensor>(const Tensor&)>;
+
+/// For views that hold each element once between them.
+std::vector<Tensor> record_pieces(std::string_view name, const Tensor& x, const Cut& cut) {
+  return autograd::record_many(name, cut(x), {x}, {}, [cut](Backward& b) {
+    const WholeGradient whole(b);
+    const std::vector<Tensor> pieces = cut(whole.tensor());
+    // Backward::grad would make zeros for each piece that was not used.
+    const std::vector<Tensor>& grads = autograd::detail::Call::of(b).grads;
+    for (size_t i = 0; i < pieces.size(); ++i) whole.write(pieces[i], grads[i]);
+  });
+}
+
+std::vector<Tensor> record_split(std::string_view name, const Tensor& x, const std::vector<int64_t>& sizes,
+                                 int64_t dim) {
+  return record_pieces(name, x, [sizes, dim](const Tensor& whole) {
+    std::vector<Tensor> pieces;
+    pieces.reserve(sizes.size());
+    for (int64_t start = 0; const int64_t size : sizes) {
+      pieces.push_back(view::slice(whole, dim, start, start + size));
+      start += size;
+    }
+    return pieces;
+  });
+}
+
+/// `length` in pieces of `size` and what is left over. A length of 0 is one piece.
+std::vector<int64_t> even_sizes(int64_t length, int64_t size) {
+  if (length <= size) return {length};
+  std::vector<int64_t> sizes(length / size, size);
+  if (length % size != 0) sizes.push_back(length % size);
+  return sizes;
 }
 
 /// For a copy. Backward::set converts the type.
@@ -85,6 +150,55 @@ Tensor Tensor::select(int64_t dim, int64_t index) const {
     return graph::call("select", {*this}, {{"dim", dim}, {"index", index}},
                        [&] { return select(dim, index); });
   return record_part("select", *this, [=](const Tensor& x) { return view::select(x, dim, index); });
+}
+
+std::vector<Tensor> Tensor::split(int64_t size, int64_t dim) const {
+  if (graph::is_watched())
+    return graph::call("split", {*this}, {{"size", size}, {"dim", dim}}, [&] { return split(size, dim); });
+  const int64_t length = shape()[existing_dim("split", *this, dim)];
+  if (size < std::min<int64_t>(length, 1))
+    fail("split", "got the size {}, but dimension {} of input {} expects 1 or more", size, dim, shape());
+  return record_split("split", *this, even_sizes(length, size), dim);
+}
+
+std::vector<Tensor> Tensor::split(const std::vector<int64_t>& sizes, int64_t dim) const {
+  // The record has the sizes in the shapes of the results.
+  if (graph::is_watched())
+    return graph::call("split", {*this}, {{"dim", dim}}, [&] { return split(sizes, dim); });
+  const int64_t length = shape()[existing_dim("split", *this, dim)];
+  int64_t left = length;
+  for (const int64_t size : sizes) left = size < 0 || size > left ? -1 : left - size;
+  if (left != 0) {
+    fail("split",
+         "got the sizes {}, but dimension {} of input {} expects sizes of 0 or more that add up to {}", sizes,
+         dim, shape(), length);
+  }
+  return record_split("split", *this, sizes, dim);
+}
+
+std::vector<Tensor> Tensor::split(std::initializer_list<int64_t> sizes, int64_t dim) const {
+  return split(std::vector(sizes), dim);
+}
+
+std::vector<Tensor> Tensor::chunk(int64_t chunks, int64_t dim) const {
+  if (graph::is_watched())
+    return graph::call("chunk", {*this}, {{"chunks", chunks}, {"dim", dim}},
+                       [&] { return chunk(chunks, dim); });
+  const int64_t length = shape()[existing_dim("chunk", *this, dim)];
+  if (chunks < 1) fail("chunk", "got {} chunks, but expects 1 or more", chunks);
+  return record_split(
+      "chunk", *this,
+      length == 0 ? std::vector<int64_t>(chunks, 0) : even_sizes(length, (length - 1) / chunks + 1), dim);
+}
+
+std::vector<Tensor> Tensor::unbind(int64_t dim) const {
+  if (graph::is_watched()) return graph::call("unbind", {*this}, {{"dim", dim}}, [&] { return unbind(dim); });
+  return record_pieces("unbind", *this, [d = existing_dim("unbind", *this, dim)](const Tensor& whole) {
+    std::vector<Tensor> pieces;
+    pieces.reserve(whole.size(d));
+    for (int64_t i = 0; i < whole.size(d); ++i) pieces.push_back(view::select(whole, d, i));
+    return pieces;
+  });
 }
 
 Tensor Tensor::expand(const Shape& shape) const {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "wick/tensor/check.h"
+#include "wick/tensor/existing_dim.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
 
@@ -44,11 +45,6 @@ std::optional<Shape> strides_for_reshape(const Tensor& x, const Shape& shape) {
     if (runs.shape[run] % covered != 0) return std::nullopt;
   }
   return strides;
-}
-
-int64_t existing_dim(std::string_view op, const Tensor& x, int64_t dim) {
-  if (x.dim() == 0) fail(op, "input [] has no dimensions, but at least 1 is expected");
-  return wrap_dim(op, dim, x.shape());
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 // Gather and scatter on the CPU.
 #include "wick/ops/kernels/index.h"
 
+#include <optional>
+
 #include "wick/tensor/cpu/flat_view.h"
 
 namespace wick {
@@ -34,10 +36,92 @@ class Places {
   cpu::FlatView rest_;
 };
 
+/// An index that names whole slices, as index_select's does. `x` is then rows of `length` elements,
+/// [outer, limit, length], and `picked` is [outer, indices, length].
+struct Slices {
+  /// Nothing unless the index is such a one, and both tensors are dense in `order`.
+  static std::optional<Slices> find(BadIndex::Source source, const Tensor& x, int64_t dim,
+                                    const Tensor& index, const Tensor& picked, const Shape& order) {
+    for (int64_t d = 0; d < x.dim(); ++d) {
+      if (d != dim && (index.size(d) != x.size(d) || (index.size(d) > 1 && index.strides()[d] != 0)))
+        return {};
+    }
+    const Shape strides = dense_strides(x.shape(), order);
+    if (!has_strides(x, strides) || !has_strides(picked, dense_strides(picked.shape(), order))) return {};
+    const Slices slices{elements<int64_t>(index),
+                        index.strides()[dim],
+                        index.size(dim),
+                        x.size(dim),
+                        strides[dim],
+                        picked.numel() / index.size(dim) / strides[dim]};
+    for (int64_t i = 0; i < slices.count; ++i) {
+      if (slices.index(i) < 0 || slices.index(i) >= slices.limit)
+        BadIndex{source, slices.index(i), slices.limit}.raise();
+    }
+    return slices;
+  }
+
+  int64_t index(int64_t i) const { return indices[i * index_stride]; }
+
+  void gather(const std::byte* x, std::byte* picked, int64_t element_bytes) const {
+    const int64_t bytes = length * element_bytes;
+    cpu::parallel_for(outer * count, length, [&](int64_t first, int64_t last) {
+      for (int64_t o = first / count; o * count < last; ++o) {
+        for (int64_t i = std::max<int64_t>(first - o * count, 0); i < std::min(last - o * count, count); ++i)
+          std::memcpy(picked + (o * count + i) * bytes, x + (o * limit + index(i)) * bytes, bytes);
+      }
+    });
+  }
+
+  /// Each thread owns some rows of `x`, and goes through the whole index for what belongs in them.
+  template <class T>
+  void scatter_add(T* x, const T* picked) const {
+    const auto add_to_rows = [*this, x, picked](int64_t first, int64_t last) {
+      for (int64_t o = first / limit; o * limit < last; ++o) {
+        for (int64_t i = 0; i < count; ++i) {
+          const int64_t row = o * limit + index(i);
+          if (row < first || row >= last) continue;
+          const T* terms = picked + (o * count + i) * length;
+#pragma omp simd
+          for (int64_t j = 0; j < length; ++j) x[row * length + j] += terms[j];
+        }
+      }
+    };
+    cpu::parallel_vectorized(outer * limit, ceil_div(count * length, limit), add_to_rows);
+  }
+
+  const int64_t* indices;
+  int64_t index_stride;
+  int64_t count;
+  int64_t limit;
+  int64_t length;
+  int64_t outer;
+};
+
+void scatter_add_in_turn(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& picked) {
+  const Shape order = dim_order(x);
+  const Places places(BadIndex::Source::scatter_add, x, dim, index, order);
+  const cpu::FlatView source(picked, order);
+  visit_compute(x.dtype(), [&]<class T>() {
+    auto* out = elements<Wrapping<T>>(x);
+    for (int64_t begin = 0; begin < picked.numel(); begin += cpu::block_size) {
+      const int64_t count = std::min(cpu::block_size, picked.numel() - begin);
+      cpu::Block<int64_t> offsets;
+      cpu::Block<T> buffer;
+      places.find(begin, count, offsets);
+      const T* terms = source.read(begin, count, buffer);
+      for (int64_t i = 0; i < count; ++i) out[offsets[i]] += terms[i];
+    }
+  });
+}
+
 struct CpuIndex final : IndexKernels {
   void gather(BadIndex::Source source, const Tensor& x, int64_t dim, const Tensor& index,
               const Tensor& picked) const override {
+    if (picked.numel() == 0) return;
     const Shape order = dim_order(picked);
+    if (const auto slices = Slices::find(source, x, dim, index, picked, order))
+      return slices->gather(elements<std::byte>(x), elements<std::byte>(picked), element_size(x.dtype()));
     const Places places(source, x, dim, index, order);
     visit_dtype(x.dtype(), [&]<class T>() {
       const T* in = elements<T>(x);
@@ -50,21 +134,23 @@ struct CpuIndex final : IndexKernels {
     });
   }
 
-  // It runs on one thread, since indices may repeat.
+  // No two threads share a place, and a place gets its terms in the index's order, so results repeat.
   void scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& picked) const override {
-    const Shape order = dim_order(x);
-    const Places places(BadIndex::Source::gather, x, dim, index, order);
-    const cpu::FlatView source(picked, order);
-    visit_compute(x.dtype(), [&]<class T>() {
-      T* out = elements<T>(x);
-      for (int64_t begin = 0; begin < picked.numel(); begin += cpu::block_size) {
-        const int64_t count = std::min(cpu::block_size, picked.numel() - begin);
-        cpu::Block<int64_t> offsets;
-        cpu::Block<T> buffer;
-        places.find(begin, count, offsets);
-        const T* terms = source.read(begin, count, buffer);
-        for (int64_t i = 0; i < count; ++i) out[offsets[i]] += terms[i];
-      }
+    if (picked.numel() == 0) return;
+    if (const auto slices =
+            Slices::find(BadIndex::Source::scatter_add, x, dim, index, picked, dim_order(x))) {
+      return visit_compute(x.dtype(), [&]<class T>() {
+        slices->scatter_add(elements<Wrapping<T>>(x), elements<const Wrapping<T>>(picked));
+      });
+    }
+    // Only elements of one line along `dim` can meet, so the threads share the longest other dimension.
+    Shape others = index.shape();
+    others[dim] = 0;
+    const int64_t shared = std::ranges::max_element(others) - others.begin();
+    if (shared == dim) return scatter_add_in_turn(x, dim, index, picked);
+    cpu::parallel_for(others[shared], picked.numel() / others[shared], [&](int64_t first, int64_t last) {
+      const auto part = [&](const Tensor& tensor) { return view::slice(tensor, shared, first, last); };
+      scatter_add_in_turn(part(x), dim, part(index), part(picked));
     });
   }
 };

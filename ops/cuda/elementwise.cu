@@ -49,7 +49,7 @@ struct Where {
   }
 };
 
-/// For ops with a bool operand or result, which the dense kernel never gets.
+/// For ops with a bool operand or result, which the packed kernel never gets.
 template <int arity, class Function>
 void map_mixed(const char* name, DType compute, const Function& function, const Tensor& out,
                const std::array<Operand, arity>& inputs) {

@@ -41,15 +41,17 @@ __global__ void gather_kernel(const __grid_constant__ Places places, BadIndex::S
   });
 }
 
-/// Each thread adds `run` elements in turn. The gather before it has reported any bad index.
+/// Each thread adds `run` elements in turn. C is float or int64_t.
+template <class C>
 __global__ void scatter_add_kernel(const __grid_constant__ Places places,
-                                   const __grid_constant__ FlatView picked, int64_t run) {
+                                   const __grid_constant__ FlatView picked, int64_t run, BadIndexNote* note) {
+  using Atomic = std::conditional_t<std::is_integral_v<C>, unsigned long long, C>;
   for_each_item(places.total / run, [&](int64_t item) {
     for (int64_t position = item * run; position < (item + 1) * run; ++position) {
       const int64_t index = places.index(position);
-      if (index < 0 || index >= places.limit) continue;
-      atomicAdd(static_cast<float*>(places.rest.data) + places.offset(position, index),
-                picked.read<float>(position));
+      if (!check_range(note, {BadIndex::Source::scatter_add, index, places.limit})) continue;
+      atomicAdd(static_cast<Atomic*>(places.rest.data) + places.offset(position, index),
+                static_cast<Atomic>(picked.read<C>(position)));
     }
   });
 }
@@ -67,11 +69,14 @@ struct CudaIndex final : IndexKernels {
   void scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& picked) const override {
     if (index.numel() == 0) return;
     // Only elements of one line along `dim` can meet, so giving each line to one thread fixes the order.
-    const bool by_line = settings().deterministic;
+    // Integers give the same sum in any order.
+    const bool is_real = is_floating(x.dtype());
+    const bool by_line = is_real && settings().deterministic;
     const Shape order = by_line ? order_with_innermost(x, dim) : dim_order(x);
     const int64_t run = by_line ? index.size(dim) : 1;
-    launch("scatter_add", x.device(), index.numel() / run, scatter_add_kernel, Places(x, dim, index, order),
-           FlatView(picked, order), run);
+    launch("scatter_add", x.device(), index.numel() / run,
+           is_real ? &scatter_add_kernel<float> : &scatter_add_kernel<int64_t>, Places(x, dim, index, order),
+           FlatView(picked, order), run, bad_index_note(x.device()));
   }
 };
 

@@ -9,7 +9,15 @@ namespace wick {
 /// An index or label outside its range, with what its message needs. Only a kernel sees the values, so
 /// kernels report it, and touch no memory for it. A back end that queues its work may report it late.
 struct BadIndex {
-  enum class Source : uint8_t { gather, index_select, embedding, cross_entropy, nll_loss };
+  enum class Source : uint8_t {
+    gather,
+    index_select,
+    subscript,
+    scatter_add,
+    embedding,
+    cross_entropy,
+    nll_loss
+  };
   Source source;
   int64_t value;
   int64_t limit;
@@ -32,8 +40,8 @@ struct IndexKernels : KernelFamily {
 
   virtual void gather(BadIndex::Source source, const Tensor& x, int64_t dim, const Tensor& index,
                       const Tensor& picked) const = 0;
-  /// The reverse: adds each element of `picked` to its place in `x`, which is float32 or float64 like it.
-  /// On a GPU the order of the additions is fixed only in the deterministic mode.
+  /// The reverse: adds each element of `picked` to its place in `x`, which is float32, float64 or int64 like
+  /// it. On a GPU the order of the additions is fixed only in the deterministic mode.
   virtual void scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& picked) const = 0;
 };
 

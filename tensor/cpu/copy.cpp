@@ -1,5 +1,6 @@
 // Copy, fill and add on the CPU.
 #include "wick/tensor/cpu/flat_view.h"
+#include "wick/tensor/cpu/strided_copy.h"
 #include "wick/tensor/kernels.h"
 
 namespace wick {
@@ -19,7 +20,10 @@ void assign(const Tensor& target, const Operand& source) {
 }
 
 struct CpuCopy final : CopyKernels {
-  void copy(const Tensor& target, const Tensor& source) const override { assign(target, source); }
+  void copy(const Tensor& target, const Tensor& source) const override {
+    if (target.dtype() == source.dtype()) return cpu::strided_copy(target, source);
+    assign(target, source);
+  }
 
   void fill(const Tensor& target, Scalar value) const override { assign(target, value); }
 

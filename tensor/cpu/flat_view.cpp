@@ -6,13 +6,17 @@ namespace {
 template <class To, class From>
 void transfer(To* to, int64_t to_stride, const From* from, int64_t from_stride, int64_t count) {
   if (to_stride == 1 && from_stride == 1) {
-    const auto loop = [=] {
+    [[maybe_unused]] const auto loop = [=] {
       for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[i]);
     };
-    // Mixed precision converts each weight and its gradient in every step.
-    if constexpr (std::is_same_v<Compute<To>, float> && std::is_same_v<Compute<From>, float>)
-      return vectorized(loop);
-    loop();
+    if constexpr (std::is_same_v<To, From>) {
+      std::copy_n(from, count, to);
+    } else if constexpr (std::is_same_v<Compute<To>, float> && std::is_same_v<Compute<From>, float>) {
+      // Mixed precision converts each weight and its gradient in every step.
+      vectorized(loop);
+    } else {
+      loop();
+    }
   } else if (to_stride == 1 && from_stride == 0) {
     std::fill_n(to, count, convert<To>(*from));
   } else {

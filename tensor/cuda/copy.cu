@@ -29,13 +29,13 @@ struct AddScaled {
 void assign(const char* name, const Tensor& target, const Operand& source, DType from) {
   const Device device = target.device();
   const MapOperands<1> operands(target, {source});
-  // The casts of mixed precision and of a batch's pixels have dense kernels of their own.
-  if (operands.is_dense(DType::bfloat16, DType::float32))
-    return map_dense<BFloat16, float>(name, device, Identity(), operands);
-  if (operands.is_dense(DType::float32, DType::bfloat16))
-    return map_dense<float, BFloat16>(name, device, Identity(), operands);
-  if (operands.is_dense(DType::float32, DType::uint8))
-    return map_dense<float, uint8_t>(name, device, Identity(), operands);
+  // The casts of mixed precision and of a batch's pixels have packed kernels of their own.
+  if (operands.is_packed(DType::bfloat16, DType::float32))
+    return map_packed<BFloat16, float>(name, device, Identity(), operands);
+  if (operands.is_packed(DType::float32, DType::bfloat16))
+    return map_packed<float, BFloat16>(name, device, Identity(), operands);
+  if (operands.is_packed(DType::float32, DType::uint8))
+    return map_packed<float, uint8_t>(name, device, Identity(), operands);
   if (is_floating(from)) return map_real(name, device, Identity(), operands);
   map_strided<int64_t>(name, device, Identity(), operands);
 }

@@ -1,4 +1,5 @@
-// Element-wise kernels: a fast one for dense operands of one type, and one for any strides and types.
+// Element-wise kernels: a fast one for operands of one type with dense rows, and one for any strides and
+// types.
 #pragma once
 
 #include <array>
@@ -7,6 +8,9 @@
 #include "wick/tensor/layout.h"
 
 namespace wick::cuda {
+
+/// The most elements that a thread moves at once.
+inline constexpr int widest_pack = 8;
 
 /// A tensor's elements in the sequence that `order` gives them, or one number repeated.
 struct FlatView {
@@ -23,7 +27,10 @@ struct FlatView {
   }
 
   WICK_HOST_DEVICE bool is_number() const { return rank == 0; }
-  bool is_dense(DType wanted) const { return rank == 1 && strides[0] == 1 && dtype == wanted; }
+  /// Whether the elements of each pack are neighbours in memory, and of this type.
+  bool is_packed(DType wanted) const {
+    return dtype == wanted && strides[rank - 1] == 1 && (rank == 1 || shape[rank - 1] % widest_pack == 0);
+  }
 
   __device__ int64_t offset(int64_t position) const {
     int64_t sum = 0;
@@ -78,9 +85,9 @@ struct MapOperands {
     for (int i = 0; i < arity; ++i) in[i] = FlatView(operands[i], order);
   }
 
-  bool is_dense(DType out_dtype, DType in_dtype) const {
-    return out.is_dense(out_dtype) && std::all_of(in, in + arity, [&](const FlatView& view) {
-             return view.is_number() || view.is_dense(in_dtype);
+  bool is_packed(DType out_dtype, DType in_dtype) const {
+    return out.is_packed(out_dtype) && std::all_of(in, in + arity, [&](const FlatView& view) {
+             return view.is_number() || view.is_packed(in_dtype);
            });
   }
 
@@ -101,17 +108,19 @@ __global__ void map_strided_kernel(Function function, const __grid_constant__ Ma
 
 /// The narrower type decides, so that both sides move at least 8 bytes at a time.
 template <class Out, class In>
-inline constexpr int dense_width = sizeof(Out) == 4 && sizeof(In) == 4 ? 4 : 8;
+inline constexpr int packed_width = sizeof(Out) == 4 && sizeof(In) == 4 ? 4 : widest_pack;
 
 template <class Out, class In, int arity, class Function>
-__global__ void map_dense_kernel(Function function, const __grid_constant__ MapOperands<arity> operands) {
-  constexpr int width = dense_width<Out, In>;
+__global__ void map_packed_kernel(Function function, const __grid_constant__ MapOperands<arity> operands) {
+  constexpr int width = packed_width<Out, In>;
   for_each_item(ceil_div(operands.total, width), [&](int64_t pack) {
+    const int64_t first = pack * width;
+    const int64_t left = operands.total - first;
     float inputs[arity][width] = {};
 #pragma unroll
     for (int i = 0; i < arity; ++i) {
-      if (!operands.in[i].is_number())
-        load(static_cast<const In*>(operands.in[i].data), pack * width, operands.total, inputs[i]);
+      const FlatView& in = operands.in[i];
+      if (!in.is_number()) load(static_cast<const In*>(in.data) + in.offset(first), 0, left, inputs[i]);
     }
     float results[width];
 #pragma unroll
@@ -122,15 +131,15 @@ __global__ void map_dense_kernel(Function function, const __grid_constant__ MapO
         arguments[i] = operands.in[i].is_number() ? operands.in[i].real : inputs[i][lane];
       results[lane] = function(arguments);
     }
-    store(static_cast<Out*>(operands.out.data), pack * width, operands.total, results);
+    store(static_cast<Out*>(operands.out.data) + operands.out.offset(first), 0, left, results);
   });
 }
 
 template <class Out, class In, int arity, class Function>
-void map_dense(const char* name, Device device, const Function& function,
-               const MapOperands<arity>& operands) {
-  launch(name, device, ceil_div(operands.total, dense_width<Out, In>),
-         map_dense_kernel<Out, In, arity, Function>, function, operands);
+void map_packed(const char* name, Device device, const Function& function,
+                const MapOperands<arity>& operands) {
+  launch(name, device, ceil_div(operands.total, packed_width<Out, In>),
+         map_packed_kernel<Out, In, arity, Function>, function, operands);
 }
 
 template <class C, int arity, class Function>
@@ -142,10 +151,10 @@ void map_strided(const char* name, Device device, const Function& function,
 /// out = function(array of inputs), computed in float. The inputs have the shape of `out`.
 template <int arity, class Function>
 void map_real(const char* name, Device device, const Function& function, const MapOperands<arity>& operands) {
-  if (operands.is_dense(DType::float32, DType::float32))
-    return map_dense<float, float>(name, device, function, operands);
-  if (operands.is_dense(DType::bfloat16, DType::bfloat16))
-    return map_dense<BFloat16, BFloat16>(name, device, function, operands);
+  if (operands.is_packed(DType::float32, DType::float32))
+    return map_packed<float, float>(name, device, function, operands);
+  if (operands.is_packed(DType::bfloat16, DType::bfloat16))
+    return map_packed<BFloat16, BFloat16>(name, device, function, operands);
   map_strided<float>(name, device, function, operands);
 }
 
