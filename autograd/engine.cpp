@@ -4,6 +4,7 @@
 #include <queue>
 #include <utility>
 
+#include "wick/autograd/recomputation.h"
 #include "wick/base/trace.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/grad_mode.h"
@@ -216,9 +217,11 @@ void Engine::finish_gradients(Node& node, Task& task) {
 }
 
 void Engine::call_backward(Node& node, Task& task) {
+  const bool has_gradient = std::ranges::any_of(task.grads, &Tensor::defined);
+  if (has_gradient && node.recomputation) restore_saved(node);
   const trace::Span span(node.name, node.layer);
   detail::Call call{*this, node, std::move(task.grads), std::vector<Tensor>(node.inputs.size())};
-  if (std::ranges::any_of(call.grads, &Tensor::defined)) {
+  if (has_gradient) {
     Backward backward = call.handle();
     node.backward(backward);
   }
@@ -227,6 +230,9 @@ void Engine::call_backward(Node& node, Task& task) {
   if (!retain_graph_ && !node.saved.empty()) {
     node.saved.clear();
     node.saved_were_freed = true;
+    node.recomputation.reset();
+  } else if (node.recomputation) {
+    drop_saved(node);
   }
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     if (!call.results[i].defined()) continue;

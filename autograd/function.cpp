@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "wick/autograd/engine.h"
+#include "wick/autograd/recomputation.h"
 #include "wick/base/scope.h"
 #include "wick/base/trace.h"
 #include "wick/graph/call.h"
@@ -64,6 +65,7 @@ void add_node(std::string_view name, std::span<Tensor> results, const std::vecto
     }
     node->outputs.emplace_back(result);
   }
+  tell_checkpoint(node, inputs);
 }
 
 }  // namespace

@@ -1,40 +1,21 @@
 #include "wick/nn/conv.h"
 
+#include "wick/nn/conv_settings.h"
 #include "wick/nn/dry_run.h"
 #include "wick/nn/repr.h"
 #include "wick/tensor/check.h"
 
 namespace wick::nn {
-namespace {
-
-void check_at_least(std::string_view setting, Size2d size, int64_t least) {
-  if (size.height < least || size.width < least) {
-    fail("Conv2d", "{} is {}, but must be at least {}", setting, repr::size(size), least);
-  }
-}
-
-void check_channels(std::string_view setting, int64_t channels, int64_t groups) {
-  check_at_least(setting, channels, 1);
-  if (channels % groups != 0) {
-    fail("Conv2d", "{} is {}, but must be a multiple of groups, which is {}", setting, channels, groups);
-  }
-}
-
-}  // namespace
 
 Conv2d::Conv2d(InputSize in_channels, int64_t out_channels, Size2d kernel_size, const Conv2dOptions& options)
     : Weighted(typeid(Conv2d)), out_channels_(out_channels), kernel_size_(kernel_size), options_(options) {
-  check_at_least("kernel_size", kernel_size, 1);
-  check_at_least("stride", options.stride, 1);
-  check_at_least("padding", options.padding, 0);
-  check_at_least("dilation", options.dilation, 1);
-  check_at_least("groups", options.groups, 1);
-  check_channels("out_channels", out_channels, options.groups);
+  check_window("Conv2d", kernel_size, options.stride, options.padding, options.dilation);
+  check_channels("Conv2d", "out_channels", out_channels, options.groups);
   if (in_channels) build(*in_channels, DType::float32);
 }
 
 void Conv2d::build(int64_t in_channels, DType dtype) {
-  check_channels("in_channels", in_channels, options_.groups);
+  check_channels("Conv2d", "in_channels", in_channels, options_.groups);
   const Shape shape{out_channels_, in_channels / options_.groups, kernel_size_.height, kernel_size_.width};
   add_weights(shape, MemoryFormat::channels_last, dtype, options_.bias);
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "wick/autograd/recomputation.h"
 #include "wick/nn/layer_call.h"
 
 namespace wick::nn {
@@ -11,7 +12,7 @@ std::optional<ConvNormPair> ConvNormPair::find(Conv2d& conv, BatchNorm2d& norm, 
   const Conv2dOptions& options = conv.options_;
   if (!x.defined() || !x.device().is_cuda() || conv.kernel_size_ != 1 || options.padding != 0 ||
       options.groups != 1 || options.bias || norm.num_features_ != conv.out_channels_ ||
-      norm.is_synchronized() || !conv.is_built())
+      norm.is_synchronized() || !conv.is_built() || conv.has_forward_hooks() || norm.has_forward_hooks())
     return std::nullopt;
   // Autocast and eval mode are those of a running layer.
   const LayerCall call(conv);
@@ -22,6 +23,7 @@ std::optional<ConvNormPair> ConvNormPair::find(Conv2d& conv, BatchNorm2d& norm, 
       {norm.weight_, norm.bias_, norm.options_.eps},
       {norm.running_mean_, norm.running_var_, norm.options_.momentum, norm.num_batches_tracked_}};
   if (!norm.is_training() || !operands.is_foldable(activation)) return std::nullopt;
+  if (autograd::is_recomputing()) operands.running = {};
   return ConvNormPair(conv, norm, std::move(operands), activation);
 }
 

@@ -12,7 +12,7 @@ namespace wick::nn {
 class ConvNormPair {
  public:
   /// The pair for one call on `x`, or nothing if the layers must run in turn. They also must wherever one
-  /// would throw, so that the error names it.
+  /// would throw, so that the error names it, and where one has a hook.
   static std::optional<ConvNormPair> find(Conv2d& conv, BatchNorm2d& norm, const Tensor& x,
                                           Activation activation);
 

@@ -1,10 +1,27 @@
 #include "wick/nn/layer_call.h"
 
+#include <map>
+
+#include "wick/autograd/recomputation.h"
+#include "wick/nn/dry_run.h"
 #include "wick/nn/fusing_layer.h"
 #include "wick/nn/repr.h"
 #include "wick/nn/unregistered.h"
+#include "wick/ops/binary.h"
+#include "wick/ops/epilogue.h"
+#include "wick/tensor/check.h"
+#include "wick/tensor/impl.h"
 
 namespace wick::nn {
+
+struct detail::ForwardHooks {
+  using Hook = std::function<Tensor(const Tensor&, const Tensor&)>;
+
+  /// They are keyed by when they were added, which is the order in which they run.
+  std::map<uint64_t, std::shared_ptr<Hook>> by_age;
+  uint64_t added = 0;
+};
+
 namespace {
 
 thread_local const LayerCall* running = nullptr;
@@ -23,6 +40,15 @@ LayerCall::LayerCall(const Layer& layer)
     follows_eval_mode_ = Unregistered::takes_callers_mode(root_) && !caller_->layer_.is_training();
     Unregistered::on_foreign_call(caller_->layer_, layer);
   }
+  if (autograd::is_in_checkpoint()) {
+    // The second run is not inside the layers that were round the first.
+    follows_eval_mode_ = autograd::as_in_first_run(follows_eval_mode_);
+    if (autograd::as_in_first_run(layer.training_) != layer.training_) {
+      fail("checkpoint",
+           "a {} is in {} mode, but was not in the forward pass: call train() and eval() after backward()",
+           repr::type_name(layer), layer.training_ ? "training" : "eval");
+    }
+  }
   running = this;
 }
 
@@ -38,17 +64,56 @@ std::string LayerCall::path() const {
   return joined(joined(outer->path(), repr::type_name(root_)), layer_.path());
 }
 
+bool LayerCall::fires_hooks() const {
+  // A dry run's input is made up, so a hook would gather nonsense, or be spent on it.
+  return (caller_ == nullptr || &caller_->layer_ != &layer_) && layer_.has_forward_hooks() && !is_dry_run();
+}
+
+Tensor LayerCall::run_hooks(const Tensor& input, const Tensor& output) const {
+  const Tensor changed = autograd::only_once([&] {
+    const auto version = [&] { return output.defined() ? impl(output).storage->version.load() : 0; };
+    const uint64_t before = version();
+    Tensor result;
+    // The loop runs over a copy, since a hook may remove itself.
+    for (const auto hooks = layer_.forward_hooks_->by_age; const auto& [age, hook] : hooks) {
+      const Tensor replacement = (*hook)(input, result.defined() ? result : output);
+      if (replacement.defined()) result = replacement;
+    }
+    return result.defined() || version() == before ? result : output;
+  });
+  return changed.defined() ? changed : output;
+}
+
+HookHandle Layer::register_forward_hook(detail::ForwardHooks::Hook hook) {
+  if (!hook) fail("register_forward_hook", "the hook is empty, but a function is expected");
+  if (!forward_hooks_) forward_hooks_ = std::make_shared<detail::ForwardHooks>();
+  const uint64_t age = forward_hooks_->added++;
+  forward_hooks_->by_age.emplace(age, std::make_shared<detail::ForwardHooks::Hook>(std::move(hook)));
+  note_change();
+  return HookHandle([weak = std::weak_ptr(forward_hooks_), age] {
+    if (const auto hooks = weak.lock(); hooks && hooks->by_age.erase(age) > 0) note_change();
+  });
+}
+
+bool Layer::has_forward_hooks() const {
+  // A checkpoint's second run must fuse as its first did, whatever hooks have come or gone since.
+  return autograd::as_in_first_run(forward_hooks_ && !forward_hooks_->by_age.empty());
+}
+
 Tensor Layer::operator()(const Tensor& x) {
   const UnregisteredTensors tensors(*this, x);
   const LayerCall call(*this);
   Tensor y = forward(x);
   tensors.guard_those_used();
+  if (call.fires_hooks()) y = call.run_hooks(x, y);
   return y;
 }
 
 Tensor FusingLayer::operator()(const Tensor& x, const Tensor& residual, Activation activation) {
   const LayerCall call(*this);
-  return forward_fused(x, residual, activation);
+  if (!call.fires_hooks()) return forward_fused(x, residual, activation);
+  const Tensor y = call.run_hooks(x, forward_fused(x, {}, Activation::none));
+  return activate(activation, residual.defined() ? y + residual : y);
 }
 
 }  // namespace wick::nn

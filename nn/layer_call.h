@@ -15,6 +15,11 @@ class LayerCall final : Scope {
   /// Whether the running layer is an unregistered one that takes eval mode from its caller.
   static bool follows_eval_mode();
 
+  /// What the layer's hooks make of its output.
+  Tensor run_hooks(const Tensor& input, const Tensor& output) const;
+  /// Whether the layer has hooks, and this is not a call that it makes on itself.
+  bool fires_hooks() const;
+
  private:
   std::string path() const override;
 

@@ -51,7 +51,7 @@ Layer& Sequential::operator[](int64_t index) {
 template <class L>
 L* Sequential::fusable(size_t index) const {
   auto* const layer = index < layers_.size() ? dynamic_cast<L*>(layers_[index]) : nullptr;
-  return layer != nullptr && typeid(*layer) == *layer->type_ ? layer : nullptr;
+  return layer != nullptr && typeid(*layer) == *layer->type_ && !layer->has_forward_hooks() ? layer : nullptr;
 }
 
 Tensor Sequential::forward(const Tensor& x) {

@@ -12,7 +12,7 @@ Upsample::Upsample(const InterpolateOptions& options) : options_(options) {
 std::string Upsample::extra_repr() const {
   return (options_.size == 0 ? "scale_factor=" + repr::real(options_.scale_factor)
                              : "size=" + repr::size(options_.size)) +
-         (options_.mode == InterpolateMode::nearest ? ", mode='nearest'" : ", mode='bilinear'");
+         ", mode='" + name_of(options_.mode) + "'" + (options_.antialias ? ", antialias=True" : "");
 }
 
 }  // namespace wick::nn

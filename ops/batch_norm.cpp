@@ -1,6 +1,7 @@
 #include "wick/ops/batch_norm.h"
 
 #include "wick/autograd/engine.h"
+#include "wick/autograd/recomputation.h"
 #include "wick/graph/call.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/epilogue.h"
@@ -95,7 +96,8 @@ Tensor join_statistics(const BatchPeers& peers, const BatchNormKernels& kernel, 
   const Tensor part = allocate({2 * channels + 1}, norm.mean.dtype(), x.device()).fill_(count);
   if (count > 0)
     kernel.statistics(x, view::slice(part, 0, 0, channels), view::slice(part, 0, channels, -1), {});
-  const Tensor parts = peers.gather(part);
+  // A collective in a checkpoint's second run would come between the gradients' buckets unannounced.
+  const Tensor parts = autograd::only_once([&] { return peers.gather(part); });
   // A GPU's count is not worth waiting for.
   if (count <= 1 && x.device().is_cpu() && view::select(parts, 1, -1).sum().item() == 1)
     fail_for_one_value(x, ", joined with those of the other ranks,");
@@ -166,6 +168,9 @@ Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Ten
         op, {x, running_mean, running_var, options.weight, options.bias, options.residual},
         with_activation(activation, {{"training", options.training}, {"eps", options.eps}}),
         [&] { return sync_batch_norm(peers, x, running_mean, running_var, options, activation, batches); });
+  // A checkpoint's first run has counted this batch already.
+  if (options.training && running_mean.defined() && autograd::is_recomputing())
+    return sync_batch_norm(peers, x, {}, {}, options, activation);
   check_arguments(x, running_mean, running_var, options);
   check_same_device(op, {{"input", x}, {"num_batches_tracked", batches}});
   if (options.training && !peers && x.size(1) > 0 && x.numel() == x.size(1)) fail_for_one_value(x);

@@ -5,6 +5,7 @@
 #include "wick/graph/call.h"
 #include "wick/ops/bias.h"
 #include "wick/ops/binary.h"
+#include "wick/ops/conv_checks.h"
 #include "wick/ops/epilogue.h"
 #include "wick/ops/image.h"
 #include "wick/ops/kernels/conv.h"
@@ -22,28 +23,10 @@ constexpr MemoryFormat channels_last = MemoryFormat::channels_last;
 ConvShape checked_shape(const Tensor& x, const Tensor& weight, const Tensor& bias,
                         const Conv2dFuncOptions& options) {
   check_image("conv2d", x);
-  check_defined("conv2d", {"weight", weight});
-  check_same_device("conv2d", {{"input", x}, {"weight", weight}, {"bias", bias}});
-  if (weight.dim() != 4 || weight.numel() == 0) {
-    fail("conv2d", "weight is {}, but [out, in / groups, height, width] with sizes of 1 or more is expected",
-         weight.shape());
-  }
-  const int64_t groups = options.groups;
-  const int64_t filters = weight.size(0);
-  if (groups < 1 || filters % groups != 0) {
-    fail("conv2d", "groups is {}, but weight {} expects a divisor of its {} filters", groups, weight.shape(),
-         filters);
-  }
-  if (x.size(-3) != weight.size(1) * groups) {
-    fail("conv2d", "input {} has {} channels, but weight {}{} expects {}", x.shape(), x.size(-3),
-         weight.shape(), groups > 1 ? fmt::format(" in {} groups", groups) : "", weight.size(1) * groups);
-  }
-  if (bias.defined() && bias.shape() != Shape{filters}) {
-    fail("conv2d", "bias is {}, but weight {} expects [{}]", bias.shape(), weight.shape(), filters);
-  }
+  const int64_t filters = check_filters("conv2d", ConvForm::two_dimensional, x, weight, bias, options.groups);
   const auto [rows, columns] = slide(
       "conv2d", x, {{weight.size(2), weight.size(3)}, options.stride, options.padding, options.dilation});
-  return {x.dim() == 4 ? x.size(0) : 1, x.size(-3), filters, groups, rows, columns};
+  return {x.dim() == 4 ? x.size(0) : 1, x.size(-3), filters, options.groups, rows, columns};
 }
 
 /// For the span that is open.

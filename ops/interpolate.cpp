@@ -14,7 +14,10 @@ using Kind = ResampleAxis::Kind;
 
 Kind kind_of(const InterpolateOptions& options) {
   if (options.mode == InterpolateMode::nearest) return Kind::nearest;
-  return options.align_corners ? Kind::linear_aligned : Kind::linear;
+  const bool is_cubic = options.mode == InterpolateMode::bicubic;
+  if (options.antialias) return is_cubic ? Kind::cubic_antialiased : Kind::linear_antialiased;
+  if (options.align_corners) return is_cubic ? Kind::cubic_aligned : Kind::linear_aligned;
+  return is_cubic ? Kind::cubic : Kind::linear;
 }
 
 int64_t scaled_side(const Tensor& x, int64_t dim, double scale_factor) {
@@ -28,6 +31,11 @@ int64_t scaled_side(const Tensor& x, int64_t dim, double scale_factor) {
 
 }  // namespace
 
+std::string name_of(InterpolateMode mode) {
+  if (mode == InterpolateMode::nearest) return "nearest";
+  return mode == InterpolateMode::bilinear ? "bilinear" : "bicubic";
+}
+
 void check_interpolation(std::string_view op, const InterpolateOptions& options) {
   const auto& [size, scale_factor, mode, align_corners, antialias] = options;
   const bool by_size = size.height > 0 && size.width > 0 && scale_factor == 0;
@@ -36,8 +44,10 @@ void check_interpolation(std::string_view op, const InterpolateOptions& options)
     fail(op, "size is [{}, {}] and scale_factor is {}, but exactly one must be given, and be positive",
          size.height, size.width, scale_factor);
   }
-  if (align_corners && mode == InterpolateMode::nearest)
-    fail(op, "the mode is nearest, but align_corners expects bilinear");
+  if ((align_corners || antialias) && mode == InterpolateMode::nearest)
+    fail(op, "the mode is nearest, but {} expects bilinear or bicubic", antialias ? "antialias" : "align_corners");
+  // PyTorch takes both, and then shifts the image so that the corners are not aligned.
+  if (align_corners && antialias) fail(op, "got both align_corners and antialias, but expects at most one");
 }
 
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
@@ -45,8 +55,9 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
     return graph::call("interpolate", {x},
                        {{"size", as_shape(options.size)},
                         {"scale_factor", options.scale_factor},
-                        {"mode", options.mode == InterpolateMode::nearest ? "nearest" : "bilinear"},
-                        {"align_corners", options.align_corners}},
+                        {"mode", name_of(options.mode)},
+                        {"align_corners", options.align_corners},
+                        {"antialias", options.antialias}},
                        [&] { return interpolate(x, options); });
   check_image("interpolate", x);
   check_interpolation("interpolate", options);

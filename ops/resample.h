@@ -1,6 +1,7 @@
 // What average pooling and resizing share.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "wick/ops/interpolate.h"
@@ -15,6 +16,8 @@ Tensor resample(std::string_view name, const Tensor& x, const ResampleAxis& rows
 /// The same for the kinds that have no window. A `step` is as ResampleAxis has it.
 Tensor resample_to(std::string_view name, const Tensor& x, ResampleAxis::Kind kind, Size2d size,
                    double step = 0);
+
+std::string name_of(InterpolateMode mode);
 
 /// Refuses options that fit no input.
 void check_interpolation(std::string_view op, const InterpolateOptions& options);

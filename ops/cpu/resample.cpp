@@ -13,8 +13,10 @@ cpu::Links<C> link(const ResampleAxis& axis, bool by_input) {
   cpu::Links<C> links(by_input ? axis.window.in : axis.window.out);
   for (int64_t out = 0; out < axis.window.out; ++out) {
     const Span inputs = axis.span<C>(out);
+    const C normalizer = axis.normalizer<C>(out, inputs);
     for (int64_t in = inputs.begin; in < inputs.end; ++in) {
-      links[by_input ? in : out].push_back({by_input ? out : in, axis.weight<C>(out, inputs, in)});
+      const C weight = normalizer * axis.weight<C>(out, inputs, in);
+      links[by_input ? in : out].push_back({by_input ? out : in, weight});
     }
   }
   return links;

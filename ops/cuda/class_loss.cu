@@ -3,6 +3,7 @@
 #include "wick/ops/cuda/bad_index.cuh"
 #include "wick/ops/cuda/group.cuh"
 #include "wick/ops/kernels/class_loss.h"
+#include "wick/tensor/layout.h"
 
 namespace wick {
 namespace cuda {
@@ -61,15 +62,27 @@ __device__ __forceinline__ void find_row_losses(const Rows& rows, const T* score
   });
 }
 
-/// One block, so that the order of the sums is fixed.
-__device__ __forceinline__ void reduce_losses(const Rows& rows, const float* losses, float* reduced) {
-  const float total = sum_row<block_threads>(rows.count, [&](int64_t row) { return losses[row]; });
-  const float weight = sum_row<block_threads>(rows.count, [&](int64_t row) {
-    return rows.counts(rows.labels[row]) ? rows.weight(rows.labels[row]) : 0;
-  });
+/// The most rows that one block sums. More, as with a label for each pixel, are summed in parts of this many.
+constexpr int64_t part_rows = 4096;
+
+struct Sums {
+  float loss;
+  float weight;
+};
+
+/// A whole block calls it, and the order of the sums is fixed.
+__device__ __forceinline__ Sums sum_losses(const Rows& rows, const float* losses, int64_t first, int64_t count) {
+  return {sum_row<block_threads>(count, [&](int64_t i) { return losses[first + i]; }),
+          sum_row<block_threads>(count, [&](int64_t i) {
+            const int64_t label = rows.labels[first + i];
+            return rows.counts(label) ? rows.weight(label) : 0;
+          })};
+}
+
+__device__ __forceinline__ void finish_loss(const Rows& rows, Sums sums, float* reduced) {
   if (threadIdx.x != 0) return;
-  *rows.divisor = rows.loss.reduction == Reduction::mean ? weight : 1;
-  *reduced = total / *rows.divisor;
+  *rows.divisor = rows.loss.reduction == Reduction::mean ? sums.weight : 1;
+  *reduced = sums.loss / *rows.divisor;
 }
 
 template <class T, int group>
@@ -78,7 +91,25 @@ __global__ void row_loss_kernel(Rows rows, const T* scores, float* losses, BadIn
 }
 
 __global__ void reduce_loss_kernel(Rows rows, const float* losses, float* reduced) {
-  reduce_losses(rows, losses, reduced);
+  finish_loss(rows, sum_losses(rows, losses, 0, rows.count), reduced);
+}
+
+/// `parts` gets the two sums of each part.
+__global__ void sum_parts_kernel(Rows rows, const float* losses, float* parts) {
+  for_each_item<block_threads>(ceil_div(rows.count, part_rows), [&](int64_t part) {
+    const int64_t left = rows.count - part * part_rows;
+    const Sums sums = sum_losses(rows, losses, part * part_rows, left < part_rows ? left : part_rows);
+    if (threadIdx.x != 0) return;
+    parts[2 * part] = sums.loss;
+    parts[2 * part + 1] = sums.weight;
+  });
+}
+
+__global__ void reduce_parts_kernel(Rows rows, const float* parts, float* reduced) {
+  const int64_t count = ceil_div(rows.count, part_rows);
+  const Sums sums{sum_row<block_threads>(count, [&](int64_t part) { return parts[2 * part]; }),
+                  sum_row<block_threads>(count, [&](int64_t part) { return parts[2 * part + 1]; })};
+  finish_loss(rows, sums, reduced);
 }
 
 /// Both in one block, with a thread for each row. Each thread sums the losses that it has found itself.
@@ -86,7 +117,7 @@ template <class T>
 __global__ void small_loss_kernel(Rows rows, const T* scores, float* losses, BadIndexNote* note,
                                   float* reduced) {
   find_row_losses<T, 1>(rows, scores, losses, note);
-  reduce_losses(rows, losses, reduced);
+  finish_loss(rows, sum_losses(rows, losses, 0, rows.count), reduced);
 }
 
 template <class T, int group>
@@ -113,6 +144,13 @@ __global__ void row_gradient_kernel(Rows rows, const T* scores, const float* gra
   });
 }
 
+/// As visit_rows(), but pixels, which are many and have few classes, get a thread each and not a warp.
+template <class Body>
+void visit_groups(DType dtype, const Rows& rows, const Body& body) {
+  if (rows.count <= part_rows || rows.classes > 32) return visit_rows(dtype, rows.classes, body);
+  visit_real(dtype, [&]<class T>() { body.template operator()<T, 1>(); });
+}
+
 struct CudaClassLoss final : ClassLossKernels {
   void forward(const ClassLoss& loss, const ClassLossTensors& tensors, const Tensor& row_losses,
                const Tensor& reduced) const override {
@@ -125,19 +163,26 @@ struct CudaClassLoss final : ClassLossKernels {
                elements<float>(row_losses), bad_index_note(device), elements<float>(reduced));
       });
     }
-    visit_rows(tensors.scores.dtype(), rows.classes, [&]<class T, int group>() {
+    visit_groups(tensors.scores.dtype(), rows, [&]<class T, int group>() {
       launch("class_loss", device, rows.count * group, row_loss_kernel<T, group>, rows,
              elements<T>(tensors.scores), elements<float>(row_losses), bad_index_note(device));
     });
     if (loss.reduction == Reduction::none) return;
-    launch("class_loss", device, block_threads, reduce_loss_kernel, rows, elements<float>(row_losses),
+    if (rows.count <= part_rows) {
+      return launch("class_loss", device, block_threads, reduce_loss_kernel, rows, elements<float>(row_losses),
+                    elements<float>(reduced));
+    }
+    const Tensor parts = allocate({ceil_div(rows.count, part_rows), 2}, DType::float32, device);
+    launch("class_loss", device, parts.size(0) * block_threads, sum_parts_kernel, rows,
+           elements<float>(row_losses), elements<float>(parts));
+    launch("class_loss", device, block_threads, reduce_parts_kernel, rows, elements<float>(parts),
            elements<float>(reduced));
   }
 
   void backward(const ClassLoss& loss, const ClassLossTensors& tensors, const Tensor& grad,
                 const Tensor& out) const override {
     const Rows rows(loss, tensors);
-    visit_rows(out.dtype(), rows.classes, [&]<class T, int group>() {
+    visit_groups(out.dtype(), rows, [&]<class T, int group>() {
       launch("class_loss_backward", out.device(), rows.count * group, row_gradient_kernel<T, group>, rows,
              elements<T>(tensors.scores), elements<float>(grad), elements<T>(out));
     });

@@ -17,12 +17,17 @@ struct Links {
               first_output([&](Span inputs) { return inputs.begin > position; })};
     } else {
       span = axis.span<float>(position);
+      normalizer = axis.normalizer<float>(position, span);
     }
   }
 
   __device__ float weight(int64_t other) const {
-    return backward ? axis.weight<float>(other, axis.span<float>(other), position)
-                    : axis.weight<float>(position, span, other);
+    if constexpr (backward) {
+      const Span inputs = axis.span<float>(other);
+      return axis.normalizer<float>(other, inputs) * axis.weight<float>(other, inputs, position);
+    } else {
+      return normalizer * axis.weight<float>(position, span, other);
+    }
   }
 
   template <class Holds>
@@ -38,6 +43,7 @@ struct Links {
   const ResampleAxis& axis;
   int64_t position;
   Span span;
+  float normalizer = 1;
 };
 
 template <class T, bool backward>
