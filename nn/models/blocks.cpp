@@ -36,8 +36,8 @@ void zero_bias(const nn::detail::Weighted& layer) {
 }  // namespace
 
 int64_t make_divisible(double channels, int64_t divisor) {
-  const int64_t nearest =
-      std::max(divisor, static_cast<int64_t>(channels + static_cast<double>(divisor) / 2) / divisor * divisor);
+  const int64_t nearest = std::max(
+      divisor, static_cast<int64_t>(channels + static_cast<double>(divisor) / 2) / divisor * divisor);
   return static_cast<double>(nearest) < 0.9 * channels ? nearest + divisor : nearest;
 }
 
@@ -58,6 +58,13 @@ Sequential conv_norm_activation(int64_t in, int64_t out, int64_t kernel, const C
   Sequential layers;
   append_conv_norm_activation(layers, in, out, kernel, options);
   return layers;
+}
+
+Sequential inception_conv(Conv2d conv, double deviation) {
+  init::normal_(conv.weight(), 0, deviation);
+  const int64_t out = conv.weight().size(0);
+  return Sequential{Named("conv", std::move(conv)), Named("bn", BatchNorm2d(out, {.eps = 1e-3})),
+                    Named("relu", ReLU())};
 }
 
 SqueezeExcitation::SqueezeExcitation(int64_t channels, int64_t squeezed, Activation activation,
@@ -96,11 +103,12 @@ Tensor before_head(Sequential& classifier, const Tensor& x) {
   return y;
 }
 
-void initialise_convolutions(Module& tree, init::FanMode mode) {
+void initialise_convolutions(Module& tree, ConvInitOptions options) {
   for (const NamedModule& named : tree.named_modules()) {
     if (const auto* const layer = dynamic_cast<const Conv2d*>(&named.module)) {
-      init::kaiming_normal_(layer->weight(), {.mode = mode, .nonlinearity = init::Nonlinearity::relu});
-      zero_bias(*layer);
+      init::kaiming_normal_(layer->weight(),
+                            {.mode = options.mode, .nonlinearity = init::Nonlinearity::relu});
+      if (options.zeroes_biases) zero_bias(*layer);
     }
   }
 }

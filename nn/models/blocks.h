@@ -8,6 +8,14 @@
 
 namespace wick::nn::models {
 
+class Head;
+
+/// The `make` of a row whose model M is made of a layout and a head, whatever the images' size.
+template <class M, class Layout>
+auto maker(const Layout& layout) {
+  return [layout](const Head& head, int64_t /*image_size*/) { return std::make_unique<M>(layout, head); };
+}
+
 /// The nearest multiple of `divisor`, or the one above if that would lose more than a tenth.
 int64_t make_divisible(double channels, int64_t divisor = 8);
 
@@ -29,6 +37,10 @@ void append_conv_norm_activation(Sequential& layers, int64_t in, int64_t out, in
                                  const ConvNormOptions& options = {});
 /// Those layers on their own.
 Sequential conv_norm_activation(int64_t in, int64_t out, int64_t kernel, const ConvNormOptions& options = {});
+
+/// The unit of GoogLeNet and Inception: `conv`, with normal weights of this deviation, a batch norm and a
+/// ReLU.
+Sequential inception_conv(Conv2d conv, double deviation);
 
 /// Scales each channel of [N, C, H, W] by a gate, which two layers make of the channels' means.
 class SqueezeExcitation : public Layer {
@@ -79,11 +91,16 @@ class InvertedResidual : public Layer {
 /// Runs all of `classifier` but the head, which is its last layer.
 Tensor before_head(Sequential& classifier, const Tensor& x);
 
-// Each of these draws the weights of all such layers in the tree, and zeroes their biases. A family calls them
-// before it adds a head that a user's function made, which keeps its own initialisation.
+struct ConvInitOptions {
+  init::FanMode mode = init::FanMode::fan_out;
+  bool zeroes_biases = true;
+};
+
+// These draw the weights of all such layers in the tree. A family calls them before it adds a head that a
+// user's function made, which keeps its own initialisation.
 /// He's normal distribution for ReLU.
-void initialise_convolutions(Module& tree, init::FanMode mode = init::FanMode::fan_out);
-/// A normal distribution.
+void initialise_convolutions(Module& tree, ConvInitOptions options = {});
+/// A normal distribution, and biases of zero.
 void initialise_linear_layers(Module& tree, double deviation);
 
 }  // namespace wick::nn::models
