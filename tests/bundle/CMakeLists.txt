@@ -68,9 +68,19 @@ if(TARGET parallel_tests)
   set_property(SOURCE ${runs_on_ranks} TARGET_DIRECTORY parallel_tests
                PROPERTY COMPILE_DEFINITIONS WICK_HAS_NCCL=$<BOOL:${WICK_HAS_NCCL}>)
 endif()
-set_target_properties(wick ${programs} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
+# The tests share one copy of GoogleTest too. It comes first on their link lines, so they take nothing from the archives.
+add_library(wick-gtest SHARED ../support/main.cpp)
+target_link_libraries(wick-gtest PRIVATE
+  -Wl,--whole-archive $<TARGET_FILE:GTest::gmock> $<TARGET_FILE:GTest::gtest> -Wl,--no-whole-archive GTest::gmock)
+foreach(program IN LISTS programs)
+  get_target_property(needed ${program} LINK_LIBRARIES)
+  if(test_main IN_LIST needed)
+    set_target_properties(${program} PROPERTIES LINK_LIBRARIES "wick-gtest;${needed}")
+  endif()
+endforeach()
+set_target_properties(wick wick-gtest ${programs} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
 # The old kind of search path also serves the libraries' own needs, and comes before LD_LIBRARY_PATH.
-set_property(TARGET wick ${programs} APPEND PROPERTY LINK_OPTIONS LINKER:--disable-new-dtags)
+set_property(TARGET wick wick-gtest ${programs} APPEND PROPERTY LINK_OPTIONS LINKER:--disable-new-dtags)
 
 set(WICK_BUNDLE_PROGRAMS "" CACHE STRING "The programs in the bundle, between spaces; empty for all")
 separate_arguments(chosen UNIX_COMMAND "${WICK_BUNDLE_PROGRAMS}")
@@ -87,7 +97,7 @@ if(chosen)
 endif()
 
 set(in_bundle COMPONENT bundle EXCLUDE_FROM_ALL)
-install(TARGETS wick ${programs} RUNTIME_DEPENDENCY_SET libraries
+install(TARGETS wick wick-gtest ${programs} RUNTIME_DEPENDENCY_SET libraries
         RUNTIME DESTINATION bin ${in_bundle} LIBRARY DESTINATION lib NAMELINK_SKIP ${in_bundle})
 install(RUNTIME_DEPENDENCY_SET libraries DESTINATION lib ${in_bundle}
         PRE_EXCLUDE_REGEXES "^lib(c|m|mvec|dl|rt|pthread)\\.so" "^ld-linux")
@@ -109,4 +119,4 @@ add_custom_target(gpu-bundle
   COMMAND ${CMAKE_COMMAND} -DFOLDER=${folder} -DOBJDUMP=${CMAKE_OBJDUMP} -DVERSION=${PROJECT_VERSION}
           -DCUDA=${CUDAToolkit_VERSION_MAJOR} -P ${CMAKE_CURRENT_SOURCE_DIR}/seal.cmake
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
-add_dependencies(gpu-bundle ${programs})
+add_dependencies(gpu-bundle wick-gtest ${programs})

@@ -177,7 +177,7 @@ class Budget(InBundle):
 
     def test_a_choice_that_cannot_fit_or_is_unknown_is_refused_at_once(self):
         for words, message in [
-            (("--stages", "speed,tests"), "the stages need --seconds 880, but have 530"),
+            (("--stages", "speed,tests"), "the stages need --seconds 940, but have 530"),
             (("--seconds", "60"), "the stages need --seconds 520, but have 60"),
             (("--stages", "smoke,sped"), "no stage or group 'sped'"),
             (("--data", "absent"), "--data: absent is not there"),

@@ -42,6 +42,7 @@ STAGES = [
     Stage("suites", 100, partial(suites.run_plan, plan=suites.SUITES)),
     Stage("graphs", 30, partial(suites.run_plan, plan=suites.GRAPHS)),
     Stage("nvjpeg", 25, suites.decode_jpegs),
+    Stage("models", 60, partial(suites.run_plan, plan=suites.MODELS)),
     Stage("parity", 130, comparisons.check_parity),
     Stage("collectives", 80, partial(suites.run_plan, plan=suites.COLLECTIVES)),
     Stage("data-parallel", 80, partial(suites.run_plan, plan=suites.DATA_PARALLEL)),
@@ -61,7 +62,7 @@ QUICK_TESTS = ["smoke", "host", "libraries", "device", "suites", "graphs", "nvjp
 GROUPS = {
     "first": ["smoke"],
     "default": [*QUICK_TESTS, "mnist", "cifar", "resnet50"],
-    "tests": [*QUICK_TESTS, "parity"],
+    "tests": [*QUICK_TESTS, "models", "parity"],
     "ranks": ["collectives", "data-parallel"],
     "sanitizers": ["memcheck", "racecheck"],
     "speed": list(MODELS),

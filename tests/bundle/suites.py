@@ -49,13 +49,14 @@ SMOKE = Plan(
 SUITES = Plan(
     [
         *(Suite(program, "*-*/cpu_*", shards) for program, shards in SHARDS.items()),
-        Suite("cuda_tests", "*-Graph.*:GpuJpeg.*", shards=3),
+        Suite("cuda_tests", "*-Graph.*:GpuJpeg.*:Miniature.*:FullSize.*", shards=3),
     ],
     [Suite(program, "*/cpu_float32", min(shards, 2)) for program, shards in SHARDS.items()],
     patience=60,
 )
 GRAPHS = Plan([Suite("cuda_tests", "Graph.*", shards=6)], ANY_ON_CPU, patience=20)
 JPEG = Plan([Suite("cuda_tests", "GpuJpeg.*", shards=4)], ANY_ON_CPU, patience=20)
+MODELS = Plan([Suite("cuda_tests", "Miniature.*:FullSize.*", shards=6)], ANY_ON_CPU)
 # Each of these tests starts its own ranks, which take turns on one card if there are too few.
 COLLECTIVES = Plan([Suite("nccl_tests", "*", shards=3)], ANY_ON_CPU, variables={"NCCL_DEBUG": "WARN"})
 DATA_PARALLEL = Plan(
