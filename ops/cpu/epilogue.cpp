@@ -1,5 +1,6 @@
 // Activations on the CPU, with the residual's sum before them.
 #include "wick/ops/cpu/activation.h"
+#include "wick/ops/cpu/float_formulas.h"
 #include "wick/ops/cpu/mask.h"
 #include "wick/ops/cpu/vector_math.h"
 
@@ -10,11 +11,11 @@ namespace {
 /// out[i] = element(formula, i).
 template <class T, class Element>
 void map_formula(Activation activation, int64_t count, T* out, const Element& element) {
-  visit_activation(activation, [&]<class Formula>(Formula formula) {
+  visit_activation(activation, [&]<class Formula>(Formula) {
     if constexpr (is_formula(Formula::saves)) {
       vectorized([=] {
 #pragma omp simd
-        for (int64_t i = 0; i < count; ++i) out[i] = convert<T>(element(formula, i));
+        for (int64_t i = 0; i < count; ++i) out[i] = convert<T>(element(FormulaIn<Formula, Compute<T>>(), i));
       });
     }
   });
