@@ -1,10 +1,12 @@
 #include "wick/ops/dropout.h"
 
 #include <cmath>
+#include <set>
 
 #include "tests/support/suite.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/compare.h"
+#include "wick/tensor/generator.h"
 #include "wick/tensor/random.h"
 
 namespace wick::test {
@@ -66,6 +68,23 @@ TEST_P(Dropout, MaskDependsOnTheSeedAndShapeAlone) {
   expect_rate(kept(ones(shape)) == expected, 0.5);
 }
 
+// Stored runs resume with these masks, whichever way their images lie in memory.
+TEST_P(Dropout, CountsFourDimensionsAsChannelsLastButKeepsTheirOrder) {
+  for (const Shape& sizes :
+       {Shape{2, 3, 5, 7}, Shape{1, 8, 23, 23}, Shape{3, 67, 1, 65}, Shape{2, 1, 3, 3}}) {
+    manual_seed(7);
+    const Tensor flat = dropout(ones({sizes.numel()}));
+    const Tensor expected = flat.reshape({sizes[0], sizes[2], sizes[3], sizes[1]}).permute({0, 3, 1, 2});
+    for (const MemoryFormat format : {MemoryFormat::contiguous, MemoryFormat::channels_last}) {
+      const Tensor x = ones(sizes, target().options()).contiguous(format);
+      manual_seed(7);
+      const Tensor y = dropout(x);
+      expect_same(y, expected);
+      EXPECT_TRUE(y.is_contiguous(format));
+    }
+  }
+}
+
 TEST_P(Dropout, ResumesFromASavedState) {
   const Tensor x = ones({100}, target().options());
   dropout(x);
@@ -104,6 +123,53 @@ TEST_P(Dropout, TakesWholeChannelsIn2d) {
   EXPECT_TRUE(equal(x.grad(), y));
   EXPECT_TRUE(equal(dropout2d(x, 0.75, false), x));
   expect_error([&] { dropout2d(x[0]); }, "dropout2d: input [50, 2, 3] has 3 dimensions");
+}
+
+TEST_P(Dropout, StochasticDepthTakesWholeSamples) {
+  manual_seed(1);
+  for (const Layout layout : {Layout::row_major, Layout::channels_last}) {
+    const Tensor x = laid_out(ones({2000, 2, 1, 3}, target().options()), layout).requires_grad_();
+    const Tensor y = stochastic_depth(x, 0.75);
+    const Tensor corners = y.detach().slice(1, 0, 1).slice(3, 0, 1);
+    EXPECT_TRUE(equal(y, corners.expand(x.shape())));
+    EXPECT_TRUE(equal(corners != 0, corners == 4));
+    EXPECT_EQ(y.strides()[1], x.strides()[1]);
+    expect_rate(corners != 0, 0.25);
+    y.sum().backward();
+    EXPECT_TRUE(equal(x.grad(), y));
+  }
+}
+
+TEST_P(Dropout, StochasticDepthTakesAWholeBatch) {
+  manual_seed(1);
+  const Tensor x = ones({5, 2}, target().options());
+  std::set<double> sums;
+  for (int draw = 0; draw < 24; ++draw)
+    sums.insert(stochastic_depth(x, 0.5, StochasticDepthMode::batch).sum().item());
+  EXPECT_EQ(sums, (std::set<double>{0, 20}));
+}
+
+TEST_P(Dropout, StochasticDepthResumesAndDiffersBetweenRanks) {
+  const Tensor x = ones({64, 2}, target().options());
+  const Tensor state = get_rng_state();
+  const auto on_rank = [&](int64_t rank) {
+    set_rng_state(state);
+    set_random_rank(rank);
+    return stochastic_depth(x, 0.5);
+  };
+  const Tensor second = on_rank(1);
+  expect_same(on_rank(1), second);
+  EXPECT_FALSE(equal(on_rank(0), second));
+}
+
+TEST_P(Dropout, StochasticDepthAtTheExtremes) {
+  const Tensor x = target().place(pattern({3, 4}, 0));
+  expect_same(stochastic_depth(x, 0), x);
+  expect_same(stochastic_depth(x, 0.9, StochasticDepthMode::row, false), x);
+  expect_same(stochastic_depth(x, 1), zeros({3, 4}));
+  EXPECT_EQ(stochastic_depth(x.slice(0, 0, 0), 0.5).shape(), (Shape{0, 4}));
+  expect_error([&] { stochastic_depth(x, -0.5); }, "stochastic_depth: p is -0.5, but a probability");
+  expect_error([&] { stochastic_depth(x.sum(), 0.5); }, "input is [], but the mode row expects [N, ...]");
 }
 
 }  // namespace
