@@ -38,10 +38,9 @@ Tensor dropout(const Tensor& x, double p, bool training) {
   check_arguments("dropout", x, p);
   if (!training || p == 0) return x;
   // Attention weights and tokens have four dimensions too, and stay row-major.
-  const Shape row_major = dim_order(MemoryFormat::contiguous, x.dim());
-  const Shape order = dim_order(x) == row_major && !x.is_contiguous(mask_format(x))
-                          ? row_major
-                          : dim_order(mask_format(x), x.dim());
+  const Shape counted = dim_order(mask_format(x), x.dim());
+  const bool lies_as_counted = x.is_contiguous(mask_format(x)) || dim_order(x) == counted;
+  const Shape order = lies_as_counted ? counted : dim_order(MemoryFormat::contiguous, x.dim());
   const DropoutRule rule(p, random_rank());
   const Tensor key = next_random_key(x.device());
   const Tensor y = allocate(x.shape(), order, x.dtype(), x.device());
