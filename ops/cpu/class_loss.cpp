@@ -1,6 +1,7 @@
 // Cross-entropy and the negative log-likelihood on the CPU.
 #include "wick/ops/kernels/class_loss.h"
 
+#include <array>
 #include <numeric>
 
 #include "wick/ops/cpu/softmax_row.h"
@@ -32,7 +33,17 @@ class Rows {
       if (labels_[row] < 0 || labels_[row] >= classes_) loss_.bad_label(labels_[row], classes_).raise();
       total_weight += weights_[labels_[row]];
     }
-    cpu::for_each_row(count_, classes_, [=, this](int64_t row) { row_losses[row] = row_loss(row); });
+    if (goes_by_tiles()) {
+      for_each_tile([=, this](int64_t first, int64_t rows) {
+        normalize_tile(first, rows);
+        for (int64_t row = first; row < first + rows; ++row) row_losses[row] = row_loss(row);
+      });
+    } else {
+      cpu::for_each_row(count_, classes_, [=, this](int64_t row) {
+        normalize_row(row);
+        row_losses[row] = row_loss(row);
+      });
+    }
     const double divisor = loss_.reduction == Reduction::mean ? total_weight : 1;
     *divisor_ = static_cast<C>(divisor);
     if (loss_.reduction != Reduction::none)
@@ -41,27 +52,102 @@ class Rows {
 
   void backward(const C* grad, T* out) const {
     const auto all_weights = static_cast<C>(std::accumulate(weights_.begin(), weights_.end(), 0.0));
-    cpu::for_each_row(count_, classes_, [=, this](int64_t row) {
-      const C scale = is_ignored(row) ? 0 : grad[loss_.reduction == Reduction::none ? row : 0] / *divisor_;
-      row_gradient(row, scale, all_weights, out + row * classes_);
-    });
+    if (goes_by_tiles()) {
+      for_each_tile(
+          [=, this](int64_t first, int64_t rows) { tile_gradient(first, rows, grad, all_weights, out); });
+    } else {
+      cpu::for_each_row(count_, classes_, [=, this](int64_t row) {
+        row_gradient(row, scale_of(row, grad), all_weights, out + row * classes_);
+      });
+    }
   }
 
  private:
+  // Pixels have too few classes to fill a vector, so theirs run across the rows of a tile.
+  static constexpr int64_t tile_rows = 64;
+  static constexpr int64_t most_tiled_classes = 32;
+  using Column = std::array<C, tile_rows>;
+
+  bool goes_by_tiles() const { return loss_.from_logits && classes_ <= most_tiled_classes && count_ > 4096; }
+
+  template <class Body>
+  void for_each_tile(const Body& body) const {
+    cpu::for_each_row(ceil_div(count_, tile_rows), tile_rows * classes_, [=, this](int64_t tile) {
+      body(tile * tile_rows, std::min(tile_rows, count_ - tile * tile_rows));
+    });
+  }
+
+  void normalize_tile(int64_t first, int64_t rows) const {
+    std::array<Column, most_tiled_classes> tile;
+    Column maximum;
+    maximum.fill(-std::numeric_limits<C>::infinity());
+    for (int64_t c = 0; c < classes_; ++c) {
+      for (int64_t r = 0; r < rows; ++r) tile[c][r] = scores_[(first + r) * classes_ + c];
+#pragma omp simd
+      for (int64_t r = 0; r < rows; ++r) maximum[r] = tile[c][r] > maximum[r] ? tile[c][r] : maximum[r];
+    }
+    Column sum{};
+    for (int64_t c = 0; c < classes_; ++c) {
+#pragma omp simd
+      for (int64_t r = 0; r < rows; ++r) sum[r] += std::exp(tile[c][r] - maximum[r]);
+    }
+    C* normalizers = normalizers_ + 2 * first;
+#pragma omp simd
+    for (int64_t r = 0; r < rows; ++r) {
+      normalizers[2 * r] = maximum[r];
+      normalizers[2 * r + 1] = std::log(sum[r]);
+    }
+  }
+
+  /// The sums of row_gradient(), for the rows from `first` on.
+  void tile_gradient(int64_t first, int64_t rows, const C* grad, C all_weights, T* out) const {
+    Column at_label;
+    Column everywhere;
+    for (int64_t r = 0; r < rows; ++r) {
+      const C scale = scale_of(first + r, grad);
+      at_label[r] = is_ignored(first + r) ? 0 : scale * label_share_ * weights_[labels_[first + r]];
+      everywhere[r] = scale * class_share_;
+    }
+    const C* normalizers = normalizers_ + 2 * first;
+    const int64_t* labels = labels_ + first;
+    for (int64_t c = 0; c < classes_; ++c) {
+      const C weight = weights_[c];
+      Column column;
+      for (int64_t r = 0; r < rows; ++r) column[r] = scores_[(first + r) * classes_ + c];
+#pragma omp simd
+      for (int64_t r = 0; r < rows; ++r) {
+        const C probability = std::exp(column[r] - normalizers[2 * r] - normalizers[2 * r + 1]);
+        const C own = at_label[r];
+        column[r] = probability * (own + everywhere[r] * all_weights) - everywhere[r] * weight -
+                    (labels[r] == c ? own : 0);
+      }
+      for (int64_t r = 0; r < rows; ++r) out[(first + r) * classes_ + c] = convert<T>(column[r]);
+    }
+  }
+
   bool is_ignored(int64_t row) const { return labels_[row] == loss_.ignore_index; }
 
-  C row_loss(int64_t row) const {
-    const T* x = scores_ + row * classes_;
+  C scale_of(int64_t row, const C* grad) const {
+    return is_ignored(row) ? 0 : grad[loss_.reduction == Reduction::none ? row : 0] / *divisor_;
+  }
+
+  void normalize_row(int64_t row) const {
     C maximum = 0;
     C log_sum = 0;
     if (loss_.from_logits) {
-      const cpu::RowNormalizer<T> normalizer(x, classes_);
+      const cpu::RowNormalizer<T> normalizer(scores_ + row * classes_, classes_);
       maximum = normalizer.maximum;
       log_sum = std::log(normalizer.sum);
     }
     normalizers_[2 * row] = maximum;
     normalizers_[2 * row + 1] = log_sum;
+  }
+
+  C row_loss(int64_t row) const {
     if (is_ignored(row)) return 0;
+    const T* x = scores_ + row * classes_;
+    const C maximum = normalizers_[2 * row];
+    const C log_sum = normalizers_[2 * row + 1];
     const C* weight = weights_.data();
     const C at_label = label_share_ * weight[labels_[row]] * (log_sum - (x[labels_[row]] - maximum));
     if (loss_.smoothing == 0) return at_label;

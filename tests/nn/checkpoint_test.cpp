@@ -28,7 +28,8 @@ nn::Sequential block() {
 }
 
 /// `step` gets a block and its input, and runs both passes. All that it leaves must be the same in both ways.
-void expect_as_plain(const Target& target, const std::function<Tensor(nn::Sequential&, X, const Call&)>& step) {
+void expect_as_plain(const Target& target,
+                     const std::function<Tensor(nn::Sequential&, X, const Call&)>& step) {
   const UsingVariant repeatable(Variant::deterministic);
   const auto play = [&](const Call& call) {
     manual_seed(1);
@@ -40,7 +41,8 @@ void expect_as_plain(const Target& target, const std::function<Tensor(nn::Sequen
     StateDict left = snapshot(model);
     left.set("result", result.detach());
     left.set("random state", get_rng_state());
-    for (const auto& [name, parameter] : model.named_parameters()) left.set(name + " gradient", parameter.grad());
+    for (const auto& [name, parameter] : model.named_parameters())
+      left.set(name + " gradient", parameter.grad());
     if (x.requires_grad()) left.set("input gradient", x.grad());
     return left;
   };
@@ -77,8 +79,9 @@ TEST_P(Recomputing, RunsAgainUnderTheSameAutocast) {
 
 TEST_P(Recomputing, ServesSeveralPassesAndMayBeNested) {
   expect_as_plain(target(), [](nn::Sequential& model, X x, const Call& call) {
-    nn::Lambda outer([&](X input) { return sigmoid(call(model, input)); });
-    const Tensor loss = loss_of(call(outer, x.requires_grad_()));
+    nn::Sequential inner{nn::Dropout(), nn::Tanh()};
+    model.append(nn::Lambda([&](X input) { return sigmoid(call(inner, input)); }));
+    const Tensor loss = loss_of(call(model, x.requires_grad_()));
     Tensor grad = autograd::grad(loss, {x}, {.retain_graph = true})[0];
     loss.backward();
     expect_error([&] { loss.backward(); }, "freed by an earlier backward()");
