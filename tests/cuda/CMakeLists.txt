@@ -1,6 +1,11 @@
 # These hold on any GPU, real or emulated.
-wick_add_tests(cuda conv_batch_norm_test.cpp conv_forms_test.cpp graph_test.cpp loader_test.cpp models.cpp
-               reduce_columns_test.cpp rounded_copy_test.cpp runtime_test.cpp small_inputs_test.cpp training_test.cpp)
+wick_add_tests(cuda conv_batch_norm_test.cpp conv_forms_test.cpp families_test.cpp graph_test.cpp loader_test.cpp
+               models.cpp reduce_columns_test.cpp rounded_copy_test.cpp runtime_test.cpp small_inputs_test.cpp
+               training_test.cpp)
+get_property(list_of_families SOURCE ${PROJECT_SOURCE_DIR}/nn/models/create.cpp TARGET_DIRECTORY wick
+             PROPERTY COMPILE_DEFINITIONS)
+set_property(SOURCE families_test.cpp
+             PROPERTY COMPILE_DEFINITIONS ${list_of_families} WICK_TEST_ON_GPU=$<BOOL:${WICK_TEST_ON_GPU}>)
 target_include_directories(cuda_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${WICK_CUDNN_INCLUDE})
 if(WICK_HAS_NVJPEG)
   target_sources(cuda_tests PRIVATE jpeg_test.cpp photos.cpp)
@@ -16,7 +21,8 @@ endif()
 if(WICK_TEST_ON_GPU)
   return()
 endif()
-wick_test_gpu_targets(cuda *)
+# At full size nothing is computed, so one schedule serves.
+wick_test_gpu_targets(cuda *-FullSize.*)
 
 # The emulator does not see nvcc's code, and a small change to this kernel can lose its 16-byte stores, or the
 # instruction that rounds to bfloat16.
