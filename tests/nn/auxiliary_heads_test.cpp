@@ -10,6 +10,7 @@
 #include "wick/tensor/creation.h"
 #include "wick/tensor/grad_mode.h"
 #include "wick/tensor/memory.h"
+#include "wick/tensor/random.h"
 
 namespace wick::test {
 namespace {
