@@ -38,7 +38,7 @@ class Case:
     quick: bool = False
 
 
-def perturb(model, side):
+def perturb(model, batch):
     """A new model hides faults, with its zero heads, tiny layer scales and statistics of 0 and 1."""
     for key, parameter in model.named_parameters():
         if "token" in key or "pos" in key:
@@ -53,7 +53,8 @@ def perturb(model, side):
     for norm in norms:
         norm.momentum = 1.0
     if norms:
-        model.train()(torch.randn(4, 3, side, side))
+        # With statistics from other images alone, a deep model's activations explode, and its rounding errors too.
+        model.train()(torch.cat([batch, torch.randn_like(batch)]).float())
     return model.eval()
 
 
@@ -61,7 +62,7 @@ def from_timm(architecture, folder, batch, saved_side=None, **arguments):
     side = batch.size(2)
     if "_patch" in architecture:
         arguments["img_size"] = saved_side or side
-    model = perturb(timm.create_model(architecture, **{"num_classes": 1000, **arguments}), side)
+    model = perturb(timm.create_model(architecture, **{"num_classes": 1000, **arguments}), batch)
     save_for_hf(model, folder, safe_serialization=True)
     if saved_side:
         model.set_input_size(img_size=(side, side))
@@ -74,7 +75,7 @@ def from_timm(architecture, folder, batch, saved_side=None, **arguments):
 
 def from_transformers(kind, folder, batch, as_in_memory=False, **settings):
     kind = getattr(transformers, kind)
-    model = perturb(kind(kind.config_class(num_labels=1000, **settings)), batch.size(2))
+    model = perturb(kind(kind.config_class(num_labels=1000, **settings)), batch)
     model.save_pretrained(folder)
     if as_in_memory:
         (folder / "model.safetensors").unlink()
@@ -90,7 +91,7 @@ def from_transformers(kind, folder, batch, as_in_memory=False, **settings):
 
 
 def from_torchvision(name, folder, batch, file="weights.pth", old_key=lambda key: key, **arguments):
-    model = perturb(torchvision.models.get_model(name, **arguments), batch.size(2))
+    model = perturb(torchvision.models.get_model(name, **arguments), batch)
     # The oldest files count no batches.
     state = {old_key(key): value for key, value in model.state_dict().items() if "num_batches" not in key}
     torch.save(state, folder / file, _use_new_zipfile_serialization=False)
@@ -98,7 +99,7 @@ def from_torchvision(name, folder, batch, file="weights.pth", old_key=lambda key
 
 
 def from_larger_torchvision_vit(folder, batch):
-    state = perturb(torchvision.models.vit_b_32(image_size=160), 160).state_dict()
+    state = perturb(torchvision.models.vit_b_32(image_size=160), batch).state_dict()
     old = {
         re.sub(r"mlp\.([03])", lambda found: f"mlp.linear_{int(found[1]) // 3 + 1}", key): state[key] for key in state
     }
@@ -110,7 +111,7 @@ def from_larger_torchvision_vit(folder, batch):
 
 def from_meta(folder, batch):
     """timm's DINOv2 has Meta's keys but for the mask token. Meta's code resamples by a scale, a little too large."""
-    model = perturb(timm.create_model("vit_small_patch14_dinov2", img_size=batch.size(2)), batch.size(2))
+    model = perturb(timm.create_model("vit_small_patch14_dinov2", img_size=batch.size(2)), batch)
     positions = torch.randn(1, 1 + 37 * 37, 384)
     torch.save({**model.state_dict(), "pos_embed": positions, "mask_token": torch.zeros(1, 384)}, folder / "meta.pth")
     grid = positions[:, 1:].reshape(1, 37, 37, 384).permute(0, 3, 1, 2)
