@@ -8,6 +8,7 @@
 #include "wick/ops/epilogue.h"
 #include "wick/ops/pool.h"
 #include "wick/ops/reshape.h"
+#include "wick/tensor/error.h"
 
 namespace wick::nn::models {
 namespace {
@@ -98,6 +99,10 @@ InvertedResidual::InvertedResidual(const std::string& name, std::unique_ptr<Fusi
     : branch_(add(name, std::move(branch))), has_shortcut_(has_shortcut) {}
 
 Tensor before_head(Sequential& classifier, const Tensor& x) {
+  if (classifier.has_forward_hooks()) {
+    throw Error("register_forward_hook: \"" + classifier.path() +
+                "\" holds the head, so it never runs as a whole; hook one of its layers");
+  }
   Tensor y = x;
   for (int64_t i = 0; i + 1 < classifier.size(); ++i) y = classifier[i](y);
   return y;

@@ -102,15 +102,16 @@ struct Scaled {
   BatchNormOptions norm;
   const char* weights;
   int64_t crop_size, resize_size;
+  bool is_bicubic = true;
 };
 
 constexpr BatchNormOptions slow_norm{.eps = 1e-3, .momentum = 0.01};
 constexpr Scaled scaled[] = {
     {"efficientnet_b0", 1.0, 1.0, 0.2, {}, "hf:timm/efficientnet_b0.ra_in1k", 224, 256},
-    {"efficientnet_b1", 1.0, 1.1, 0.2, {}, "hf:timm/efficientnet_b1.ft_in1k", 224, 256},
-    {"efficientnet_b2", 1.1, 1.2, 0.3, {}, "hf:timm/efficientnet_b2.ra_in1k", 256, 292},
-    {"efficientnet_b3", 1.2, 1.4, 0.3, {}, "hf:timm/efficientnet_b3.ra2_in1k", 288, 329},
-    {"efficientnet_b4", 1.4, 1.8, 0.4, {}, "hf:timm/efficientnet_b4.ra2_in1k", 320, 365},
+    {"efficientnet_b1", 1.0, 1.1, 0.2, {}, "hf:timm/efficientnet_b1.ft_in1k", 240, 255, false},
+    {"efficientnet_b2", 1.1, 1.2, 0.3, {}, "hf:timm/efficientnet_b2.ra_in1k", 288, 288},
+    {"efficientnet_b3", 1.2, 1.4, 0.3, {}, "hf:timm/efficientnet_b3.ra2_in1k", 300, 320},
+    {"efficientnet_b4", 1.4, 1.8, 0.4, {}, "hf:timm/efficientnet_b4.ra2_in1k", 380, 384},
     {"efficientnet_b5", 1.6, 2.2, 0.4, slow_norm, "", 456, 456},
     {"efficientnet_b6", 1.8, 2.6, 0.5, slow_norm, "", 528, 528},
     {"efficientnet_b7", 2.0, 3.1, 0.5, slow_norm, "", 600, 600}};
@@ -129,7 +130,7 @@ ModelInfo v1_row(const Scaled& variant) {
           .weights = variant.weights,
           .crop_size = variant.crop_size,
           .resize_size = variant.resize_size,
-          .is_bicubic = true};
+          .is_bicubic = variant.is_bicubic};
 }
 
 ModelInfo v2_row(const char* name, double dropout, int64_t size, const std::vector<Stage>& stages) {

@@ -157,12 +157,11 @@ std::vector<ModelInfo> mobilenet() {
   return {{.name = "mobilenet_v2", .make = maker<MobileNetV2>(v2), .resize_size = 232},
           {.name = "mobilenet_v3_small",
            .make = maker<MobileNetV3>(small),
-           .weights = "hf:timm/mobilenetv3_small_100.lamb_in1k",
-           .is_bicubic = true},
+           .weights = "hf:timm/mobilenetv3_small_100.lamb_in1k"},
           {.name = "mobilenet_v3_large",
            .make = maker<MobileNetV3>(large),
            .weights = "hf:timm/mobilenetv3_large_100.ra_in1k",
-           .is_bicubic = true}};
+           .resize_size = 232}};
 }
 
 }  // namespace family

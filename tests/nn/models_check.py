@@ -34,7 +34,7 @@ SMALLEST = {
     *("convnext_tiny", "vit_b_32", "swin_t", "swin_v2_t", "maxvit_t", "dinov2_vits14"),
 }
 QUICK = [
-    *("squeezenet1_1", "resnet18", "regnet_y_400mf", "densenet121", "googlenet", "mobilenet_v2"),
+    *("squeezenet1_1", "resnet18", "regnet_y_400mf", "densenet121", "googlenet", "inception_v3", "mobilenet_v2"),
     *("mobilenet_v3_small", "mnasnet0_5", "shufflenet_v2_x0_5", "efficientnet_b0", "convnext_tiny", "swin_t"),
 ]
 
@@ -82,9 +82,9 @@ def make(name: str, image_size: int) -> nn.Module:
 
 
 def check_preprocessing(row: Row) -> None:
-    """Where the row stands for torchvision's weights, it has the preprocessing of one set of them."""
+    """A row has the preprocessing of one set of torchvision's weights: the first, if those are its default."""
     is_first_set = row.weights.endswith(".tv_in1k")
-    if row.name not in torchvision.models.list_models() or not (is_first_set or row.weights == "none"):
+    if row.name not in torchvision.models.list_models():
         return
     sets = torchvision.models.get_model_weights(row.name)
     known = [
@@ -129,8 +129,12 @@ def check_description(printed: str, model: nn.Module) -> None:
 
 def fresh_state(model: nn.Module) -> dict[str, Tensor]:
     """The twin of fresh_state() in models_probe.cpp."""
-    moments = {key: torch.stack([p.mean(), p.std(correction=0), p.abs().mean()]) for key, p in model.named_parameters()}
-    return moments | {key: buffer.clone() for key, buffer in model.named_buffers()}
+    state = {key: buffer.clone() for key, buffer in model.named_buffers()}
+    for key, parameter in model.named_parameters():
+        # Once in 2^24 draws, PyTorch's trunc_normal_ gives its lower bound, however many deviations away that is.
+        values = parameter.masked_fill(parameter == -2, 0)
+        state[key] = torch.stack([values.mean(), values.std(correction=0), values.abs().mean()])
+    return state
 
 
 def check_initialisation(ours: dict[str, Tensor], theirs: dict[str, Tensor], model: nn.Module) -> float:

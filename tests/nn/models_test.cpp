@@ -50,14 +50,18 @@ bool is_recorded(const std::string& name) { return !name.starts_with("dinov2_");
 
 void fill_by_formula(const nn::Module& model) {
   uint32_t next_seed = 0;
-  for (const auto& [key, tensor] : model.state_dict()) {
+  const StateDict state = model.state_dict();
+  for (const auto& [key, tensor] : state) {
     const uint32_t seed = next_seed++;
     if (!is_floating(tensor.dtype())) continue;
     const Tensor values = pattern(tensor.shape(), seed);
     if (tensor.dim() > 1) {
       tensor.copy_(values / std::sqrt(tensor.select(0, 0).numel()));
     } else if (tensor.dim() == 1) {
-      tensor.copy_(values / 8 + (key.ends_with("weight") || key.ends_with("running_var") ? 1 : 0));
+      const bool is_shift =
+          key.ends_with(".bias") && state.contains(key.substr(0, key.rfind('.')) + ".running_mean");
+      tensor.copy_(values / 8 +
+                   (is_shift || key.ends_with("weight") || key.ends_with("running_var") ? 1 : 0));
     }
   }
 }
@@ -68,7 +72,8 @@ void expect_pytorchs_results(Model& model, const StateDict& expected) {
   model.to(DType::float64);
   fill_by_formula(model);
   for (const auto& [name, module] : model.named_modules()) {
-    if (dynamic_cast<nn::Dropout*>(&module) != nullptr || dynamic_cast<nn::StochasticDepth*>(&module) != nullptr)
+    if (dynamic_cast<nn::Dropout*>(&module) != nullptr ||
+        dynamic_cast<nn::StochasticDepth*>(&module) != nullptr)
       module.eval();
   }
   const Tensor x = pattern(Shape(expected.at("input_shape").to_vector<int64_t>()), input_seed);
@@ -98,7 +103,6 @@ void expect_pytorchs_results(Model& model, const StateDict& expected) {
     ASSERT_EQ(result.shape(), expected.at(name).shape()) << name;
     if (result.numel() == 0) continue;
     const double largest = abs(result - expected.at(name)).max().item();
-    if (getenv("DBG")) std::cerr << " " << name << " " << largest << " / " << abs(result).max().item();
     EXPECT_LT(largest, 1e-8) << name;
   }
 }
@@ -106,7 +110,6 @@ void expect_pytorchs_results(Model& model, const StateDict& expected) {
 TEST(Models, AgreeWithPyTorch) {
   for (const std::string& path : cases_under("models/results")) {
     SCOPED_TRACE(path);
-    if (getenv("DBG")) std::cerr << "\n" << path << " " << clock() / 1e6;
     expect_pytorchs_results(*make(path.substr(path.rfind('/') + 1)), fixture(path));
   }
 }
@@ -166,7 +169,6 @@ TEST(Models, TheSmallOfEachFamilyHavePyTorchsKeysAndTakeTheSizesOfTheirRows) {
     for (const ModelInfo& row : rows) {
       if (&row != &*smallest && recorded_count(row) > most_parameters) continue;
       SCOPED_TRACE(row.name);
-      if (getenv("DBG")) std::cerr << " " << row.name << " " << clock() / 1e6;
       const auto model = nn::models::create(row.name, classes, {.image_size = row.min_size});
       if (is_recorded(row.name)) expect_pytorchs_keys(*model, row);
       expect_sizes_of_row(*model, row);
@@ -206,19 +208,29 @@ TEST(Models, AHookOnAConvolutionOrBatchNormRunsAndChangesNothing) {
     const Tensor x = pattern({2, 3, row.crop_size, row.crop_size}, input_seed);
     const Tensor plain = (*model)(x);
     for (const auto& [path, module] : model->named_modules()) {
-      const bool may_be_fused = dynamic_cast<nn::Conv2d*>(&module) != nullptr ||
-                               dynamic_cast<nn::BatchNorm2d*>(&module) != nullptr;
+      const bool may_be_fused =
+          dynamic_cast<nn::Conv2d*>(&module) != nullptr || dynamic_cast<nn::BatchNorm2d*>(&module) != nullptr;
       if (!may_be_fused || path.starts_with("aux")) continue;
       int calls = 0;
-      HookHandle hook = dynamic_cast<nn::Layer&>(module).register_forward_hook([&](const Tensor&, const Tensor&) {
-        ++calls;
-        return Tensor();
-      });
+      HookHandle hook =
+          dynamic_cast<nn::Layer&>(module).register_forward_hook([&](const Tensor&, const Tensor&) {
+            ++calls;
+            return Tensor();
+          });
       expect_close((*model)(x), plain);
       EXPECT_EQ(calls, 1) << path;
       hook.remove();
     }
   }
+}
+
+TEST(Models, AHookThatCouldNeverRunIsRefused) {
+  const std::unique_ptr<Model> model = make("miniature_vgg");
+  model->get_submodule<nn::Layer>("classifier").register_forward_hook([](const Tensor&, const Tensor&) {
+    return Tensor();
+  });
+  expect_error([&] { (*model)(zeros({2, 3, 8, 8})); },
+               "\"classifier\" holds the head, so it never runs as a whole");
 }
 
 TEST(SqueezeNet, APlainHeadIsGivenTheWholeMap) {
