@@ -87,7 +87,7 @@ void attention_backward(const Attention& attention, autograd::Backward& b) {
                                      gradient(3, dim_order(MemoryFormat::contiguous, rank))};
   if (has_no_terms(attention, b.grad())) return;
   kernels<AttentionKernels>(b.grad().device())
-      .backward(attention, b.saved(5), b.saved(6), b.grad(), gradients);
+      .backward(attention, {b.saved(5), b.saved(6)}, b.grad(), gradients);
 }
 
 }  // namespace
@@ -116,14 +116,14 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
 
   const Tensor out = allocate(with_matrix(heads, q.size(-2), v.size(-1)), merged_heads_order(q.dim()),
                               q.dtype(), q.device());
-  Tensor normalizers;
+  AttentionSaved saved;
   if (has_no_terms(attention, out)) {
     out.zero_();
   } else {
-    normalizers = kernels<AttentionKernels>(q.device()).forward(attention, out);
+    saved = kernels<AttentionKernels>(q.device()).forward(attention, out);
   }
   return autograd::record(
-      op, out, {q, k, v, mask}, {q, k, v, mask, random_key, out, normalizers},
+      op, out, {q, k, v, mask}, {q, k, v, mask, random_key, saved.normalizers, saved.out},
       [scale, is_causal, dropout](autograd::Backward& b) {
         attention_backward(
             {b.saved(0), b.saved(1), b.saved(2), b.saved(3), scale, is_causal, dropout, b.saved(4)}, b);

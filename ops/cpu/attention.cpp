@@ -60,7 +60,8 @@ template <class T, class Term, class Merge>
   return merge(merge(lanes[0], lanes[2]), merge(lanes[1], lanes[3]));
 }
 
-/// Calls `body(i, row, columns)` for each row of a tile. Float64 is not worth a copy for each instruction set.
+/// Calls `body(i, row, columns)` for each row of a tile. Float64 is not worth a copy for each instruction
+/// set.
 template <class T, class Body>
 void for_each_row(const Tile<T>& tile, const Body& body) {
   const auto loop = [&tile, body, rows = tile.rows(), columns = tile.columns()]() __attribute__((flatten)) {
@@ -246,7 +247,8 @@ class ForwardPass {
 
   void run(const Shape& head, int64_t first_query, int64_t count, Normalizer<T>* normalizers) {
     std::fill_n(maxima_.begin(), count, hidden<T>);
-    const int64_t keys = std::min(problem_.keys, problem_.attention.is_causal ? first_query + count : INT64_MAX);
+    const int64_t keys =
+        std::min(problem_.keys, problem_.attention.is_causal ? first_query + count : INT64_MAX);
     for (int64_t key = 0; key < keys; key += problem_.key_block) {
       scores_.load_keys(head, key);
       for (int64_t row = 0; row < count; row += problem_.query_block) {
@@ -258,12 +260,13 @@ class ForwardPass {
     }
     result_.resize(count, problem_.value_features);
     normalizers += problem_.first_query_of(head) + first_query;
-    for_each_row(result_, [=, maxima = maxima_.data(), sums = sums_.data()](int64_t i, T* row, int64_t columns) {
-      const T factor = sums[i] == 0 ? 0 : 1 / sums[i];
-      normalizers[i] = {shift_for(maxima[i]), factor};
+    for_each_row(result_,
+                 [=, maxima = maxima_.data(), sums = sums_.data()](int64_t i, T* row, int64_t columns) {
+                   const T factor = sums[i] == 0 ? 0 : 1 / sums[i];
+                   normalizers[i] = {shift_for(maxima[i]), factor};
 #pragma omp simd
-      for (int64_t j = 0; j < whole_lanes(columns); ++j) row[j] *= factor;
-    });
+                   for (int64_t j = 0; j < whole_lanes(columns); ++j) row[j] *= factor;
+                 });
     result_.store(problem_.out[head].from(first_query));
   }
 
@@ -279,8 +282,8 @@ class ForwardPass {
     // Two loops, since one row's chain of steps is too long for the processor to overlap with the next.
     for_each_row(scores_.tile, [=, this](int64_t i, const T* row, int64_t columns) {
       const T before = maxima[i];
-      maxima[i] = fold(
-          columns, before, [=](int64_t j) { return row[j]; }, [](T a, T b) { return b > a ? b : a; });
+      maxima[i] =
+          fold(columns, before, [=](int64_t j) { return row[j]; }, [](T a, T b) { return b > a ? b : a; });
       if (!has_earlier_keys) return;
       const T correction = weight_of(before - shift_for(maxima[i]));
       sums[i] *= correction;
@@ -290,8 +293,8 @@ class ForwardPass {
     });
     for_each_row(scores_.tile, [=](int64_t i, T* row, int64_t columns) {
       const T shift = shift_for(maxima[i]);
-      const T sum = fold(
-          columns, T{0}, [=](int64_t j) { return row[j] = weight_of(row[j] - shift); }, std::plus<T>());
+      const T sum =
+          fold(columns, T{0}, [=](int64_t j) { return row[j] = weight_of(row[j] - shift); }, std::plus<T>());
       sums[i] = has_earlier_keys ? sums[i] + sum : sum;
     });
   }
@@ -324,8 +327,12 @@ class BackwardPass {
         const int64_t count = std::min(problem_.query_block, problem_.queries - query);
         if (!scores_.compute(query, count)) continue;
         d_out_.load(gradients_.out[head].from(query), count);
+        scores_to_weights(normalizers + query);
+        d_scores_.set_product(d_out_, transposed_values_);
+        scores_.drop(d_scores_);
         if (key == 0) find_means(head, query);
-        differentiate_softmax(normalizers + query, &means_[query]);
+        differentiate_softmax(&means_[query]);
+        scores_.drop(scores_.tile);
         if (mask_gradient.defined()) add_to_mask(mask_gradient[head].from(query, key));
         if (gradients_.value.defined()) d_values_.put_transposed_product(scores_.tile, d_out_, is_seen);
         if (gradients_.key.defined()) d_keys_.put_transposed_product(d_scores_, scores_.queries, is_seen);
@@ -340,31 +347,37 @@ class BackwardPass {
   }
 
  private:
-  /// The weighted mean of a query's gradients by weight is the product of its result and that one's gradient.
+  /// For each query, the mean of its weights' gradients under those weights. Where a tile lacks some of the
+  /// keys, that is the product of the query's result and its gradient.
   void find_means(const Shape& head, int64_t first_query) {
-    out_.load(problem_.out[head].from(first_query), d_out_.rows());
-    for_each_row(out_, [this, means = &means_[first_query]](int64_t i, const T* row, int64_t columns) {
-      means[i] = fold(
-          columns, T{0}, [row, grad = d_out_.row(i)](int64_t j) { return row[j] * grad[j]; }, std::plus<T>());
+    const bool has_all_keys = !problem_.out.defined();
+    if (!has_all_keys) out_.load(problem_.out[head].from(first_query), d_out_.rows());
+    const Tile<T>& gradients = has_all_keys ? d_scores_ : d_out_;
+    for_each_row(has_all_keys ? scores_.tile : out_,
+                 [&gradients, means = &means_[first_query]](int64_t i, const T* row, int64_t columns) {
+                   means[i] = fold(
+                       columns, T{0}, [row, grad = gradients.row(i)](int64_t j) { return row[j] * grad[j]; },
+                       std::plus<T>());
+                 });
+  }
+
+  void scores_to_weights(const Normalizer<T>* normalizers) {
+    for_each_row(scores_.tile, [=](int64_t i, T* row, int64_t columns) {
+      const Normalizer<T> normalizer = normalizers[i];
+#pragma omp simd
+      for (int64_t j = 0; j < whole_lanes(columns); ++j)
+        row[j] = weight_of(row[j] - normalizer.maximum) * normalizer.factor;
     });
   }
 
-  /// Turns the scores into the weights that the forward pass used, and finds the scores' gradient.
-  void differentiate_softmax(const Normalizer<T>* normalizers, const T* means) {
-    d_scores_.set_product(d_out_, transposed_values_);
-    scores_.drop(d_scores_);
-    for_each_row(scores_.tile, [=, this](int64_t i, T* row, int64_t columns) {
-      const Normalizer<T> normalizer = normalizers[i];
+  /// Turns the weights' gradient into the scores'.
+  void differentiate_softmax(const T* means) {
+    for_each_row(d_scores_, [=, this](int64_t i, T* row, int64_t columns) {
       const T mean = means[i];
-      T* const grad = d_scores_.row(i);
+      const T* const weights = scores_.tile.row(i);
 #pragma omp simd
-      for (int64_t j = 0; j < whole_lanes(columns); ++j) {
-        const T weight = weight_of(row[j] - normalizer.maximum) * normalizer.factor;
-        row[j] = weight;
-        grad[j] = weight * (grad[j] - mean);
-      }
+      for (int64_t j = 0; j < whole_lanes(columns); ++j) row[j] = weights[j] * (row[j] - mean);
     });
-    scores_.drop(scores_.tile);
   }
 
   void add_to_mask(const StridedRows& sums) {
@@ -462,27 +475,31 @@ void attend_backward(const Problem& problem, const Normalizer<T>* normalizers, c
 }
 
 struct CpuAttention final : AttentionKernels {
-  Tensor forward(const Attention& attention, const Tensor& out) const override {
-    const Problem problem(attention, out);
-    Tensor normalizers =
-        allocate({problem.heads.numel(), problem.queries, 2}, compute_dtype(out.dtype()), out.device());
-    if (out.dtype() == DType::float64) {
-      attend(problem, elements<Normalizer<double>>(normalizers));
+  AttentionSaved forward(const Attention& attention, const Tensor& out) const override {
+    const DType dtype = compute_dtype(out.dtype());
+    AttentionSaved saved{allocate({attention.heads().numel(), attention.queries(), 2}, dtype, out.device()),
+                         {}};
+    // The backward pass subtracts a product with the result, which would magnify its rounding to bfloat16.
+    if (attention.keys() > most_keys) saved.out = out.dtype() == dtype ? out : allocate_like(out, dtype);
+    const Problem problem(attention, saved.out.defined() ? saved.out : out);
+    if (dtype == DType::float64) {
+      attend(problem, elements<Normalizer<double>>(saved.normalizers));
     } else {
-      attend(problem, elements<Normalizer<float>>(normalizers));
+      attend(problem, elements<Normalizer<float>>(saved.normalizers));
     }
-    return normalizers;
+    if (saved.out.defined() && out.dtype() != dtype) copy_into(out, saved.out);
+    return saved;
   }
 
-  void backward(const Attention& attention, const Tensor& out, const Tensor& normalizers, const Tensor& grad,
+  void backward(const Attention& attention, const AttentionSaved& saved, const Tensor& grad,
                 const AttentionGradients& wanted) const override {
-    const Problem problem(attention, out);
+    const Problem problem(attention, saved.out);
     const Gradients gradients{Matrices(grad), Matrices(wanted.query), Matrices(wanted.key),
                               Matrices(wanted.value)};
-    if (out.dtype() == DType::float64) {
-      attend_backward(problem, elements<Normalizer<double>>(normalizers), gradients, wanted.mask);
+    if (grad.dtype() == DType::float64) {
+      attend_backward(problem, elements<Normalizer<double>>(saved.normalizers), gradients, wanted.mask);
     } else {
-      attend_backward(problem, elements<Normalizer<float>>(normalizers), gradients, wanted.mask);
+      attend_backward(problem, elements<Normalizer<float>>(saved.normalizers), gradients, wanted.mask);
     }
   }
 };

@@ -137,7 +137,7 @@ void Tile<T>::multiply(int64_t first_row, const Tile& a, bool transposes_a, cons
     }
   }
   gemm(Gemm<T>{rows,
-               b.columns_,
+               padded(b.columns_),
                b.rows_,
                {a.data_, {transposes_a, a.pitch_}},
                {b.data_, {false, b.pitch_}},

@@ -1,11 +1,10 @@
-// Attention on a GPU. Where cuDNN's fused kernels do not serve, cuBLASLt multiplies for a block of queries at a
-// time, and a warp takes the softmax of each row of scores. The backward pass computes the scores again.
-#include "wick/ops/kernels/attention.h"
-
+// Attention on a GPU. Where cuDNN's fused kernels do not serve, cuBLASLt multiplies for a block of queries at
+// a time, and a warp takes the softmax of each row of scores. The backward pass computes the scores again.
 #include "wick/ops/broadcast.h"
 #include "wick/ops/cuda/cudnn_attention.h"
 #include "wick/ops/cuda/group.cuh"
 #include "wick/ops/cuda/matmul.h"
+#include "wick/ops/kernels/attention.h"
 #include "wick/ops/kernels/matmul.h"
 #include "wick/tensor/cuda/map.cuh"
 #include "wick/tensor/kernels.h"
@@ -136,12 +135,15 @@ class Block {
   bool is_first() const { return first_ == 0; }
 
   /// Its rows of `x`, which are all of them where `x` is broadcast over the queries.
-  Tensor of(const Tensor& x) const { return x.size(-2) == 1 ? x : view::slice(x, -2, first_, first_ + count_); }
+  Tensor of(const Tensor& x) const {
+    return x.size(-2) == 1 ? x : view::slice(x, -2, first_, first_ + count_);
+  }
 
   /// [heads, queries, keys], with rows that are aligned as tensor cores want them.
   Tensor new_scores(DType dtype) const {
-    return view::slice(allocate({attention_.heads().numel(), count_, pitch()}, dtype, attention_.query.device()),
-                       2, 0, attention_.keys());
+    return view::slice(
+        allocate({attention_.heads().numel(), count_, pitch()}, dtype, attention_.query.device()), 2, 0,
+        attention_.keys());
   }
 
   /// Room for `scores` in the operands' type, which is `scores` itself if that is float32.
@@ -256,15 +258,16 @@ void composed_backward(const Attention& attention, const Tensor& grad, const Att
 }
 
 struct CudaAttention final : AttentionKernels {
-  Tensor forward(const Attention& attention, const Tensor& out) const override {
-    Tensor log_sums = fused_attention(attention, out);
-    if (!log_sums.defined()) composed_forward(attention, out);
-    return log_sums;
+  AttentionSaved forward(const Attention& attention, const Tensor& out) const override {
+    if (const Tensor log_sums = fused_attention(attention, out); log_sums.defined()) return {log_sums, out};
+    composed_forward(attention, out);
+    return {};
   }
 
-  void backward(const Attention& attention, const Tensor& out, const Tensor& log_sums, const Tensor& grad,
+  void backward(const Attention& attention, const AttentionSaved& saved, const Tensor& grad,
                 const AttentionGradients& gradients) const override {
-    if (!log_sums.defined() || !fused_attention_backward(attention, out, log_sums, grad, gradients))
+    if (!saved.out.defined() ||
+        !fused_attention_backward(attention, saved.out, saved.normalizers, grad, gradients))
       composed_backward(attention, grad, gradients);
   }
 };

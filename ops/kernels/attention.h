@@ -43,6 +43,14 @@ struct Attention {
   Tensor random_key;
 };
 
+/// What a forward pass leaves to its backward pass, in a form of the back end's own. Either may be undefined.
+struct AttentionSaved {
+  /// A number or two for each query's softmax.
+  Tensor normalizers;
+  /// The result, perhaps before it was rounded.
+  Tensor out;
+};
+
 /// Each is overwritten, or is undefined if it is not wanted. That of the mask is row-major.
 struct AttentionGradients {
   Tensor query;
@@ -62,12 +70,11 @@ struct AttentionKernels : KernelFamily {
   static const AttentionKernels& cpu();
   static const AttentionKernels& cuda();
 
-  /// Fills `out` [..., L, Ev]. It returns what backward() needs to know of each query's softmax, in a form of
-  /// the back end's own, which may be nothing.
-  virtual Tensor forward(const Attention& attention, const Tensor& out) const = 0;
+  /// Fills `out` [..., L, Ev].
+  virtual AttentionSaved forward(const Attention& attention, const Tensor& out) const = 0;
   /// `grad` may have any strides.
-  virtual void backward(const Attention& attention, const Tensor& out, const Tensor& normalizers,
-                        const Tensor& grad, const AttentionGradients& gradients) const = 0;
+  virtual void backward(const Attention& attention, const AttentionSaved& saved, const Tensor& grad,
+                        const AttentionGradients& gradients) const = 0;
 };
 
 }  // namespace wick

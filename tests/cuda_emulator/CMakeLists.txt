@@ -38,13 +38,19 @@ add_library(cuda_emulator STATIC
 target_include_directories(cuda_emulator PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(cuda_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${WICK_CUDNN_INCLUDE})
 target_link_libraries(cuda_emulator
-  PRIVATE fmt::fmt Boost::context Threads::Threads ${WICK_CUDNN_LIBRARY} ${CUDA_cublasLt_LIBRARY})
+  PRIVATE fmt::fmt Boost::context Threads::Threads ${CMAKE_DL_LIBS} ${WICK_CUDNN_LIBRARY} ${CUDA_cublasLt_LIBRARY})
 # Whatever the build type: full optimisation where tests spend their time, and a quick build elsewhere.
 target_compile_options(cuda_emulator PRIVATE -O1)
 set_source_files_properties(kernels/grid.cpp libraries/convolution.cpp libraries/maths.cpp
   PROPERTIES COMPILE_OPTIONS -O3)
 # It sees only the emulator's own buffers, and sanitizers would keep it from vectorising.
 set_source_files_properties(libraries/product.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
+
+# The emulator opens it by its path, and cuDNN then finds it loaded under the driver's name.
+add_library(cuda_emulator_driver SHARED libraries/driver.cpp)
+set_target_properties(cuda_emulator_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
+add_dependencies(cuda_emulator cuda_emulator_driver)
+set_property(SOURCE libraries/cudnn_backend.cpp PROPERTY COMPILE_DEFINITIONS EMULATED_DRIVER="$<TARGET_FILE:cuda_emulator_driver>")
 
 file(READ h100-device.json device_json)
 file(CONFIGURE OUTPUT h100_device.h CONTENT "constexpr char h100_device_json[] = R\"(@device_json@)\";\n" @ONLY)

@@ -1,5 +1,6 @@
 // cuDNN's backend API. The real library validates every descriptor and plans for an H100. These wrappers
 // record what is set, put that device's description in place of the handle, and replace only the execution.
+#include <dlfcn.h>
 #include <sanitizer/lsan_interface.h>
 
 #include <algorithm>
@@ -99,6 +100,12 @@ struct H100 {
   }
   std::shared_ptr<void> properties = real_descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
 };
+
+/// Only fused graphs need it. See driver.cpp.
+void load_driver() {
+  static const void* const driver = dlopen(EMULATED_DRIVER, RTLD_NOW);
+  if (driver == nullptr) refuse(CUDNN_STATUS_INTERNAL_ERROR, "{} cannot be loaded", EMULATED_DRIVER);
+}
 
 void target_h100(Descriptor descriptor, Attribute name) {
   Descriptor properties = global<H100>().properties.get();
@@ -333,6 +340,7 @@ cudnnStatus_t __wrap_cudnnBackendGetAttribute(Descriptor descriptor, Attribute n
 cudnnStatus_t __wrap_cudnnBackendFinalize(Descriptor descriptor) {
   return planning_call("cudnnBackendFinalize", [&] {
     Record& record = *record_of(descriptor);
+    if (!record.graph.empty()) load_driver();
     if (record.type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
       target_h100(descriptor, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP);
     if (record.type == CUDNN_BACKEND_ENGINE_DESCRIPTOR) target_h100(descriptor, CUDNN_ATTR_ENGINE_DEVICEPROP);
