@@ -47,8 +47,7 @@ double weight_of(double x) { return std::exp(x); }
 template <class T, class Term, class Merge>
 [[gnu::always_inline]] inline T fold(int64_t length, T start, const Term& term, const Merge& merge) {
   T lanes[tile_lanes];
-#pragma omp simd
-  for (int64_t lane = 0; lane < tile_lanes; ++lane) lanes[lane] = start;
+  std::fill_n(lanes, tile_lanes, start);
   for (int64_t j = 0; j < length; j += tile_lanes) {
 #pragma omp simd
     for (int64_t lane = 0; lane < tile_lanes; ++lane) lanes[lane] = merge(lanes[lane], term(j + lane));

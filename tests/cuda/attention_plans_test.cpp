@@ -41,7 +41,10 @@ struct AttentionPlans : GpuTest {
 TEST_F(AttentionPlans, AreOneCallEachWayForVitAndDinov2) {
   emulator::configure({.plan_only = true});
   EXPECT_EQ(launches(256, 197, 12, DType::bfloat16), fused);
+  reset_peak_memory_stats(gpu);
   EXPECT_EQ(launches(8, 1370, 6, DType::bfloat16), fused);
+  // All of it, with cuDNN's workspace, is smaller than the weights would be.
+  EXPECT_LT(memory_stats(gpu).peak_allocated - memory_stats(gpu).allocated, 8 * 6 * 1370 * 1370 * 2);
 }
 
 TEST_F(AttentionPlans, AreComposedWhereCudnnDoesNotServe) {
