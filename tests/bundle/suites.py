@@ -78,9 +78,10 @@ MEMCHECK = Plan(
     variables={"WICK_NO_CACHE": "1"},
 )
 # The kernels that use shared memory.
+SHARING_TESTS = ("BatchNorm.*", "Loss.*", "Normalizations.*", "PixelLoss.*", "Reduce.*", "Softmax.*")
 RACECHECK = Plan(
     [
-        Suite("ops_tests", in_float32("cuda", "BatchNorm.*", "Loss.*", "Reduce.*", "Softmax.*"), shards=12),
+        Suite("ops_tests", in_float32("cuda", *SHARING_TESTS), shards=12),
         Suite("optim_tests", "Optimizers.*/cuda_float32", shards=4),
     ],
     ANY_ON_CPU,
