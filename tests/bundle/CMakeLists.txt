@@ -42,14 +42,16 @@ endif()
 
 # The shared libarchive would bring libxml2 and 31 MB of ICU. From the static one the linker takes only the zip and tar
 # readers. The libraries that they need are also sought by soname, as libarchive-dev does not install their links.
+# Of the static libcrypto it takes only the digests that digests.cpp calls.
 get_target_property(needed wick LINK_LIBRARIES)
-list(REMOVE_ITEM needed LibArchive::LibArchive)
-foreach(name IN ITEMS libarchive.a libbz2.so.1 liblzma.so.5 libnettle.so.8 libz.so.1 libzstd.so.1)
+list(REMOVE_ITEM needed LibArchive::LibArchive OpenSSL::Crypto)
+foreach(name IN ITEMS libarchive.a libbz2.so.1 libcrypto.a liblzma.so.5 libnettle.so.8 libz.so.1 libzstd.so.1)
   find_library(WICK_${name} ${name} REQUIRED)
   list(APPEND needed ${WICK_${name}})
 endforeach()
 set_target_properties(wick PROPERTIES LINK_LIBRARIES "${needed}")
-target_link_options(wick PRIVATE LINKER:--exclude-libs=libarchive.a)
+target_link_options(wick PRIVATE LINKER:--exclude-libs=libarchive.a:libcrypto.a)
+target_sources(wick PRIVATE digests.cpp)
 
 get_property(recipes DIRECTORY ${PROJECT_SOURCE_DIR}/recipes PROPERTY BUILDSYSTEM_TARGETS)
 # They share one copy of the library, which is most of the size of each.
