@@ -113,9 +113,12 @@ TEST_P(Miniature, TrainsAsOnTheCpuWithOneLaunchAStep) {
 
   const Outcome mixed_on_cpu = train(GetParam(), Device::cpu(), true);
   const Outcome mixed = train(GetParam(), gpu, true);
-  const auto error_of = [&](const Outcome& outcome) { return norm(outcome.all_gradients() - gradients) / norm(gradients); };
-  // Rounding flips ReLUs and maxima, and in so small a model one flip can be most of the error. So the measure
-  // is the most that bfloat16 costs the CPU, over gains that are too near 1 to change anything but the rounding.
+  const auto error_of = [&](const Outcome& outcome) {
+    return norm(outcome.all_gradients() - gradients) / norm(gradients);
+  };
+  // Rounding flips ReLUs and maxima, and in so small a model one flip can be most of the error. So the
+  // measure is the most that bfloat16 costs the CPU, over gains that are too near 1 to change anything but
+  // the rounding.
   double cpus_error = error_of(mixed_on_cpu);
   const auto allowed = [&] { return 2 * cpus_error + tolerance(DType::bfloat16); };
   for (int draw = 1; draw <= 16 && error_of(mixed) >= allowed(); ++draw)
