@@ -95,6 +95,24 @@ TEST_F(Classify, RebuildsEachAuxiliaryHeadForItsOwnFeatures) {
   EXPECT_EQ(classifier.model().get_submodule<nn::LayerNorm>("fc.0").eps(), 0.5);
 }
 
+TEST_F(Classify, TakesARunFromBeforeModelsHadSettings) {
+  struct Part {
+    StateDict state_dict() const { return state; }
+    void load_state_dict(const StateDict& /*stored*/) {}
+    StateDict state;
+  };
+  const auto squeezenet =
+      nn::models::create("squeezenet1_1", [](int64_t features) { return nn::Linear(features, 2); });
+  set_odds(*squeezenet, "classifier.1", {0.1, 0.9});
+  save_run(out, *squeezenet, {zeros({2, 3, 32, 32}, {DType::uint8}), tensor({0, 1})},
+           {.model_name = "squeezenet1_1"});
+  const std::filesystem::path path = out / "checkpoint.safetensors";
+  Part run{load(path, {"run"})};
+  ASSERT_TRUE(run.state.erase("model_settings"));
+  training::save_checkpoint({{"model", *squeezenet}, {"run", run}}, path);
+  expect_close(Classifier(out).probabilities(zeros({3, 32, 32}, {DType::uint8})), tensor({0.1, 0.9}));
+}
+
 TEST_F(Classify, RefusesAHeadThatIsNoChainOfKnownOps) {
   auto resnet = nn::models::resnet18([](int64_t features) {
     return nn::Sequential(nn::Linear(features, 2), nn::Lambda([](const Tensor& x) { return x * relu(x); }));
