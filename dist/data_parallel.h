@@ -61,9 +61,8 @@ class DataParallel {
   template <class... Args>
   decltype(auto) operator()(Args&&... args) {
     replica_.before_forward();
-    if constexpr (std::derived_from<M, nn::Layer> &&
-                  !requires { module_->forward(std::forward<Args>(args)...); }) {
-      return static_cast<nn::Layer*>(module_)->forward(std::forward<Args>(args)...);
+    if constexpr (std::derived_from<M, nn::Layer> && std::invocable<nn::Layer&, Args...>) {
+      return static_cast<nn::Layer&>(*module_)(std::forward<Args>(args)...);
     } else {
       return module_->forward(std::forward<Args>(args)...);
     }
