@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "wick/ops/cuda/cudnn_graph.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/layout.h"
 
@@ -104,28 +105,6 @@ Descriptor describe_graph(const Cudnn& cudnn, const ConvProblem& problem) {
       .finalize();
 }
 
-std::vector<Descriptor> suggest_configurations(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
-  Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-  heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
-      .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
-  const cudnnStatus_t status = heuristic.try_finalize();
-  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return {};
-  check(status, "conv2d");
-  const auto read = [&](std::span<cudnnBackendDescriptor_t> into) {
-    return heuristic.read(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, into);
-  };
-  std::vector<Descriptor> configurations;
-  std::vector<cudnnBackendDescriptor_t> handles(read({}));
-  for (cudnnBackendDescriptor_t& handle : handles) {
-    configurations.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR).depend_on(heuristic);
-    handle = configurations.back().get();
-  }
-  if (!handles.empty())
-    configurations.erase(configurations.begin() + std::min(read(handles), std::ssize(handles)),
-                         configurations.end());
-  return configurations;
-}
-
 bool has_allowed_numerics(const Descriptor& configuration, const ConvProblem& problem) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t handle = engine.get();
@@ -149,7 +128,7 @@ std::vector<ConvPlan> ConvPlan::candidates(const Cudnn& cudnn, const ConvProblem
   std::vector<ConvPlan> plans;
   int64_t position = -1;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    for (const Descriptor& configuration : suggest_configurations(graph, mode)) {
+    for (const Descriptor& configuration : engine_configurations(graph, mode)) {
       if (++position < first || !has_allowed_numerics(configuration, problem)) continue;
       Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, cudnn.handle())
