@@ -43,6 +43,14 @@ target_compile_options(wick PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-inte
 # Source stays compatible, but a minor version may add fields to a struct.
 set_target_properties(wick PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
+# These headers take half the time of a short file. ccache would refuse every file that has them precompiled.
+if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  foreach(header algorithm array atomic chrono cmath filesystem functional map memory mutex optional span string
+                 unordered_map variant vector fmt/format.h fmt/ranges.h nlohmann/json.hpp)
+    target_precompile_headers(wick PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
+  endforeach()
+endif()
+
 if(NOT PROJECT_IS_TOP_LEVEL)
   # As with an installed Wick, the parent's warnings pass over our headers.
   target_include_directories(wick SYSTEM INTERFACE $<BUILD_INTERFACE:${WICK_PUBLIC_INCLUDE}>)
@@ -59,10 +67,6 @@ if(WICK_HAS_CUDA)
   wick_loads_later(${CUDA_cublasLt_LIBRARY} ${WICK_CUDNN_LIBRARY})
 endif()
 
-file(GLOB parts CONFIGURE_DEPENDS cmake/parts/*.library.cmake)
-foreach(part IN LISTS parts)
-  include(${part})
-endforeach()
 wick_add_folder(base)
 wick_add_folder(fetch)
 wick_add_folder(tensor)

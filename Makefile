@@ -30,7 +30,7 @@ configure = if command -v ninja >/dev/null; then export CMAKE_GENERATOR=Ninja; f
 build = $(call configure,$(1)) && cmake --build --preset $(1) --parallel $(JOBS)
 test = $(call build,$(1)) && ctest --preset $(1) --parallel $(JOBS)
 
-.PHONY: build demo test test-long test-ports test-cuda12 test-release fuzz lint bench-programs bench gpu-bundle package
+.PHONY: build demo test test-long test-ports test-cuda12 test-release test-models fuzz lint bench-programs bench gpu-bundle package
 .NOTPARALLEL:
 
 build:
@@ -61,6 +61,13 @@ test-cuda12:
 
 test-release: build
 	@tests/releases/check.sh "$(PYTHON)" $(RELEASE)
+
+test-models:
+	@scripts/install.sh build test
+	@$(call build,test)
+	"$(PYTHON)" tests/nn/models_check.py build/tests/models_probe
+	"$(PYTHON)" tests/nn/layouts_check.py build/tests/pretrained_probe
+	test ! -x build/tests/cuda_tests || WICK_ALL_MODELS=1 build/tests/cuda_tests --gtest_filter='FullSize.*'
 
 fuzz:
 	@scripts/install.sh build test fuzz

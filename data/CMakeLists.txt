@@ -1,5 +1,6 @@
-wick_public_headers(batch.h cifar.h dataset.h image_dataset.h image_folder.h loader.h mnist.h read_image.h shard.h
-                    subset.h transforms.h)
+wick_public_headers(
+  batch.h cifar.h dataset.h image_dataset.h image_folder.h loader.h mnist.h read_image.h shard.h subset.h transforms.h
+  write_image.h)
 target_sources(wick PRIVATE batch.cpp dataset.cpp epoch.cpp image_dataset.cpp loader.cpp prefetcher.cpp sampler.cpp
                             subset.cpp)
 target_link_libraries(wick PRIVATE ZLIB::ZLIB)

@@ -22,3 +22,5 @@ wick_add_example(custom_op
   "gradient of their sum: tensor..33., 16., 10.,  6...\n"
   "the gradient check passed")
 wick_add_example(inference "class 1, with probability 0\\.9[0-9]*")
+wick_add_example(unet "mean IoU: 0\\.9[0-9]*\nwrote mask.png")
+wick_add_example(vit "^right answers: (19[0-9]|200) of 200")

@@ -1,6 +1,4 @@
 // Segmentation: a U-Net labels each pixel as background, disc or square, and saves one mask as mask.png.
-#include <wick/data/write_image.h>
-#include <wick/nn/conv_forms.h>
 #include <wick/wick.h>
 
 #include <iomanip>
@@ -15,8 +13,9 @@ constexpr int64_t classes = 3;
 constexpr int64_t unlabelled = 255;
 
 nn::Sequential two_convolutions(int64_t in, int64_t out) {
-  return nn::Sequential{nn::Conv2d(in, out, 3, {.padding = 1, .bias = false}),  nn::BatchNorm2d(out), nn::ReLU(),
-                        nn::Conv2d(out, out, 3, {.padding = 1, .bias = false}), nn::BatchNorm2d(out), nn::ReLU()};
+  return nn::Sequential{
+      nn::Conv2d(in, out, 3, {.padding = 1, .bias = false}),  nn::BatchNorm2d(out), nn::ReLU(),
+      nn::Conv2d(out, out, 3, {.padding = 1, .bias = false}), nn::BatchNorm2d(out), nn::ReLU()};
 }
 
 /// Each level works at half the size of the one above, and its result joins the detail that was kept there.
@@ -70,7 +69,8 @@ int main() {
   }
 
   const data::Loader test(data::TensorDataset({test_images, test_masks}), {.batch_size = 50});
-  const training::Evaluation result = training::evaluate(net, test, dist::World(), {.ignore_index = unlabelled});
+  const training::Evaluation result =
+      training::evaluate(net, test, dist::World(), {.ignore_index = unlabelled});
   std::cout << std::fixed << std::setprecision(3) << "IoU of background " << result.iou[0] << ", discs "
             << result.iou[1] << ", squares " << result.iou[2] << "\nmean IoU: " << result.mean_iou << '\n';
 

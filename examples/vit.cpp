@@ -1,6 +1,4 @@
 // A Vision Transformer written from layers. It learns which of an image's two bright patches lies higher.
-#include <wick/nn/attention.h>
-#include <wick/nn/normalization.h>
 #include <wick/wick.h>
 
 #include <iostream>

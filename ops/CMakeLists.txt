@@ -1,17 +1,19 @@
-wick_public_headers(activation.h autocast.h batch_norm.h binary.h compare.h conv.h describe.h dropout.h index.h interpolate.h loss.h
-                    matmul.h pool.h relu.h reshape.h size2d.h softmax.h unary.h)
+wick_public_headers(
+  activation.h attention.h autocast.h batch_norm.h binary.h compare.h conv.h conv1d.h conv_transpose.h cumsum.h
+  describe.h dropout.h einsum.h embedding.h index.h interpolate.h loss.h matmul.h normalization.h pad.h pool.h relu.h
+  reshape.h size2d.h softmax.h sort.h unary.h)
 target_sources(wick PRIVATE
-  autocast.cpp batch_norm.cpp bias.cpp binary.cpp broadcast.cpp compare.cpp conv.cpp conv_batch_norm.cpp describe.cpp dropout.cpp epilogue.cpp
-  image.cpp
-  index.cpp interpolate.cpp loss.cpp matmul.cpp pool.cpp reduce.cpp resample.cpp reshape.cpp softmax.cpp
-  unary.cpp views.cpp)
+  assign.cpp attention.cpp autocast.cpp batch_norm.cpp bias.cpp binary.cpp broadcast.cpp compare.cpp conv.cpp
+  conv1d.cpp conv_batch_norm.cpp conv_checks.cpp conv_transpose.cpp cumsum.cpp describe.cpp dropout.cpp einsum.cpp
+  embedding.cpp epilogue.cpp image.cpp index.cpp interpolate.cpp loss.cpp matmul.cpp normalization.cpp pad.cpp pool.cpp
+  reduce.cpp resample.cpp reshape.cpp softmax.cpp sort.cpp unary.cpp views.cpp)
 
 target_sources(wick PRIVATE
-  cpu/batch_norm.cpp cpu/class_loss.cpp cpu/conv.cpp cpu/conv_depthwise.cpp cpu/conv_direct.cpp cpu/conv_direct_weights.cpp
-  cpu/conv_im2col.cpp cpu/conv_padded.cpp cpu/conv_winograd.cpp cpu/conv_work.cpp cpu/dropout.cpp
-  cpu/panel_product.cpp cpu/panels.cpp cpu/winograd.cpp
-  cpu/eigen_gemm.cpp cpu/elementwise.cpp cpu/index.cpp cpu/matmul.cpp cpu/max_pool.cpp cpu/pixel_groups.cpp cpu/reduce.cpp
-  cpu/epilogue.cpp cpu/resample.cpp cpu/softmax.cpp)
+  cpu/attention.cpp cpu/batch_norm.cpp cpu/class_loss.cpp cpu/conv.cpp cpu/conv_depthwise.cpp cpu/conv_direct.cpp
+  cpu/conv_direct_weights.cpp cpu/conv_im2col.cpp cpu/conv_padded.cpp cpu/conv_winograd.cpp cpu/conv_work.cpp
+  cpu/cumsum.cpp cpu/dropout.cpp cpu/eigen_gemm.cpp cpu/elementwise.cpp cpu/epilogue.cpp cpu/group_norm.cpp
+  cpu/index.cpp cpu/matmul.cpp cpu/max_pool.cpp cpu/panel_product.cpp cpu/panels.cpp cpu/pixel_groups.cpp
+  cpu/reduce.cpp cpu/resample.cpp cpu/row_norm.cpp cpu/softmax.cpp cpu/sort.cpp cpu/tile.cpp cpu/winograd.cpp)
 target_link_libraries(wick PRIVATE Eigen3::Eigen)
 
 if(WICK_HAS_ONEDNN)
@@ -24,11 +26,12 @@ endif()
 
 if(WICK_HAS_CUDA)
   target_sources(wick PRIVATE
-    cuda/bad_index.cpp cuda/batch_norm.cu cuda/class_loss.cu cuda/conv.cpp cuda/conv_algorithm.cpp
+    cuda/attention.cu cuda/bad_index.cpp cuda/batch_norm.cu cuda/class_loss.cu cuda/conv.cpp cuda/conv_algorithm.cpp
     cuda/conv_batch_norm.cu cuda/conv_kernels.cu cuda/conv_plan.cpp cuda/conv_search.cpp cuda/cudnn.cpp
-    cuda/cudnn_batch_norm.cpp cuda/cudnn_legacy.cpp cuda/cudnn_pool.cpp cuda/cudnn_softmax.cpp
-    cuda/dropout.cu cuda/elementwise.cu cuda/index.cu cuda/matmul.cpp cuda/max_pool.cu cuda/reduce.cu cuda/epilogue.cu
-    cuda/plan_cache.cpp cuda/resample.cu cuda/softmax.cu cuda/versions.cpp)
+    cuda/cudnn_attention.cpp cuda/cudnn_batch_norm.cpp cuda/cudnn_graph.cpp cuda/cudnn_legacy.cpp cuda/cudnn_pool.cpp
+    cuda/cudnn_softmax.cpp cuda/cumsum.cu cuda/dropout.cu cuda/elementwise.cu cuda/epilogue.cu cuda/group_norm.cu
+    cuda/index.cu cuda/matmul.cpp cuda/max_pool.cu cuda/plan_cache.cpp cuda/reduce.cu cuda/resample.cu cuda/row_norm.cu
+    cuda/softmax.cu cuda/sort.cu cuda/versions.cpp)
 else()
   target_sources(wick PRIVATE no_cuda.cpp)
 endif()

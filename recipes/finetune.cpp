@@ -1,5 +1,4 @@
 // Fine-tunes a pretrained model on CIFAR-10 or on photos of your own, in the manner of Horovod.
-#include <wick/train/preprocessing.h>
 #include <wick/wick.h>
 
 #include <algorithm>

@@ -38,7 +38,7 @@ export clang_tidy
 # A file outside this build borrows a neighbour's flags, and is passed over if it needs a library that is absent.
 tidy_file() {
   local output
-  output=$("$clang_tidy" --quiet -p build --extra-arg=-isystem"$PWD/build/tidy" \
+  output=$("$clang_tidy" --quiet -p build/tidy --extra-arg=-isystem"$PWD/build/tidy" \
     '--extra-arg=-D__malloc__(deallocator)=' --extra-arg=-Wno-unknown-warning-option "$1" 2>&1) && return
   if [[ $output == *clang-diagnostic-error* ]] && ! grep --quiet --fixed-strings "/$1\"" build/compile_commands.json; then
     echo "Passing over $1, which this build cannot compile."
@@ -55,6 +55,8 @@ tidy() {
   ln -sf "$(g++ -print-file-name=include/omp.h)" build/tidy/
   # Nor need Clang's sanitizer runtime be there.
   ln -sf "$(g++ -print-file-name=include/sanitizer)" build/tidy/
+  # Clang cannot read GCC's precompiled headers, which would also hide a missing include.
+  sed --regexp-extended 's/ -include [^ ]*cmake_pch\.hxx//' build/compile_commands.json >build/tidy/compile_commands.json
   local file
   # Largest first, so that no core is left alone with a long file at the end.
   for file in $(files '*.cpp' '*.cu' | xargs ls -S); do

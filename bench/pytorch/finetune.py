@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import json
 import os
 from pathlib import Path
 
@@ -16,16 +17,29 @@ from torchvision import models, transforms
 TEST_FOLDERS = ("val", "valid", "validation", "test")
 
 
-def fetch(source: str) -> Path:
+def source_of(flags: argparse.Namespace) -> str | None:
+    return None if flags.init or flags.pretrained == "none" else flags.pretrained or f"hf:timm/{flags.model}.tv_in1k"
+
+
+def fetch(source: str, name: str = "model.safetensors") -> Path:
     if not source.startswith("hf:"):
         return Path(source)
     repository = source.removeprefix("hf:")
-    path = Path(torch.hub.get_dir(), "checkpoints", f"{repository.replace('/', '--')}.safetensors")
+    path = Path(torch.hub.get_dir(), "checkpoints", f"{repository.replace('/', '--')}--{name}")
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
-        torch.hub.download_url_to_file(f"{hub}/{repository}/resolve/main/model.safetensors", str(path))
+        torch.hub.download_url_to_file(f"{hub}/{repository}/resolve/main/{name}", str(path))
     return path
+
+
+def resizing(flags: argparse.Namespace) -> tuple[int, transforms.InterpolationMode]:
+    """The shorter side before a crop of 224, and the filter, as the weights' config on the hub gives them."""
+    source = source_of(flags)
+    if source is None or not source.startswith("hf:"):
+        return 256, transforms.InterpolationMode.BILINEAR
+    config = json.loads(fetch(source, "config.json").read_text())["pretrained_cfg"]
+    return int(224 / config["crop_pct"]), transforms.InterpolationMode(config["interpolation"])
 
 
 def load_sets(flags: argparse.Namespace) -> tuple[Dataset, Dataset | None]:
@@ -38,8 +52,10 @@ def load_sets(flags: argparse.Namespace) -> tuple[Dataset, Dataset | None]:
         plain = pipeline(to_tensor, transforms.Resize((side, side)))
         return Cifar10(flags.data, True, plain), None if flags.no_eval else Cifar10(flags.data, False, plain)
 
-    centre = pipeline(transforms.Resize(side * 256 // 224), transforms.CenterCrop(side), to_tensor)
-    random = pipeline(transforms.RandomResizedCrop(side, (0.35, 1)), transforms.RandomHorizontalFlip(), to_tensor)
+    resized, mode = resizing(flags)
+    centre = pipeline(transforms.Resize(side * resized // 224, mode), transforms.CenterCrop(side), to_tensor)
+    crop = transforms.RandomResizedCrop(side, (0.35, 1), interpolation=mode)
+    random = pipeline(crop, transforms.RandomHorizontalFlip(), to_tensor)
     is_split = any(path.is_dir() for path in flags.data.glob("train/*"))
     root = flags.data / "train" if is_split else flags.data
     train_set = Photos(root, centre if flags.no_augment else random, flags)
@@ -54,8 +70,8 @@ def make_model(flags: argparse.Namespace, classes: int) -> nn.Module:
     features = net.fc.in_features
     net.fc = nn.Identity()
     # DistributedDataParallel hands them on to the other ranks.
-    if ranks.rank() == 0 and not flags.init and flags.pretrained != "none":
-        weights = load_weights(fetch(flags.pretrained or f"hf:timm/{flags.model}.tv_in1k"))
+    if ranks.rank() == 0 and (source := source_of(flags)):
+        weights = load_weights(fetch(source))
         net.load_state_dict({key: tensor for key, tensor in weights.items() if not key.startswith("fc.")})
     net.fc = nn.Sequential(nn.Linear(features, classes), *([] if flags.fix_quirks else [nn.Softmax(1)]))
     return net

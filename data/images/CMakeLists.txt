@@ -1,6 +1,7 @@
 target_sources(wick PRIVATE
   bmp.cpp check_files.cpp decode.cpp detect_format.cpp exif.cpp find_splits.cpp folder_index.cpp folder_tree.cpp
-  gif.cpp image_cache.cpp image_file.cpp image_folder.cpp jpeg.cpp png.cpp pnm.cpp split_name.cpp webp.cpp)
+  gif.cpp image_cache.cpp image_file.cpp image_folder.cpp jpeg.cpp png.cpp pnm.cpp split_name.cpp webp.cpp
+  write_image.cpp)
 target_link_libraries(wick PRIVATE GIF::GIF JPEG::JPEG PNG::PNG PkgConfig::WebP)
 
 if(WICK_HAS_NVJPEG)

@@ -38,13 +38,12 @@ class AlexNet : public Model {
       classifier_->append(Linear(inputs, layout.hidden));
       classifier_->append(ReLU());
     }
-    set_head(classifier_->append(head(layout.hidden)), layout.hidden);
+    classifier_->append(head(layout.hidden));
+    set_classifier(*classifier_, layout.hidden);
   }
 
  private:
-  Tensor forward_features(const Tensor& x) override {
-    return before_head(*classifier_, flatten((*pool_)(stages_(x)), 1));
-  }
+  Tensor forward_features(const Tensor& x) override { return flatten((*pool_)(stages_(x)), 1); }
 
   Sequential& stages_ = add("features", Sequential());
   Layer* pool_;

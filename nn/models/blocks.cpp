@@ -98,16 +98,6 @@ InvertedResidual::InvertedResidual(const std::string& name, std::unique_ptr<Fusi
                                    bool has_shortcut)
     : branch_(add(name, std::move(branch))), has_shortcut_(has_shortcut) {}
 
-Tensor before_head(Sequential& classifier, const Tensor& x) {
-  if (classifier.has_forward_hooks()) {
-    throw Error("register_forward_hook: \"" + classifier.path() +
-                "\" holds the head, so it never runs as a whole; hook one of its layers");
-  }
-  Tensor y = x;
-  for (int64_t i = 0; i + 1 < classifier.size(); ++i) y = classifier[i](y);
-  return y;
-}
-
 void initialise_convolutions(Module& tree, ConvInitOptions options) {
   for (const NamedModule& named : tree.named_modules()) {
     if (const auto* const layer = dynamic_cast<const Conv2d*>(&named.module)) {

@@ -88,10 +88,6 @@ class InvertedResidual : public Layer {
   bool has_shortcut_;
 };
 
-/// Runs all of `classifier` but the head, which is its last layer. A hook on the whole would never run, and
-/// is refused.
-Tensor before_head(Sequential& classifier, const Tensor& x);
-
 struct ConvInitOptions {
   init::FanMode mode = init::FanMode::fan_out;
   bool zeroes_biases = true;

@@ -64,7 +64,8 @@ class ConvNeXt : public Model {
     initialise_normally(*this);
     classifier_.append(LayerNorm2d(width, {.eps = eps}));
     classifier_.append(Flatten());
-    set_head(classifier_.append(head(width)), width);
+    classifier_.append(head(width));
+    set_classifier(classifier_, width);
     if (head.is_plain()) initialise_normally(this->head());
   }
 
@@ -72,7 +73,7 @@ class ConvNeXt : public Model {
   Tensor forward_features(const Tensor& x) override {
     if (x.size(2) < min_size_ || x.size(3) < min_size_)
       refuse_size(*this, x, std::to_string(min_size_) + " or more");
-    return before_head(classifier_, pool_(stages_(x)));
+    return pool_(stages_(x));
   }
 
   int64_t min_size_;

@@ -77,7 +77,8 @@ class EfficientNet : public Model {
     stages_.append(conv_norm_activation(in, layout.features, 1, {.activation = silu, .norm = layout.norm}));
     initialise_convolutions(*this);
     classifier_.append(Dropout(layout.dropout));
-    set_head(classifier_.append(head(layout.features)), layout.features);
+    classifier_.append(head(layout.features));
+    set_classifier(classifier_, layout.features);
     if (head.is_plain()) {
       const auto& linear = dynamic_cast<const Linear&>(this->head());
       const double bound = 1 / std::sqrt(static_cast<double>(linear.weight().size(0)));
@@ -87,9 +88,7 @@ class EfficientNet : public Model {
   }
 
  private:
-  Tensor forward_features(const Tensor& x) override {
-    return before_head(classifier_, global_average(stages_(x)));
-  }
+  Tensor forward_features(const Tensor& x) override { return global_average(stages_(x)); }
 
   Sequential& stages_ = add("features", Sequential());
   Sequential& classifier_ = add("classifier", Sequential());

@@ -156,7 +156,7 @@ class MaxVit : public Model {
     if (head.is_plain()) classifier_.append(Linear(in, head.num_classes(), {.bias = false}));
     initialise_normally(*this);
     if (!head.is_plain()) classifier_.append(head(in));
-    set_head(classifier_[-1], in);
+    set_classifier(classifier_, in);
   }
 
  private:
@@ -165,7 +165,7 @@ class MaxVit : public Model {
       if (side == 0 || side % size_step_ != 0)
         refuse_size(*this, x, "the multiples of " + std::to_string(size_step_));
     }
-    return before_head(classifier_, stages_(stem_(x)));
+    return stages_(stem_(x));
   }
 
   int64_t size_step_;

@@ -71,7 +71,8 @@ class MNASNet : public Model {
     append_conv_norm_activation(layers_, in, layout.features, 1, {.norm = norm});
     initialise_convolutions(*this);
     classifier_.append(Dropout(0.2));
-    set_head(classifier_.append(head(layout.features)), layout.features);
+    classifier_.append(head(layout.features));
+    set_classifier(classifier_, layout.features);
     if (head.is_plain()) {
       const auto& linear = dynamic_cast<const Linear&>(this->head());
       init::kaiming_uniform_(linear.weight(),
@@ -81,9 +82,7 @@ class MNASNet : public Model {
   }
 
  private:
-  Tensor forward_features(const Tensor& x) override {
-    return before_head(classifier_, global_average(layers_(x)));
-  }
+  Tensor forward_features(const Tensor& x) override { return global_average(layers_(x)); }
 
   Sequential& layers_ = add("layers", Sequential());
   Sequential& classifier_ = add("classifier", Sequential());

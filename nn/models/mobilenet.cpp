@@ -53,7 +53,8 @@ class MobileNet : public Model {
     classifier_.append(Dropout(0.2));
     initialise_convolutions(*this);
     initialise_linear_layers(*this, 0.01);
-    set_head(classifier_.append(head(features)), features);
+    classifier_.append(head(features));
+    set_classifier(classifier_, features);
     if (head.is_plain()) initialise_linear_layers(this->head(), 0.01);
   }
 
@@ -61,9 +62,7 @@ class MobileNet : public Model {
   Sequential& classifier_ = add("classifier", Sequential());
 
  private:
-  Tensor forward_features(const Tensor& x) override {
-    return before_head(classifier_, global_average(stages_(x)));
-  }
+  Tensor forward_features(const Tensor& x) override { return global_average(stages_(x)); }
 };
 
 struct MobileNetV2 : MobileNet {

@@ -5,6 +5,7 @@
 #include "wick/nn/models/create.h"
 #include "wick/nn/models/untrained_head.h"
 #include "wick/nn/repr.h"
+#include "wick/nn/sequential.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/reshape.h"
 #include "wick/tensor/check.h"
@@ -30,6 +31,11 @@ void Model::set_head(Layer& head, int64_t num_features) {
   num_features_ = num_features;
 }
 
+void Model::set_classifier(Sequential& classifier, int64_t num_features) {
+  set_head(classifier[-1], num_features);
+  classifier_ = &classifier;
+}
+
 void Model::add_auxiliary_head(Layer& branch, Layer& head, int64_t num_features,
                                AuxiliaryHeadOptions options) {
   if (!auxiliary_) auxiliary_ = std::make_shared<detail::AuxiliaryHeads>();
@@ -42,7 +48,8 @@ void Model::run_auxiliary(Layer& branch, const Tensor& x) {
 }
 
 Tensor Model::forward(const Tensor& x) {
-  const auto logits_of = [this](const Tensor& images) { return head()(features(images)); };
+  Layer& last = classifier_ != nullptr ? *classifier_ : head();
+  const auto logits_of = [&](const Tensor& images) { return last(run_backbone(images)); };
   Tensor y = auxiliary_ && is_training() ? auxiliary_->collect(x, logits_of) : logits_of(x);
   if (untrained_head_) untrained_head_->check_output(y, is_training());
   return y;
@@ -54,6 +61,12 @@ void Model::train(bool mode) {
 }
 
 Tensor Model::features(const Tensor& x) {
+  Tensor y = run_backbone(x);
+  for (int64_t i = 0; classifier_ != nullptr && &(*classifier_)[i] != head_; ++i) y = (*classifier_)[i](y);
+  return y;
+}
+
+Tensor Model::run_backbone(const Tensor& x) {
   const LayerCall call(*this);
   if (!x.defined() || x.dim() != 4 || x.size(1) != 3)
     fail(repr::type_name(*this), "input is {}, but must be [N, 3, H, W]",

@@ -8,6 +8,10 @@
 #include "wick/nn/models/head.h"
 #include "wick/tensor/io/file.h"
 
+namespace wick::nn {
+class Sequential;
+}
+
 namespace wick::nn::models {
 
 namespace detail {
@@ -68,6 +72,8 @@ class Model : public Layer {
  protected:
   /// The constructor of a family calls this with the head, once it has added that to its tree.
   void set_head(Layer& head, int64_t num_features);
+  /// The same where the head is the last layer of `classifier`, which then takes what forward_features gives.
+  void set_classifier(Sequential& classifier, int64_t num_features);
   /// The same for a `branch` from a feature map to logits, whose last layer `head` the Head made of
   /// `num_features`.
   void add_auxiliary_head(Layer& branch, Layer& head, int64_t num_features, AuxiliaryHeadOptions options);
@@ -79,8 +85,11 @@ class Model : public Layer {
   friend struct ModelAccess;
 
   virtual Tensor forward_features(const Tensor& x) = 0;
+  /// forward_features, after checking the images and transforming them if that is asked for.
+  Tensor run_backbone(const Tensor& x);
 
   Layer* head_ = nullptr;
+  Sequential* classifier_ = nullptr;
   int64_t num_features_ = 0;
   int64_t image_size_ = 0;
   int64_t num_classes_ = 0;

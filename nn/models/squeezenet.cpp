@@ -76,12 +76,13 @@ class SqueezeNet : public Model {
     classifier_.append(Dropout());
     std::unique_ptr<Layer> last =
         has_plain_head_ ? std::make_unique<PixelClassifier>(in, head.num_classes()) : head(in);
-    set_head(classifier_.append(std::move(last)), in);
+    classifier_.append(std::move(last));
+    set_classifier(classifier_, in);
   }
 
  private:
   Tensor forward_features(const Tensor& x) override {
-    const Tensor map = before_head(classifier_, stages_(x));
+    const Tensor map = stages_(x);
     return has_plain_head_ ? map : global_average(map);
   }
 

@@ -37,14 +37,13 @@ class VGG : public Model {
       classifier_.append(ReLU());
       classifier_.append(Dropout());
     }
-    set_head(classifier_.append(head(layout.hidden)), layout.hidden);
+    classifier_.append(head(layout.hidden));
+    set_classifier(classifier_, layout.hidden);
     if (head.is_plain()) initialise_linear_layers(this->head(), 0.01);
   }
 
  private:
-  Tensor forward_features(const Tensor& x) override {
-    return before_head(classifier_, flatten(pool_(stages_(x)), 1));
-  }
+  Tensor forward_features(const Tensor& x) override { return flatten(pool_(stages_(x)), 1); }
 
   Sequential& stages_ = add("features", Sequential());
   AdaptiveAvgPool2d& pool_;

@@ -77,7 +77,7 @@ class VisionTransformer : public Model {
         encoder_(add("encoder", Encoder(layout, (side_ / patch_) * (side_ / patch_)))) {
     init::normal_(projection_.weight(), 0, 1 / std::sqrt(static_cast<double>(3 * patch_ * patch_)));
     init::zeros_(projection_.bias());
-    set_head(add("heads", Sequential()).append(Named("head", head(layout.width))), layout.width);
+    set_classifier(add("heads", Sequential(Named("head", head(layout.width)))), layout.width);
     if (!head.is_plain()) return;
     for (const Tensor& parameter : this->head().parameters()) init::zeros_(parameter);
   }

@@ -55,8 +55,8 @@ target_sources(wick PRIVATE digests.cpp)
 
 get_property(recipes DIRECTORY ${PROJECT_SOURCE_DIR}/recipes PROPERTY BUILDSYSTEM_TARGETS)
 # They share one copy of the library, which is most of the size of each.
-set(programs tensor_tests ops_tests nn_tests optim_tests cuda_tests transforms_tests wick-device wick-libraries
-             wick-bench wick-bench-capture wick-bench-loading wick-model ${recipes})
+set(programs tensor_tests ops_tests attention_tests nn_tests optim_tests cuda_tests transforms_tests wick-device
+             wick-libraries wick-bench wick-bench-capture wick-bench-loading wick-model ${recipes})
 # These need NCCL or Gloo.
 foreach(program nccl_tests parallel_tests)
   if(TARGET ${program})

@@ -62,8 +62,9 @@ def check_parity(session: Session) -> Finding:
 
 def measure(session: Session, check: str, recipe: str, compiles: bool = False) -> Finding:
     """`check` is survey or profile. What it had saved when it was stopped goes into the report too."""
-    if not session.program(f"wick-{recipe}").exists():
-        return absent(f"wick-{recipe}")
+    program = f"wick-{recipe}" if recipe in RECIPES else "wick-model"
+    if not session.program(program).exists():
+        return absent(program)
     if lack := lacking_packages():
         return lack
     if not data_folder(session).exists():

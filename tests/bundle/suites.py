@@ -34,7 +34,14 @@ def in_float32(device: str, *tests: str) -> str:
 
 # Every test of these programs needs a GPU. Elsewhere, those that do have a target such as cuda_float32 in their names.
 GPU_PROGRAMS = ("cuda_tests", "nccl_tests")
-SHARDS = {"ops_tests": 7, "nn_tests": 3, "optim_tests": 1, "tensor_tests": 1, "transforms_tests": 1}
+SHARDS = {
+    "ops_tests": 7,
+    "attention_tests": 1,
+    "nn_tests": 3,
+    "optim_tests": 1,
+    "tensor_tests": 1,
+    "transforms_tests": 1,
+}
 # It stands in for tests that have no CPU part.
 ANY_ON_CPU = [Suite("ops_tests", in_float32("cpu", "Loss.CrossEntropy"))]
 

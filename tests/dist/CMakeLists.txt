@@ -30,7 +30,7 @@ endif()
 
 if(WICK_HAS_GLOO)
   wick_add_tests(parallel reducer_test.cpp data_parallel_test.cpp replicas.cpp sync_batch_norm_test.cpp
-                 trace_test.cpp)
+                 recomputation_test.cpp trace_test.cpp)
   target_link_libraries(parallel_tests PRIVATE test_ranks nlohmann_json::nlohmann_json)
   set_property(SOURCE replicas.cpp PROPERTY COMPILE_DEFINITIONS WICK_HAS_NCCL=$<BOOL:${WICK_HAS_NCCL}>)
   if(WICK_HAS_NCCL AND NOT WICK_TEST_ON_GPU)

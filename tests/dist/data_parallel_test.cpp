@@ -124,7 +124,13 @@ TEST_P(Fronts, BuffersComeFromRankZeroInTrainingOnly) {
     dist::DataParallel model(layer, world);
     expect_same(outside, full({3}, true));
     const Tensor x = ones({2}, {.device = world.device()});
+    int hooked = 0;
+    layer.register_forward_hook([&](const Tensor&, const Tensor&) {
+      ++hooked;
+      return Tensor();
+    });
     (model(x) + model(x)).sum().backward();
+    EXPECT_EQ(hooked, 2);
     expect_same(layer.weight.grad(), full({2}, 4.0));
 
     layer.calls.fill_(10 * world.rank());

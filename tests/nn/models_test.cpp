@@ -224,13 +224,21 @@ TEST(Models, AHookOnAConvolutionOrBatchNormRunsAndChangesNothing) {
   }
 }
 
-TEST(Models, AHookThatCouldNeverRunIsRefused) {
-  const std::unique_ptr<Model> model = make("miniature_vgg");
-  model->get_submodule<nn::Layer>("classifier").register_forward_hook([](const Tensor&, const Tensor&) {
-    return Tensor();
-  });
-  expect_error([&] { (*model)(zeros({2, 3, 8, 8})); },
-               "\"classifier\" holds the head, so it never runs as a whole");
+TEST(Models, AHookOnTheHeadOrOnWhatHoldsItSeesTheLogits) {
+  for (const ModelInfo& row : miniatures()) {
+    const std::unique_ptr<Model> model = row.make(classes, row.crop_size);
+    fill_by_formula(*model);
+    model->eval();
+    const std::string path = model->head().path();
+    Tensor seen;
+    auto& holder = model->get_submodule<nn::Layer>(path.substr(0, path.find('.')));
+    holder.register_forward_hook([&](const Tensor&, const Tensor& output) { return seen = output; });
+    const Tensor x = randn({2, 3, row.crop_size, row.crop_size});
+    const Tensor logits = (*model)(x);
+    ASSERT_TRUE(seen.defined()) << row.name;
+    expect_same(seen, logits);
+    expect_close(model->head()(model->features(x)), logits);
+  }
 }
 
 TEST(SqueezeNet, APlainHeadIsGivenTheWholeMap) {

@@ -1,7 +1,8 @@
 wick_add_tests(ops
-  autocast_test.cpp batch_norm_test.cpp binary_test.cpp conv_test.cpp describe_test.cpp dropout_test.cpp
-  edge_cases_test.cpp epilogue_test.cpp errors_test.cpp loss_test.cpp matmul_test.cpp pool_test.cpp reduce_test.cpp unary_test.cpp
-  views_test.cpp conv_algorithms_test.cpp)
+  activation_accuracy_test.cpp assign_test.cpp autocast_test.cpp batch_norm_test.cpp binary_test.cpp
+  conv_algorithms_test.cpp conv_test.cpp describe_test.cpp dropout_test.cpp edge_cases_test.cpp embedding_test.cpp
+  epilogue_test.cpp errors_test.cpp index_test.cpp loss_test.cpp matmul_test.cpp normalization_test.cpp pieces_test.cpp
+  pixel_loss_test.cpp pool_test.cpp reduce_test.cpp resize_test.cpp unary_test.cpp views_test.cpp)
 target_sources(ops_tests PRIVATE signals_test.cpp)
 wick_test_gpu_targets(ops)
 wick_test_gpu_variants(ops)
@@ -12,3 +13,13 @@ endif()
 wick_test_instruction_sets(ops -*/cuda_*:SecondPath.* OwnConvolution.*)
 add_test(NAME ops.no_winograd COMMAND ops_tests --gtest_brief=1 --gtest_filter=OwnConvolution.IsChosenByShape)
 set_tests_properties(ops.no_winograd PROPERTIES ENVIRONMENT WICK_CPU_WINOGRAD=0)
+
+wick_add_tests(attention ../nn/attention_test.cpp attention_test.cpp einsum_test.cpp matmul_copies_test.cpp)
+wick_add_gpu_run(attention forward */cuda_*)
+# Without the cache each product's workspace is filled anew, so the other schedules run only the tests that reach
+# every kernel in a few products.
+wick_test_gpu_targets(attention Attention.Dr*/cuda_*)
+wick_test_instruction_sets(attention Attention.*/cpu_float32:Attention.*/cpu_bfloat16)
+if(TARGET cuda_emulator)
+  target_sources(attention_tests PRIVATE ../cuda/attention_plans_test.cpp)
+endif()

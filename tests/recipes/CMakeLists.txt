@@ -1,4 +1,5 @@
-wick_add_tests(recipes cifar_test.cpp finetune_test.cpp mnist_test.cpp pbt_test.cpp pets_test.cpp process.cpp)
+wick_add_tests(recipes
+  cifar_test.cpp families_test.cpp finetune_test.cpp mnist_test.cpp pbt_test.cpp pets_test.cpp process.cpp)
 if(WICK_HAS_GLOO)
   target_sources(recipes_tests PRIVATE ranks_test.cpp)
 endif()

@@ -1,4 +1,5 @@
-wick_add_tests(tensor allocator_test.cpp cgroup_test.cpp creation_test.cpp print_test.cpp random_test.cpp strides_test.cpp)
+wick_add_tests(tensor
+  allocator_test.cpp cgroup_test.cpp copy_test.cpp creation_test.cpp print_test.cpp random_test.cpp strides_test.cpp)
 wick_test_gpu_targets(tensor)
 wick_test_instruction_sets(tensor -*/cuda_*:Contention.*)
 # Clang's OpenMP yields where GCC's sleeps.

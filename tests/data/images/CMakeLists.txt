@@ -1,4 +1,4 @@
-wick_add_tests(images image_folder_test.cpp find_splits_test.cpp read_image_test.cpp)
+wick_add_tests(images find_splits_test.cpp image_folder_test.cpp read_image_test.cpp write_image_test.cpp)
 target_link_libraries(images_tests PRIVATE ZLIB::ZLIB)
 
 # cross_check.py drives it.

@@ -1,5 +1,0 @@
-wick_public_headers(nn/attention.h ops/attention.h ops/einsum.h)
-target_sources(wick PRIVATE nn/attention.cpp ops/attention.cpp ops/cpu/attention.cpp ops/cpu/tile.cpp ops/einsum.cpp)
-if(WICK_HAS_CUDA)
-  target_sources(wick PRIVATE ${PROJECT_SOURCE_DIR}/ops/cuda/attention.cu ops/cuda/cudnn_attention.cpp ops/cuda/cudnn_graph.cpp)
-endif()
