@@ -38,6 +38,7 @@ void add_node(std::string_view name, std::span<Tensor> results, const std::vecto
     result = view::alias(result);
   }
   graph::add_finished_call(name, inputs, results);
+  tell_checkpoint(inputs);
   if (std::ranges::none_of(inputs, is_tracked)) return;
   if (!backward) fail(name, "the backward function is empty, but an input needs a gradient");
 
@@ -65,7 +66,7 @@ void add_node(std::string_view name, std::span<Tensor> results, const std::vecto
     }
     node->outputs.emplace_back(result);
   }
-  tell_checkpoint(node, inputs);
+  tell_checkpoint(node);
 }
 
 }  // namespace

@@ -22,7 +22,8 @@ constexpr std::string_view op = "checkpoint";
 template <class T>
 class Setting {
  public:
-  [[nodiscard]] Setting(T& variable, T value) : variable_(variable), before_(std::exchange(variable, value)) {}
+  [[nodiscard]] Setting(T& variable, T value)
+      : variable_(variable), before_(std::exchange(variable, value)) {}
   ~Setting() { variable_ = before_; }
   Setting(const Setting&) = delete;
   Setting& operator=(const Setting&) = delete;
@@ -57,7 +58,8 @@ std::vector<Tensor> stand_ins(const std::vector<Tensor>& tensors) {
 struct Signature {
   explicit Signature(const Node& node) : name(node.name) {
     for (const auto& [tensor, version] : node.saved)
-      saved.push_back(tensor.defined() ? std::optional(std::pair(tensor.shape(), tensor.dtype())) : std::nullopt);
+      saved.push_back(tensor.defined() ? std::optional(std::pair(tensor.shape(), tensor.dtype()))
+                                       : std::nullopt);
   }
   bool operator==(const Signature&) const = default;
 
@@ -71,7 +73,8 @@ bool holds_tensors(const Node& node) {
 
 [[noreturn]] void fail_as_different(std::string_view how) {
   fail(op,
-       "the function's second run {}, but must do what the first did: until backward(), change nothing that it "
+       "the function's second run {}, but must do what the first did: until backward(), change nothing that "
+       "it "
        "depends on",
        how);
 }
@@ -101,7 +104,15 @@ class Recomputation {
   /// Notes that the second run will read `tensor`, without keeping its memory.
   void watch(const Tensor& tensor) {
     if (tensor.defined())
-      watched_.push_back({impl(tensor).storage, impl(tensor).storage->version, tensor.shape()});
+      watched_.push_back({{}, impl(tensor).storage, impl(tensor).storage->version, tensor.shape()});
+  }
+
+  /// The same for an op's input, if it is from outside the function. `+=` may move that to other memory.
+  void watch_if_older(const Tensor& input) {
+    // The random state was copied just before the first run.
+    if (!input.defined() || impl(input).storage->serial > impl(random_state_).storage->serial) return;
+    watch(input);
+    watched_.back().tensor = TensorImpl::of(input);
   }
 
   void adopt(const std::shared_ptr<Node>& node) { first_nodes_.emplace_back(node, Signature(*node)); }
@@ -139,7 +150,8 @@ class Recomputation {
       function_(stand_ins(inputs_));
     }
     if (run.nodes.size() != first_nodes_.size())
-      fail_as_different(fmt::format("saved tensors in {} ops, not {}", run.nodes.size(), first_nodes_.size()));
+      fail_as_different(
+          fmt::format("saved tensors in {} ops, not {}", run.nodes.size(), first_nodes_.size()));
     for (size_t i = 0; i < run.nodes.size(); ++i) {
       if (Signature(*run.nodes[i]) != first_nodes_[i].second)
         fail_as_different(fmt::format("differed at {}", first_nodes_[i].second.name));
@@ -152,6 +164,7 @@ class Recomputation {
 
  private:
   struct Watched {
+    std::weak_ptr<TensorImpl> tensor;
     std::weak_ptr<Storage> storage;
     uint64_t version;
     Shape shape;
@@ -163,12 +176,15 @@ class Recomputation {
   };
 
   void check_unchanged() const {
-    for (const auto& [weak, version, shape] : watched_) {
-      if (const auto storage = weak.lock(); storage && storage->version != version) {
-        fail(op,
-             "a tensor {} that the function used was changed in place, but the second run needs it as it was: "
-             "change a clone(), or change it after backward()",
-             shape);
+    for (const auto& [weak_tensor, weak_storage, version, shape] : watched_) {
+      const auto tensor = weak_tensor.lock();
+      const auto storage = weak_storage.lock();
+      if ((tensor && tensor->storage != storage) || (storage && storage->version != version)) {
+        fail(
+            op,
+            "a tensor {} that the function used was changed in place, but the second run needs it as it was: "
+            "change a clone(), or change it after backward()",
+            shape);
       }
     }
   }
@@ -211,15 +227,16 @@ Tensor only_once(const std::function<Tensor()>& action) {
   return current == nullptr ? action() : current->checkpoint.act(*current, action);
 }
 
-void tell_checkpoint(const std::shared_ptr<Node>& node, const std::vector<Tensor>& inputs) {
+void tell_checkpoint(const std::vector<Tensor>& inputs) {
+  if (current == nullptr || current->is_second) return;
+  for (const Tensor& input : inputs) current->checkpoint.watch_if_older(input);
+}
+
+void tell_checkpoint(const std::shared_ptr<Node>& node) {
   if (current == nullptr) return;
   if (holds_tensors(*node)) current->nodes.push_back(node);
   if (current->is_second) return;
   for (const auto& [tensor, version] : node->saved) current->checkpoint.watch(tensor);
-  // A parameter need not be saved: a bias never is, and Autocast saves a copy of a weight.
-  for (const Tensor& input : inputs) {
-    if (input.defined() && input.requires_grad() && input.is_leaf()) current->checkpoint.watch(input);
-  }
 }
 
 void restore_saved(Node& node) {

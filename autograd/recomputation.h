@@ -28,8 +28,9 @@ bool as_in_first_run(bool choice);
 /// undefined.
 Tensor only_once(const std::function<Tensor()>& action);
 
-/// The tape calls this with each new node.
-void tell_checkpoint(const std::shared_ptr<Node>& node, const std::vector<Tensor>& inputs);
+// The tape calls these with each op's inputs, and with each new node.
+void tell_checkpoint(const std::vector<Tensor>& inputs);
+void tell_checkpoint(const std::shared_ptr<Node>& node);
 // The engine calls these, for a node that has a recomputation.
 void restore_saved(Node& node);
 void drop_saved(Node& node);

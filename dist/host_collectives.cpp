@@ -47,6 +47,7 @@ Tensor gather_from_ranks(const World& world, const Tensor& values) {
 }
 
 std::string broadcast_text(const World& world, std::string text, int64_t root) {
+  if (world.size() == 1) return text;
   text.resize(reduce_over_ranks(world, {world.rank() == root ? std::ssize(text) : 0}, ReduceOp::max).front());
   broadcast(world, from_blob(text.data(), {std::ssize(text)}, {.dtype = DType::uint8}), root);
   return text;

@@ -73,11 +73,11 @@ Tensor replace_in_graph(const Arithmetic& arithmetic, const Tensor& target, cons
   }
   const Tensor result = arithmetic.function(target, other).to(target.dtype());
   if (is_shared(target, result)) {
-    fail(symbol,
-         "the tensor {} shares its memory, as a view and its base do, but a change that records a gradient "
-         "would "
-         "reach only one of them: write `x = x {} y`",
-         target.shape(), symbol.front());
+    fail(
+        symbol,
+        "the tensor {} shares its memory, as a view, its base and a checkpoint's input do, but a change that "
+        "records a gradient would not reach the others: write `x = x {} y`",
+        target.shape(), symbol.front());
   }
   TensorImpl& self = impl(target);
   // As in PyTorch, hooks stay with the old values, and retain_grad() moves to the new ones.

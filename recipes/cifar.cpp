@@ -38,6 +38,8 @@ void train(const std::string& model_name, const training::Flags& flags) {
   const auto test_batches = flags.eval ? std::optional(load_split(flags, data::Split::test)) : std::nullopt;
 
   const auto net = nn::models::create(model_name, 10, {.image_size = side});
+  // So the script makes GoogLeNet, unless the weights of --init say otherwise.
+  net->set_transform_input(false);
   flags.place(*net);
   dist::DataParallel model(*net, flags.world);
   optim::SGD sgd(net->parameters(),

@@ -161,15 +161,15 @@ void train(const Options& own, const training::Flags& flags) {
   };
   const auto model = nn::models::create(own.model, make_head, {.image_size = view.crop_size});
   nn::models::Model& net = *model;
+  const auto apply_flag = [&] {
+    if (!own.transform_input.empty()) net.set_transform_input(own.transform_input == "on");
+  };
+  apply_flag();
   flags.place(net);
   if (own.accumulate > 1) check_lone_image(net, flags);
   check_memory(own.model, net,
                std::min(loading.batch_size, sets.train->size() / world.size()) / own.accumulate, flags);
-  const auto apply_flag = [&] {
-    if (!own.transform_input.empty()) net.set_transform_input(own.transform_input == "on");
-  };
   if (loads_weights) {
-    apply_flag();
     // With these, the pretrained head is kept only for the very same classes.
     net.set_class_names(sets.classes);
     const dist::RankZeroFirst download(world);

@@ -2,7 +2,9 @@
 
 #include "wick/fetch/hub.h"
 #include "wick/nn/class_names.h"
+#include "wick/nn/models/model_access.h"
 #include "wick/nn/models/settings.h"
+#include "wick/tensor/check.h"
 #include "wick/tensor/io/file.h"
 #include "wick/train/checkpoint/stored_head.h"
 #include "wick/train/checkpoint/stored_run.h"
@@ -40,6 +42,13 @@ void Flags::place(nn::Module& model) const {
   model.load_state_dict(load(file));
   if (nn::models::Model* const net = find_model(model)) {
     if (const auto stored_with_it = nn::models::stored_settings(file)) apply_settings(*net, *stored_with_it);
+    const bool is_inception = net->image_size() != 0 && !net->auxiliary_heads().empty();
+    if (is_inception && !resumes_checkpoint() && !nn::models::ModelAccess::knows_transform_input(*net)) {
+      fail("--init",
+           "{} does not tell whether it needs transform_input; call set_transform_input first "
+           "(--transform-input on or off)",
+           init.string());
+    }
   }
   if (!resumes_checkpoint()) check_same_quirks(*this, file);
   // Weights that will not be trained keep the meaning that they came with.

@@ -88,6 +88,8 @@ class StoreServer::Loop {
     try {
       do {
         table_.serve(client);
+        // A client that has had a reply must count already.
+        if (client.is_client) has_clients_ = true;
         const std::string& bytes = client.to_send;
         if (bytes.empty()) break;
         const ssize_t count = send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);

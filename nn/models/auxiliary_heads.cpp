@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "wick/tensor/check.h"
+#include "wick/tensor/impl.h"
 
 namespace wick::nn::models::detail {
 
@@ -18,6 +19,7 @@ Tensor AuxiliaryHeads::collect(const Tensor& images, const std::function<Tensor(
   }
   auto made = std::make_shared<const Outputs>(std::move(call_->outputs));
   call_.reset();
+  result_ = TensorImpl::of(result);
   if (made->empty()) return result;
   last_ = made;
   if (result.requires_grad()) {
@@ -46,9 +48,19 @@ std::vector<AuxiliaryHeads::Output> AuxiliaryHeads::outputs() const {
   return *alive;
 }
 
+void AuxiliaryHeads::check_is_last_result(const Tensor& logits) const {
+  if (result_ && result_->lock() != TensorImpl::of(logits)) {
+    fail("training_loss",
+         "the logits are not those of the model's last call, but the auxiliary ones are; take each call's "
+         "loss "
+         "before the next call");
+  }
+}
+
 void AuxiliaryHeads::forget() {
   // Threads may share a model in eval mode, so nothing is written unless there is something to forget.
-  if (!last_) return;
+  if (!result_) return;
+  result_.reset();
   last_.reset();
   owner_.reset();
 }

@@ -24,6 +24,8 @@ class AuxiliaryHeads {
   Tensor collect(const Tensor& images, const std::function<Tensor(const Tensor&)>& forward);
   void run(Layer& layers, const Tensor& x);
   std::vector<Output> outputs() const;
+  /// Throws if there was a training call since forget(), and `logits` is not its result.
+  void check_is_last_result(const Tensor& logits) const;
   void forget();
 
  private:
@@ -35,6 +37,7 @@ class AuxiliaryHeads {
   };
 
   std::optional<Call> call_;
+  std::optional<std::weak_ptr<wick::detail::TensorImpl>> result_;
   /// The graph of the call's result owns the outputs, so that the model keeps no graph alive.
   std::optional<std::weak_ptr<const Outputs>> last_;
   /// It stands in for a result that has no graph.

@@ -91,6 +91,7 @@ std::vector<Tensor> Model::auxiliary_logits() const {
 Tensor Model::training_loss(const Tensor& logits, const std::function<Tensor(const Tensor&)>& criterion) {
   Tensor loss = criterion(logits);
   if (!auxiliary_) return loss;
+  auxiliary_->check_is_last_result(logits);
   for (const auto& output : auxiliary_->outputs())
     loss = loss + criterion(output.logits) * output.loss_weight;
   return loss;

@@ -20,6 +20,7 @@ class UntrainedHead;
 }  // namespace detail
 
 struct CreateOptions;
+struct Preprocessing;
 
 struct AuxiliaryHeadOptions {
   /// Its loss counts this many times the head's.
@@ -49,6 +50,7 @@ class Model : public Layer {
   /// or anything computed from it.
   std::vector<Tensor> auxiliary_logits() const;
   /// `criterion(logits)` plus, with its paper's weight, the criterion of each of auxiliary_logits().
+  /// `logits` must be the result of the last call.
   Tensor training_loss(const Tensor& logits, const std::function<Tensor(const Tensor& logits)>& criterion);
 
   /// Whether images that were normalised for ImageNet are first brought to the range from -1 to 1, as the
@@ -64,7 +66,8 @@ class Model : public Layer {
   /// with, such as an epsilon. Returns whether the head was loaded too, for which it must fit and, if this
   /// model has class_names(), the source must have the same.
   bool load_pretrained(const std::filesystem::path& source, const LoadFileOptions& options = {});
-  /// Writes a safetensors file with the state, the class names and those settings, for load_pretrained.
+  /// Writes a safetensors file with the state, the class names, those settings and the loaded weights'
+  /// preprocessing, for load_pretrained and pretrained_config.
   void save_pretrained(const std::filesystem::path& path);
   /// Whether load_pretrained passed over the head, and nothing has trained or loaded it since.
   bool has_untrained_head() const;
@@ -96,6 +99,8 @@ class Model : public Layer {
   std::optional<bool> transform_input_;
   /// By the layer's path, each epsilon that loaded weights have replaced.
   std::map<std::string, double> replaced_eps_;
+  /// That of the weights last loaded, if they had one.
+  std::shared_ptr<const Preprocessing> preprocessing_;
   std::shared_ptr<detail::AuxiliaryHeads> auxiliary_;
   std::shared_ptr<detail::UntrainedHead> untrained_head_;
 };

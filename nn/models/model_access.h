@@ -9,6 +9,7 @@ struct ModelAccess {
   static std::vector<detail::AuxiliaryHeads::Branch> auxiliary_branches(const Model& model) {
     return model.auxiliary_ ? model.auxiliary_->branches : std::vector<detail::AuxiliaryHeads::Branch>();
   }
+  static bool knows_transform_input(const Model& model) { return model.transform_input_.has_value(); }
   static std::map<std::string, double>& replaced_eps(Model& model) { return model.replaced_eps_; }
 };
 

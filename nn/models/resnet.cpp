@@ -3,6 +3,7 @@
 #include "wick/nn/conv_norm_pair.h"
 #include "wick/nn/models/blocks.h"
 #include "wick/nn/models/create.h"
+#include "wick/nn/pool.h"
 #include "wick/ops/pool.h"
 #include "wick/ops/reshape.h"
 
@@ -108,6 +109,7 @@ ResNet::ResNet(const detail::ResNetLayout& layout, const Head& head)
     width *= 2;
     out *= 2;
   }
+  if (!is_cifar_) pool_ = &add("avgpool", AdaptiveAvgPool2d(1));
   // Before the head is added, which keeps the initialisation that its maker gave it.
   if (!is_cifar_) initialise_convolutions(*this);
   set_head(add(is_cifar_ ? "linear" : "fc", head(in)), in);
@@ -118,7 +120,7 @@ Tensor ResNet::forward_features(const Tensor& x) {
   y = is_cifar_ ? bn1_(y, Activation::relu)
                 : max_pool2d(bn1_(y), 3, {.stride = 2, .padding = 1}, Activation::relu);
   for (Layer* stage : stages_) y = (*stage)(y);
-  return is_cifar_ ? flatten(avg_pool2d(y, 4), 1) : global_average(y);
+  return flatten(is_cifar_ ? avg_pool2d(y, 4) : (*pool_)(y), 1);
 }
 
 ResNet resnet18(const Head& head) { return {{.blocks = {2, 2, 2, 2}}, head}; }

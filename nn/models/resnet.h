@@ -24,6 +24,7 @@ class ResNet : public Model {
   Conv2d& conv1_;
   BatchNorm2d& bn1_;
   std::vector<Layer*> stages_;
+  Layer* pool_ = nullptr;
 };
 
 // torchvision's models, with its keys and initialisation. The head's keys start with "fc".

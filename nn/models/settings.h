@@ -20,7 +20,7 @@ struct Settings {
   std::optional<Preprocessing> preprocessing{};
 };
 
-/// All but the preprocessing, which a model does not know.
+/// All but the preprocessing, which is its user's choice.
 Settings settings_of(Model& model);
 /// The image size and the preprocessing are left to the caller.
 void apply_settings(Model& model, const Settings& settings);

@@ -60,6 +60,15 @@ TEST_F(AuxiliaryHeads, AddToTheLossInTrainingAlone) {
   }
 }
 
+TEST_F(AuxiliaryHeads, AreNeverScoredWithAnEarlierCallsLogits) {
+  for (const Tensor& later : {x * 2, x.slice(0, 0, 1)}) {
+    const Tensor first = model(x);
+    const Tensor second = model(later);
+    expect_error([&] { model.training_loss(first, [](const Tensor& y) { return y.sum(); }); },
+                 "not those of the model's last call");
+  }
+}
+
 TEST_F(AuxiliaryHeads, KeepNoGraphAlive) {
   const int64_t before = memory_stats().allocated;
   {

@@ -179,6 +179,18 @@ TEST(Recomputation, IsNoEntryInTheRecord) {
   EXPECT_EQ(to_string(nn::record(layer, ones({2}))), "%0 [2] = exp(input)\n");
 }
 
+TEST(Recomputation, RefusesAChangeToACapturedTensor) {
+  const Tensor w = tensor({1.0, 2.0}).requires_grad_();
+  const Tensor skip = w * 3;
+  skip += nn::checkpoint([skip](X in) { return in * skip; }, w * 1);
+  expect_error([&] { skip.sum().backward(); }, "a tensor [2] that the function used was changed in place");
+
+  const Tensor shift = zeros({2}, {w.dtype()});
+  const Tensor y = nn::checkpoint([shift](X in) { return sin(in + shift * 2); }, w * 1);
+  shift += 1;
+  expect_error([&] { y.sum().backward(); }, "a tensor [2] that the function used was changed in place");
+}
+
 TEST(Recomputation, RefusesASecondRunThatWouldDiffer) {
   nn::Sequential model(nn::Linear(2, 2), nn::BatchNorm1d(2));
   const Tensor x = pattern({4, 2}, 1).to(DType::float32);

@@ -288,6 +288,18 @@ TEST_F(Layouts, ClassNamesComeFromEitherConfig) {
   EXPECT_THAT(names(transformers("vit", R"(, "id2label": {"0": "cat", "2": "dog"})")), ElementsAre());
 }
 
+TEST_F(Layouts, SavedWeightsKeepTheirSourcesPreprocessing) {
+  const auto model = nn::models::create("resnet18", 2);
+  save(model->state_dict(), dir / "model.safetensors");
+  write_file(dir / "config.json", timm("resnet18", "", R"("crop_pct": 0.95, "mean": [0.5, 0.5, 0.5])"));
+  model->load_pretrained(dir.path());
+  const TempDir other;
+  model->save_pretrained(other / "tuned.safetensors");
+  const auto kept = pretrained_config("resnet18", other / "tuned.safetensors").preprocessing;
+  EXPECT_EQ(kept.resize_size, 235);
+  EXPECT_EQ(kept.mean, std::vector(3, 0.5));
+}
+
 TEST_F(Layouts, ABareFileHasTheRowsPreprocessing) {
   const nn::models::Preprocessing view = pretrained_config("resnet18", dir.path()).preprocessing;
   EXPECT_EQ(view, pretrained_config("resnet18", {}).preprocessing);

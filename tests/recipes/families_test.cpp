@@ -78,6 +78,8 @@ TEST_F(FinetuneFamilies, GoogLeNetTrainsItsAuxiliaryHeadsAndMustBeToldOfTransfor
   expect_refusal(with({"mine.pth"}), {"--transform-input"});
   train("off", with({"mine.pth", "--transform-input", "off", "--steps", "0", "--no-eval"}));
   EXPECT_EQ(nn::models::stored_settings(dir / "off/model.safetensors").value().transform_input, false);
+  save(state("off"), dir / "init.pth");
+  expect_refusal(with({"none", "--init", "init.pth"}), {"--transform-input"});
 
   std::filesystem::rename(dir / "mine.pth", dir / "googlenet-1378be20.pth");
   const Records records = train("out", with({"googlenet-1378be20.pth"}));

@@ -56,6 +56,14 @@ bool load_if_it_fits(const Model& model, Layer& head, const StateDict& state) tr
   return false;
 }
 
+/// Weights load even if no transform of Wick's is their processor's.
+std::shared_ptr<const Preprocessing> preprocessing_of(const pretrained::Source& source) try {
+  const std::optional<Preprocessing> stated = source.preprocessing();
+  return stated ? std::make_shared<const Preprocessing>(*stated) : nullptr;
+} catch (const Error&) {
+  return nullptr;
+}
+
 }  // namespace
 
 bool Model::load_pretrained(const std::filesystem::path& source, const LoadFileOptions& options) {
@@ -73,6 +81,7 @@ bool Model::load_pretrained(const std::filesystem::path& source, const LoadFileO
          error.what());
   }
   apply_settings(*this, given.settings);
+  preprocessing_ = preprocessing_of(found);
 
   const auto pass_over_head = [&](std::string_view reason) {
     untrained_head_ =
@@ -91,7 +100,9 @@ bool Model::load_pretrained(const std::filesystem::path& source, const LoadFileO
 }
 
 void Model::save_pretrained(const std::filesystem::path& path) {
-  save_with_class_names(*this, path, {{settings_key, to_json(settings_of(*this))}});
+  Settings settings = settings_of(*this);
+  if (preprocessing_) settings.preprocessing = *preprocessing_;
+  save_with_class_names(*this, path, {{settings_key, to_json(settings)}});
 }
 
 }  // namespace wick::nn::models
