@@ -1,5 +1,5 @@
-// A ready-made model with ImageNet's 1,000 outputs. It trains on one batch of photos, which stays on the device, so
-// that the time is that of the step alone.
+// A ready-made model with ImageNet's 1,000 outputs. It trains on one batch of photos, which stays on the
+// device, so that the time is that of the step alone.
 #include "photo_training.h"
 
 using namespace wick;

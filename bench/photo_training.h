@@ -15,7 +15,7 @@ inline data::ImageFolder photos_of(int64_t side, int64_t least, const training::
 
 /// Takes a step for each of `batches`: on that batch, or on `fixed` if there is one.
 inline void take_steps(nn::Layer& net, optim::Optimizer& optimizer, const data::Loader& batches,
-                           const training::Flags& flags, const data::Batch* fixed = nullptr) {
+                       const training::Flags& flags, const data::Batch* fixed = nullptr) {
   flags.place(net);
   dist::DataParallel model(net, flags.world);
   auto step = capture([&](const Tensor& x, const Tensor& y) {

@@ -20,7 +20,8 @@ Tensor checkpoint(Layer& layer, const Tensor& x) {
 
 Tensor checkpoint(const std::function<Tensor(const Tensor&)>& function, const Tensor& x) {
   check_callable(function != nullptr);
-  return autograd::run_checkpointed([function](const Tensors& in) { return Tensors{function(in[0])}; }, {x})[0];
+  return autograd::run_checkpointed([function](const Tensors& in) { return Tensors{function(in[0])}; },
+                                    {x})[0];
 }
 
 Tensors checkpoint(const std::function<Tensors(const Tensors&)>& function, const Tensors& inputs) {

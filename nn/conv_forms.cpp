@@ -45,7 +45,8 @@ void ConvTranspose2d::build(int64_t in_channels, DType dtype) {
 
 Tensor ConvTranspose2d::forward(const Tensor& x) {
   // The op would take the batch of one for the channel of a lone image, here and in Conv1d.
-  if (is_dry_run() && x.dim() != 4) fail("ConvTranspose2d", "input is {}, but must be [N, C, H, W]", x.shape());
+  if (is_dry_run() && x.dim() != 4)
+    fail("ConvTranspose2d", "input is {}, but must be [N, C, H, W]", x.shape());
   if (awaits_input_size()) build_for(*this, x, 1, std::bind_front(&ConvTranspose2d::build, this));
   return conv_transpose2d(
       x, weight(), bias(),
@@ -54,8 +55,8 @@ Tensor ConvTranspose2d::forward(const Tensor& x) {
 
 std::string ConvTranspose2d::extra_repr() const {
   std::string text = fmt::format("{}, {}, kernel_size={}, stride={}",
-                                 repr::input_size(awaits_input_size() ? infer : weight().size(0)), out_channels_,
-                                 repr::pair(kernel_size_), repr::pair(options_.stride));
+                                 repr::input_size(awaits_input_size() ? infer : weight().size(0)),
+                                 out_channels_, repr::pair(kernel_size_), repr::pair(options_.stride));
   if (options_.padding != 0) text += ", padding=" + repr::pair(options_.padding);
   if (options_.dilation != 1) text += ", dilation=" + repr::pair(options_.dilation);
   if (options_.output_padding != 0) text += ", output_padding=" + repr::pair(options_.output_padding);

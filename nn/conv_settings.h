@@ -21,7 +21,8 @@ inline void check_window(std::string_view layer, Size2d kernel_size, Size2d stri
   check_at_least(layer, "dilation", dilation, 1);
 }
 
-inline void check_channels(std::string_view layer, std::string_view setting, int64_t channels, int64_t groups) {
+inline void check_channels(std::string_view layer, std::string_view setting, int64_t channels,
+                           int64_t groups) {
   check_at_least(layer, "groups", groups, 1);
   check_at_least(layer, setting, channels, 1);
   if (channels % groups != 0)

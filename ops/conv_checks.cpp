@@ -16,7 +16,8 @@ int64_t check_filters(std::string_view op, ConvForm form, const Tensor& x, const
   }
   const int64_t filters = weight.size(0);
   if (groups < 1 || filters % groups != 0) {
-    fail(op, "groups is {}, but weight {} expects a divisor of its {} filters", groups, weight.shape(), filters);
+    fail(op, "groups is {}, but weight {} expects a divisor of its {} filters", groups, weight.shape(),
+         filters);
   }
   const int64_t in = is_transposed ? filters : weight.size(1) * groups;
   const int64_t out = is_transposed ? weight.size(1) * groups : filters;

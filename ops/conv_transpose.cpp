@@ -34,11 +34,15 @@ ConvShape checked_shape(const Tensor& x, const Tensor& weight, const Tensor& bia
   check_setting(op, "dilation", dilation, 1);
   if (extra.height >= std::max(stride.height, dilation.height) ||
       extra.width >= std::max(stride.width, dilation.width)) {
-    fail(op, "output_padding is {}, but less than the stride {} or the dilation {} is expected", as_shape(extra),
-         as_shape(stride), as_shape(dilation));
+    fail(op, "output_padding is {}, but less than the stride {} or the dilation {} is expected",
+         as_shape(extra), as_shape(stride), as_shape(dilation));
   }
   const auto along = [&](int64_t dim, int64_t Size2d::* side) {
-    Window window{0, x.size(dim), weight.size(dim), options.stride.*side, options.padding.*side,
+    Window window{0,
+                  x.size(dim),
+                  weight.size(dim),
+                  options.stride.*side,
+                  options.padding.*side,
                   options.dilation.*side};
     const int64_t added = options.output_padding.*side;
     window.in = window.source(window.out - 1, window.kernel - 1) + 1 - window.padding + added;
@@ -48,8 +52,8 @@ ConvShape checked_shape(const Tensor& x, const Tensor& weight, const Tensor& bia
   const Window rows = along(-2, &Size2d::height);
   const Window columns = along(-1, &Size2d::width);
   if (std::min(rows.in, columns.in) < 1 || std::max(rows.in, columns.in) > INT32_MAX) {
-    fail(op, "input {} and weight {} would give {} x {} pixels, but sides from 1 to {} are expected", x.shape(),
-         weight.shape(), rows.in, columns.in, INT32_MAX);
+    fail(op, "input {} and weight {} would give {} x {} pixels, but sides from 1 to {} are expected",
+         x.shape(), weight.shape(), rows.in, columns.in, INT32_MAX);
   }
   return {x.dim() == 4 ? x.size(0) : 1, channels, x.size(-3), groups, rows, columns};
 }

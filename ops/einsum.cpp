@@ -51,7 +51,8 @@ int64_t checked_letters(std::string_view equation, std::string text) {
 
 std::string with_unnamed(std::string text, int64_t count) {
   const size_t dots = text.find(ellipsis);
-  return dots == std::string::npos ? text : text.replace(dots, ellipsis.size(), unnamed.substr(max_rank - count));
+  return dots == std::string::npos ? text
+                                   : text.replace(dots, ellipsis.size(), unnamed.substr(max_rank - count));
 }
 
 std::vector<Term> parse_terms(std::string_view equation, std::string_view left,
@@ -86,7 +87,8 @@ std::string parse_result(std::string_view equation, std::string_view right, cons
   } else {
     const std::string text(right.substr(2));
     checked_letters(equation, text);
-    result = with_unnamed(text, std::ranges::count_if(unnamed, [&](char label) { return has(given, label); }));
+    result =
+        with_unnamed(text, std::ranges::count_if(unnamed, [&](char label) { return has(given, label); }));
   }
   for (const char label : result) {
     if (!has(given, label)) fail(op, "the result of \"{}\" has '{}', but no operand does", equation, label);
@@ -195,8 +197,10 @@ Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands) {
     return graph::call(op, graph::Inputs(operands.begin(), operands.end()),
                        {{"equation", std::string(equation)}}, [&] { return einsum(equation, operands); });
   }
-  if (operands.empty() || operands.size() > 2) fail(op, "got {} operands, but expects 1 or 2", operands.size());
-  for (const Tensor& x : operands) (operands.size() == 1 ? check_defined : check_floating)(op, {"operand", x});
+  if (operands.empty() || operands.size() > 2)
+    fail(op, "got {} operands, but expects 1 or 2", operands.size());
+  for (const Tensor& x : operands)
+    (operands.size() == 1 ? check_defined : check_floating)(op, {"operand", x});
   check_same_device(op, {{"operand", operands.front()}, {"operand", operands.back()}});
 
   const std::string text = those_of(std::string(equation), [](char letter) { return letter != ' '; });

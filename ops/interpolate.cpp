@@ -45,7 +45,8 @@ void check_interpolation(std::string_view op, const InterpolateOptions& options)
          size.height, size.width, scale_factor);
   }
   if ((align_corners || antialias) && mode == InterpolateMode::nearest)
-    fail(op, "the mode is nearest, but {} expects bilinear or bicubic", antialias ? "antialias" : "align_corners");
+    fail(op, "the mode is nearest, but {} expects bilinear or bicubic",
+         antialias ? "antialias" : "align_corners");
   // PyTorch takes both, and then shifts the image so that the corners are not aligned.
   if (align_corners && antialias) fail(op, "got both align_corners and antialias, but expects at most one");
 }

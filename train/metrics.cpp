@@ -123,8 +123,8 @@ void Metrics::update(const Tensor& scores, const Tensor& labels) {
          is_per_pixel ? fmt::format(", {}, {}", labels.size(1), labels.size(2)) : "");
   }
   if (is_per_pixel && scores.size(1) > most_confused_classes) {
-    fail(op, "the scores {} are for {} classes, but pixels may have at most {}", scores.shape(), scores.size(1),
-         most_confused_classes);
+    fail(op, "the scores {} are for {} classes, but pixels may have at most {}", scores.shape(),
+         scores.size(1), most_confused_classes);
   }
   if (labels.numel() == 0) return;
   const NoGrad no_grad;
@@ -147,8 +147,8 @@ void Metrics::add_pixels(const Tensor& scores, const Tensor& labels, const Tenso
   const int64_t classes = scores.size(1);
   const Tensor is_counted = labels != options_.ignore_index;
   const Tensor predictions = scores.argmax(1);
-  const Tensor cells = where((labels >= 0) & (labels < classes), labels * classes + predictions + int64_t{confusion},
-                             int64_t{bad_labels});
+  const Tensor cells = where((labels >= 0) & (labels < classes),
+                             labels * classes + predictions + int64_t{confusion}, int64_t{bad_labels});
   const Tensor counts =
       histogram(flatten(where(is_counted, cells, int64_t{ignored_labels})), confusion + classes * classes);
   const Tensor count = is_counted.sum();
@@ -162,7 +162,8 @@ void Metrics::add_pixels(const Tensor& scores, const Tensor& labels, const Tenso
   }
   pixel_counts_ = pixel_counts_.defined() ? pixel_counts_ + counts : counts;
   // The mean over no pixels is NaN.
-  pixel_losses_.push_back(where(count > 0, loss.to(compute_dtype(loss.dtype())).to(count.device()) * count, 0));
+  pixel_losses_.push_back(
+      where(count > 0, loss.to(compute_dtype(loss.dtype())).to(count.device()) * count, 0));
 }
 
 Evaluation Metrics::compute() const {
@@ -188,9 +189,9 @@ Evaluation Metrics::compute() const {
     fail(op, "this rank has scores for {} classes, but another for {}", classes_, classes);
 
   const bool has_confusion = classes <= most_confused_classes;
-  std::vector<int64_t> counts = pixel_counts_.defined()
-                                    ? pixel_counts_.to_vector<int64_t>()
-                                    : std::vector<int64_t>(confusion + (has_confusion ? classes * classes : 0));
+  std::vector<int64_t> counts =
+      pixel_counts_.defined() ? pixel_counts_.to_vector<int64_t>()
+                              : std::vector<int64_t>(confusion + (has_confusion ? classes * classes : 0));
   for (auto row = outcomes.begin(); row != outcomes.end(); row += width) {
     const int64_t label = row[0];
     const int64_t prediction = row[1];
@@ -210,7 +211,8 @@ Evaluation Metrics::compute() const {
          total(bad_labels), classes - 1, options_.ignore_index);
   }
   if (total(samples) == 0)
-    fail(op, "every label is the ignore_index, {}, but at least one sample must count", options_.ignore_index);
+    fail(op, "every label is the ignore_index, {}, but at least one sample must count",
+         options_.ignore_index);
   Evaluation result{
       .loss = ranks.select(1, 0).sum().item() / total(samples),
       .accuracy = total(hits) / total(samples),

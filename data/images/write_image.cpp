@@ -35,14 +35,15 @@ struct Pixels {
 Pixels checked_pixels(const Tensor& image) {
   check_defined(op, {"image", image});
   if (image.dtype() != DType::uint8) {
-    fail(op, "image {} is {}, but uint8 is expected: bring its values into 0 to 255, and use to(DType::uint8)",
+    fail(op,
+         "image {} is {}, but uint8 is expected: bring its values into 0 to 255, and use to(DType::uint8)",
          image.shape(), image.dtype());
   }
   const Tensor planes = image.dim() == 2 ? view::unsqueeze(image, 0) : image;
   if (planes.dim() != 3 || (planes.size(0) != 1 && planes.size(0) != 3) || planes.numel() == 0 ||
       std::max(planes.size(1), planes.size(2)) > longest_side) {
-    fail(op, "image is {}, but [3, H, W], [1, H, W] or [H, W] with sides from 1 to {} is expected", image.shape(),
-         longest_side);
+    fail(op, "image is {}, but [3, H, W], [1, H, W] or [H, W] with sides from 1 to {} is expected",
+         image.shape(), longest_side);
   }
   return {view::permute(planes, {1, 2, 0}).to_vector<uint8_t>(), static_cast<uint32_t>(planes.size(1)),
           static_cast<uint32_t>(planes.size(2)), planes.size(0) == 1};
@@ -76,7 +77,9 @@ class JpegEncoder {
 
   void write(Pixels& pixels, int quality, io::AtomicFile& file) {
     info_.err = jpeg_std_error(&errors_);
-    errors_.error_exit = [](j_common_ptr info) { std::longjmp(static_cast<JpegEncoder*>(info->client_data)->exit_, 1); };
+    errors_.error_exit = [](j_common_ptr info) {
+      std::longjmp(static_cast<JpegEncoder*>(info->client_data)->exit_, 1);
+    };
     info_.client_data = this;
     if (setjmp(exit_) != 0) {
       std::array<char, JMSG_LENGTH_MAX> message{};

@@ -256,7 +256,8 @@ void GradientReducer::synchronize() {
   rebuild_buckets(time_pass({}));
   // Gradients may also have been set by hand.
   for (size_t i = 0; i < params_.size(); ++i) leaf(i).bucket_view.was_added_to = params_[i].requires_grad();
-  Reduction(*this, std::vector(buckets_.list.size(), BucketSchedule::at_end)).end();
+  // GCC 14 would take the address of one on the stack for a dangling pointer.
+  std::make_unique<Reduction>(*this, std::vector(buckets_.list.size(), BucketSchedule::at_end))->end();
 }
 
 void GradientReducer::note_step() { is_reduced_ = false; }

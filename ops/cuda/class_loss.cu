@@ -71,7 +71,8 @@ struct Sums {
 };
 
 /// A whole block calls it, and the order of the sums is fixed.
-__device__ __forceinline__ Sums sum_losses(const Rows& rows, const float* losses, int64_t first, int64_t count) {
+__device__ __forceinline__ Sums sum_losses(const Rows& rows, const float* losses, int64_t first,
+                                           int64_t count) {
   return {sum_row<block_threads>(count, [&](int64_t i) { return losses[first + i]; }),
           sum_row<block_threads>(count, [&](int64_t i) {
             const int64_t label = rows.labels[first + i];
@@ -169,8 +170,8 @@ struct CudaClassLoss final : ClassLossKernels {
     });
     if (loss.reduction == Reduction::none) return;
     if (rows.count <= part_rows) {
-      return launch("class_loss", device, block_threads, reduce_loss_kernel, rows, elements<float>(row_losses),
-                    elements<float>(reduced));
+      return launch("class_loss", device, block_threads, reduce_loss_kernel, rows,
+                    elements<float>(row_losses), elements<float>(reduced));
     }
     const Tensor parts = allocate({ceil_div(rows.count, part_rows), 2}, DType::float32, device);
     launch("class_loss", device, parts.size(0) * block_threads, sum_parts_kernel, rows,

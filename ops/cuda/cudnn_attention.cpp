@@ -1,5 +1,5 @@
-// cuDNN finds attention in a graph by its pattern, so the operations, their order and their types are the ones
-// that it looks for, also where one changes nothing.
+// cuDNN finds attention in a graph by its pattern, so the operations, their order and their types are the
+// ones that it looks for, also where one changes nothing.
 #include "wick/ops/cuda/cudnn_attention.h"
 
 #include <algorithm>
@@ -112,7 +112,8 @@ GraphBuilder backward_graph(const Operands& operands) {
   g.matmul(transposed_square(d_products), query, operand(7));
 
   const Tensor by_rows = transposed(operands[1]);
-  const GraphTensor key_rows = g.reshape(key, g.temporary(by_rows.shape(), DType::float32, by_rows.strides()));
+  const GraphTensor key_rows =
+      g.reshape(key, g.temporary(by_rows.shape(), DType::float32, by_rows.strides()));
   g.unary(CUDNN_POINTWISE_IDENTITY, g.matmul(d_products, key_rows, operand(10)), operand(6));
   return g;
 }

@@ -44,7 +44,8 @@ class GraphBuilder {
 
   GraphTensor matmul(const GraphTensor& a, const GraphTensor& b, GraphTensor result);
   GraphTensor unary(cudnnPointwiseMode_t mode, const GraphTensor& x, GraphTensor result);
-  GraphTensor binary(cudnnPointwiseMode_t mode, const GraphTensor& a, const GraphTensor& b, GraphTensor result);
+  GraphTensor binary(cudnnPointwiseMode_t mode, const GraphTensor& a, const GraphTensor& b,
+                     GraphTensor result);
   /// Over the dimensions in which the result has a size of 1.
   GraphTensor reduce(cudnnReduceTensorOp_t reduction, const GraphTensor& x, GraphTensor result);
   /// The same memory under other sizes and strides.

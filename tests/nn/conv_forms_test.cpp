@@ -11,7 +11,10 @@ using testing::ElementsAre;
 WICK_TARGET_SUITE(OtherConvolutions);
 
 nn::ConvTranspose2d transposed_layer() {
-  return {4, 6, {3, 2}, {.stride = 2, .padding = {1, 0}, .output_padding = {0, 1}, .groups = 2, .dilation = {1, 2}}};
+  return {4,
+          6,
+          {3, 2},
+          {.stride = 2, .padding = {1, 0}, .output_padding = {0, 1}, .groups = 2, .dilation = {1, 2}}};
 }
 
 nn::Conv1d one_dimensional_layer() {
@@ -22,7 +25,8 @@ TEST_P(OtherConvolutions, Transposed) {
   for (const std::string& name : cases_under("conv_forms/transposed")) {
     const std::vector<int64_t> s = fixture(name).at("settings").to_vector<int64_t>();
     check(name, [&](Inputs in) {
-      return conv_transpose2d(in[0], in[1], in[2], {{s[0], s[1]}, {s[2], s[3]}, {s[4], s[5]}, s[8], {s[6], s[7]}});
+      return conv_transpose2d(in[0], in[1], in[2],
+                              {{s[0], s[1]}, {s[2], s[3]}, {s[4], s[5]}, s[8], {s[6], s[7]}});
     });
   }
   check("conv_forms/transposed_without_bias", [](Inputs in) { return conv_transpose2d(in[0], in[1]); });
@@ -72,8 +76,8 @@ TEST(OtherConvolutionLayers, StartWithPyTorchsKeysAndBounds) {
 }
 
 TEST(OtherConvolutionLayers, InferTheirInputAndAreOneEntryEachInTheRecord) {
-  nn::Sequential model(nn::Input({3, 2, 2}), nn::ConvTranspose2d(nn::infer, 5, 2, {.stride = 2}), nn::Flatten(2),
-                       nn::Conv1d(nn::infer, 7, 3));
+  nn::Sequential model(nn::Input({3, 2, 2}), nn::ConvTranspose2d(nn::infer, 5, 2, {.stride = 2}),
+                       nn::Flatten(2), nn::Conv1d(nn::infer, 7, 3));
   EXPECT_EQ(model.state_dict().at("0.weight").shape(), Shape({3, 5, 2, 2}));
   EXPECT_EQ(model.state_dict().at("2.weight").shape(), Shape({7, 5, 3}));
   Names ops;
@@ -86,8 +90,10 @@ TEST(OtherConvolutionErrors, SayWhatWasWanted) {
   const Tensor x = ones({1, 2, 3, 3});
   const Tensor w = ones({2, 4, 2, 2});
   expect_error([&] { conv_transpose2d(x, w[0]); }, "but [in, out / groups, height, width]");
-  expect_error([&] { conv_transpose2d(x, w.transpose(0, 1)); }, "has 2 channels, but weight [4, 2, 2, 2] expects 4");
-  expect_error([&] { conv_transpose2d(x, w, ones({2})); }, "bias is [2], but weight [2, 4, 2, 2] expects [4]");
+  expect_error([&] { conv_transpose2d(x, w.transpose(0, 1)); },
+               "has 2 channels, but weight [4, 2, 2, 2] expects 4");
+  expect_error([&] { conv_transpose2d(x, w, ones({2})); },
+               "bias is [2], but weight [2, 4, 2, 2] expects [4]");
   expect_error([&] { conv_transpose2d(x, w, {}, {.stride = 2, .output_padding = 2}); },
                "output_padding is [2, 2], but less than the stride [2, 2]");
   expect_error([&] { conv_transpose2d(x, w, {}, {.padding = 2}); }, "would give 0 x 0 pixels");

@@ -57,8 +57,8 @@ TEST_P(ForwardHooks, KeepABatchNormOutOfItsConvolution) {
   const Tensor x = ones({2, 8, 16, 16}, {.device = target().device});
   const Autocast autocast;
   const auto is_folded = [&] {
-    return nn::ConvNormPair::find(model.get_submodule<nn::Conv2d>("0"), model.get_submodule<nn::BatchNorm2d>("1"),
-                                  x, Activation::none)
+    return nn::ConvNormPair::find(model.get_submodule<nn::Conv2d>("0"),
+                                  model.get_submodule<nn::BatchNorm2d>("1"), x, Activation::none)
         .has_value();
   };
   for (const int64_t i : {0, 1}) {

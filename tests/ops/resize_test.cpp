@@ -24,15 +24,17 @@ TEST_P(Resize, Bicubic) {
 
 TEST_P(Resize, Antialiased) {
   check_each(cases_under("resize/bicubic_antialiased"), {.mode = bicubic, .antialias = true}, target());
-  check_each(cases_under("resize/bilinear_antialiased"), {.mode = InterpolateMode::bilinear, .antialias = true},
-             target());
+  check_each(cases_under("resize/bilinear_antialiased"),
+             {.mode = InterpolateMode::bilinear, .antialias = true}, target());
 }
 
 TEST(ResizeErrors, NameTheOptionsThatDoNotGoTogether) {
   const Tensor x = ones({1, 4, 4});
-  expect_error([&] { interpolate(x, {.size = 2, .antialias = true}); }, "antialias expects bilinear or bicubic");
-  expect_error([&] { interpolate(x, {.size = 2, .mode = bicubic, .align_corners = true, .antialias = true}); },
-               "both align_corners and antialias");
+  expect_error([&] { interpolate(x, {.size = 2, .antialias = true}); },
+               "antialias expects bilinear or bicubic");
+  expect_error(
+      [&] { interpolate(x, {.size = 2, .mode = bicubic, .align_corners = true, .antialias = true}); },
+      "both align_corners and antialias");
 }
 
 }  // namespace

@@ -28,7 +28,8 @@ struct Pixels {
     }
   }
 
-  training::Evaluation evaluated(const dist::World& world, Device device, DType dtype, int64_t batch_size) const {
+  training::Evaluation evaluated(const dist::World& world, Device device, DType dtype,
+                                 int64_t batch_size) const {
     const Tensor x = tensor(scores, {dtype}).reshape({images, 3, 7, classes}).permute({0, 3, 1, 2});
     const Tensor y = tensor(labels, {DType::uint8}).reshape({images, 3, 7});
     nn::Identity model;
@@ -104,13 +105,15 @@ TEST(IgnoredLabels, CountNowhereForWholeImagesToo) {
 
 TEST(PixelMetricsErrors, SayWhatWasWanted) {
   const auto scored = [](const Shape& scores, const Tensor& labels) {
-    training::Metrics metrics(dist::World(), {.loss = [](const Tensor&, const Tensor&) { return zeros({}); }});
+    training::Metrics metrics(dist::World(),
+                              {.loss = [](const Tensor&, const Tensor&) { return zeros({}); }});
     metrics.update(zeros(scores), labels);
     metrics.compute();
   };
   expect_error([&] { scored({1, 2, 3, 3}, full({1, 3, 4}, 0)); }, "must be [1, classes, 3, 4]");
   expect_error([&] { scored({1, 2, 3, 3}, zeros({1, 3, 3})); }, "or int64 or uint8 [N, H, W]");
-  expect_error([&] { scored({1, 2, 3, 3}, full({1, 3, 3}, 255)); }, "9 pixels have other labels than the classes 0 to 1");
+  expect_error([&] { scored({1, 2, 3, 3}, full({1, 3, 3}, 255)); },
+               "9 pixels have other labels than the classes 0 to 1");
   expect_error([&] { scored({1, 2, 3, 3}, full({1, 3, 3}, -100)); }, "every label is the ignore_index");
   expect_error([&] { scored({1, 2049, 1, 1}, full({1, 1, 1}, 0)); }, "at most 2048");
 }
