@@ -1,5 +1,7 @@
 // Batched matrix products on the CPU.
+#include "wick/ops/cpu/conv_algorithm.h"
 #include "wick/ops/cpu/gemm.h"
+#include "wick/ops/cpu/panel_product.h"
 #include "wick/ops/cpu/widened.h"
 #include "wick/tensor/cpu/parallel.h"
 #include "wick/tensor/element_types.h"
@@ -52,25 +54,67 @@ Tensor wide_matrices(const Tensor& x) {
   return has_matrix_layout(wide) ? wide : in_format(wide, MemoryFormat::contiguous);
 }
 
+/// A dense matrix as images of one pixel, or as 1 x 1 filters: one for each of its rows in memory.
+Tensor as_pixels(const Tensor& x) {
+  const auto [transposed, leading] = matrix_layout(x);
+  return view::strided(x, {x.size(transposed ? -1 : -2), leading, 1, 1}, {leading, 1, leading, leading});
+}
+
+/// The three products of a linear layer are the passes of a 1 x 1 convolution, whose kernels multiply
+/// bfloat16 without widening it. Returns false if they do not take this product.
+bool multiply_as_convolution(const Tensor& a, const Tensor& b, const Tensor& bias, const GradOut& out) {
+  const int64_t m = a.size(-2);
+  const int64_t n = b.size(-1);
+  const int64_t k = a.size(-1);
+  if (cpu::words_for(a.dtype()) != cpu::Words::bfloat16_pairs || k == 0 || out.tensor.numel() != m * n)
+    return false;
+  const MatrixLayout left = matrix_layout(a);
+  const MatrixLayout right = matrix_layout(b);
+  if (left.leading != (left.transposed ? m : k) || right.leading != (right.transposed ? k : n)) return false;
+
+  constexpr Window pixel{.in = 1, .out = 1, .kernel = 1, .stride = 1, .padding = 0, .dilation = 1};
+  const cpu::ConvAlgorithm& direct = cpu::ConvAlgorithm::direct();
+  const auto is_direct = [&](const ConvShape& shape, ConvPass pass) {
+    return &cpu::ConvAlgorithm::choose(shape, pass, a.dtype()) == &direct;
+  };
+  const GradOut result{as_pixels(out.tensor), out.accumulate};
+  if (right.transposed) {
+    const ConvShape shape{m, k, n, 1, pixel, pixel};
+    if (left.transposed || out.accumulate || !is_direct(shape, ConvPass::forward)) return false;
+    direct.forward(shape, as_pixels(a), as_pixels(b), bias, result.tensor);
+  } else if (left.transposed) {
+    const ConvShape shape{k, n, m, 1, pixel, pixel};
+    if (bias.defined() || !is_direct(shape, ConvPass::weight_gradient)) return false;
+    direct.weight_gradient(shape, as_pixels(a), as_pixels(b), result);
+  } else {
+    const ConvShape shape{m, n, k, 1, pixel, pixel};
+    if (bias.defined() || !is_direct(shape, ConvPass::input_gradient)) return false;
+    direct.input_gradient(shape, as_pixels(a), as_pixels(b), result);
+  }
+  return true;
+}
+
+void multiply_widened(const Tensor& a, const Tensor& b, const Tensor& bias, const GradOut& out) {
+  cpu::with_wide_result(out, [&]<class T>(const GradOut& wide) {
+    if (bias.defined()) {
+      copy_into(wide.tensor, view::expand(bias, wide.tensor.shape()));
+    } else if (a.size(-1) == 0 && !wide.accumulate) {
+      CopyKernels::cpu().fill(wide.tensor, 0);
+    }
+    if (a.size(-1) > 0)
+      multiply_each<T>(wide_matrices(a), wide_matrices(b), {wide.tensor, wide.accumulate || bias.defined()});
+  });
+}
+
 struct CpuMatmul final : MatmulKernels {
   bool takes_nested_batches() const override { return true; }
 
   void multiply(const Tensor& a, const Tensor& b, const Epilogue& epilogue,
                 const GradOut& out) const override {
     if (out.tensor.numel() == 0) return;
-    const Tensor& bias = epilogue.bias;
-    const Tensor& sum = epilogue.input_for(out.tensor);
-    cpu::with_wide_result({sum, out.accumulate}, [&]<class T>(const GradOut& wide) {
-      if (bias.defined()) {
-        copy_into(wide.tensor, view::expand(bias, wide.tensor.shape()));
-      } else if (a.size(-1) == 0 && !wide.accumulate) {
-        CopyKernels::cpu().fill(wide.tensor, 0);
-      }
-      if (a.size(-1) > 0)
-        multiply_each<T>(wide_matrices(a), wide_matrices(b),
-                         {wide.tensor, wide.accumulate || bias.defined()});
-    });
-    EpilogueKernels::cpu().forward(sum, epilogue, out.tensor);
+    const GradOut sum{epilogue.input_for(out.tensor), out.accumulate};
+    if (!multiply_as_convolution(a, b, epilogue.bias, sum)) multiply_widened(a, b, epilogue.bias, sum);
+    EpilogueKernels::cpu().forward(sum.tensor, epilogue, out.tensor);
   }
 };
 
