@@ -21,6 +21,7 @@ option(WICK_ONEDNN "Use oneDNN for float32 convolutions and matrix products" ON)
 option(WICK_PROGRAMS "Build the recipes and the wick tool" ${PROJECT_IS_TOP_LEVEL})
 option(WICK_TESTS "Build the tests" OFF)
 option(WICK_TEST_ON_GPU "Run the tests on a real GPU, not on the emulator" OFF)
+option(WICK_UNITY_BUILD "Compile the short files of a folder as one" ON)
 option(WICK_WERROR "Treat compiler warnings as errors" OFF)
 set(WICK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -43,19 +44,11 @@ target_compile_options(wick PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-inte
 # Source stays compatible, but a minor version may add fields to a struct.
 set_target_properties(wick PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
-# These headers take half the time of a short file. ccache would refuse every file that has them precompiled.
-if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  foreach(header algorithm array atomic chrono cmath filesystem functional map memory mutex optional span string
-                 unordered_map variant vector fmt/format.h fmt/ranges.h nlohmann/json.hpp)
-    target_precompile_headers(wick PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
-  endforeach()
-endif()
-
 if(NOT PROJECT_IS_TOP_LEVEL)
   # As with an installed Wick, the parent's warnings pass over our headers.
   target_include_directories(wick SYSTEM INTERFACE $<BUILD_INTERFACE:${WICK_PUBLIC_INCLUDE}>)
   # A parent's defaults for these would break the library.
-  foreach(property CUDA_STANDARD CUDA_VISIBILITY_PRESET CXX_VISIBILITY_PRESET UNITY_BUILD)
+  foreach(property CUDA_STANDARD CUDA_VISIBILITY_PRESET CXX_VISIBILITY_PRESET)
     set_property(TARGET wick PROPERTY ${property})
   endforeach()
 endif()
@@ -79,6 +72,7 @@ wick_add_folder(data)
 wick_add_folder(dist)
 wick_add_folder(train)
 wick_public_headers(wick.h)
+include(cmake/unity.cmake)
 
 if(WICK_PROGRAMS)
   add_subdirectory(cli)

@@ -77,7 +77,7 @@ fuzz:
 
 lint:
 	@scripts/install.sh build test lint
-	@$(call configure,test)
+	@$(call configure,lint)
 	@scripts/lint.sh $(JOBS)
 
 bench-programs:

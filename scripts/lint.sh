@@ -38,9 +38,9 @@ export clang_tidy
 # A file outside this build borrows a neighbour's flags, and is passed over if it needs a library that is absent.
 tidy_file() {
   local output
-  output=$("$clang_tidy" --quiet -p build/tidy --extra-arg=-isystem"$PWD/build/tidy" \
+  output=$("$clang_tidy" --quiet -p build-lint --extra-arg=-isystem"$PWD/build-lint/tidy" \
     '--extra-arg=-D__malloc__(deallocator)=' --extra-arg=-Wno-unknown-warning-option "$1" 2>&1) && return
-  if [[ $output == *clang-diagnostic-error* ]] && ! grep --quiet --fixed-strings "/$1\"" build/compile_commands.json; then
+  if [[ $output == *clang-diagnostic-error* ]] && ! grep --quiet --fixed-strings "/$1\"" build-lint/compile_commands.json; then
     echo "Passing over $1, which this build cannot compile."
   else
     echo "$output"
@@ -51,18 +51,16 @@ export -f tidy_file
 
 tidy() {
   # Installing Clang's own omp.h would remove any other version of libomp, so it reads GCC's, less one attribute.
-  mkdir -p build/tidy
-  ln -sf "$(g++ -print-file-name=include/omp.h)" build/tidy/
+  mkdir -p build-lint/tidy
+  ln -sf "$(g++ -print-file-name=include/omp.h)" build-lint/tidy/
   # Nor need Clang's sanitizer runtime be there.
-  ln -sf "$(g++ -print-file-name=include/sanitizer)" build/tidy/
-  # Clang cannot read GCC's precompiled headers, which would also hide a missing include.
-  sed --regexp-extended 's/ -include [^ ]*cmake_pch\.hxx//' build/compile_commands.json >build/tidy/compile_commands.json
+  ln -sf "$(g++ -print-file-name=include/sanitizer)" build-lint/tidy/
   local file
   # Largest first, so that no core is left alone with a long file at the end.
   for file in $(files '*.cpp' '*.cu' | xargs ls -S); do
     # Kernels are read as the emulator builds them.
-    [[ $file != *.cu ]] || file=build/emulated/$file.cpp
-    if [[ $file != build/* ]] || grep --quiet --fixed-strings "/$file\"" build/compile_commands.json; then echo "$file"; fi
+    [[ $file != *.cu ]] || file=build-lint/emulated/$file.cpp
+    if [[ $file != build-lint/* ]] || grep --quiet --fixed-strings "/$file\"" build-lint/compile_commands.json; then echo "$file"; fi
   done | xargs -P "$jobs" -n 1 bash -c "tidy_file \"\$1\"" tidy
 }
 

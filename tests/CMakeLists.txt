@@ -5,7 +5,7 @@ find_package(rapidcheck REQUIRED)
 # NVIDIA's functions bound by the linker.
 if(WICK_HAS_CUDA AND NOT WICK_TEST_ON_GPU)
   add_subdirectory(cuda_emulator)
-  add_library(wick_under_test STATIC "$<FILTER:$<TARGET_OBJECTS:wick>,EXCLUDE,(\\.cu|/nvidia_library\\.cpp)\\.o$|cmake_pch>"
+  add_library(wick_under_test STATIC "$<FILTER:$<TARGET_OBJECTS:wick>,EXCLUDE,(\\.cu|/nvidia_library\\.cpp)\\.o$>"
               cuda/linked_functions.cpp)
   set_property(SOURCE cuda/linked_functions.cpp PROPERTY COMPILE_DEFINITIONS WICK_HAS_NCCL=$<BOOL:${WICK_HAS_NCCL}>)
   wick_sources_know_nvjpeg(wick_under_test cuda/linked_functions.cpp)

@@ -19,8 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t side = 28;
-
 const char* title_of(MnistKind kind) {
   return kind == MnistKind::digits ? "MNIST's digits" : "Fashion-MNIST's clothes";
 }
@@ -73,8 +71,8 @@ class MnistReader final : public SetReader {
       check_other_split_is_no_digits(place);
     }
     const auto& [images, labels] = reading.arrays;
-    return images_in_memory(images.reshape({images.size(0), 1, side, side}), labels.to(DType::int64),
-                            set_of(kind).classes, reading.name);
+    return images_in_memory(images.reshape({images.size(0), 1, mnist_side, mnist_side}),
+                            labels.to(DType::int64), set_of(kind).classes, reading.name);
   }
 
   void unpack(const fs::path& file, const fs::path& folder) const override {
@@ -150,7 +148,8 @@ class MnistReader final : public SetReader {
   Reading checked(const fs::path& place, const LabelledImages& arrays, const std::string& images_name,
                   const std::string& labels_name) const {
     const auto& [images, labels] = arrays;
-    if (images.dim() != 3 || images.size(0) == 0 || images.size(1) != side || images.size(2) != side)
+    if (images.dim() != 3 || images.size(0) == 0 || images.size(1) != mnist_side ||
+        images.size(2) != mnist_side)
       fail(op_, "{}: it holds {}, but images must be [N, 28, 28] with N above 0", images_name,
            images.shape());
     if (images.dtype() != DType::uint8)

@@ -14,8 +14,7 @@
 namespace wick::data {
 namespace {
 
-constexpr int64_t side = 28;
-constexpr size_t pixels = side * side;
+constexpr size_t pixels = mnist_side * mnist_side;
 constexpr int64_t most_title_lines = 100;
 constexpr std::string_view wanted = "a CSV file with rows of a label and 784 pixels";
 /// libcsv leaves single quotes, and the spaces within double ones.
@@ -91,7 +90,7 @@ std::vector<std::string_view> split_at_commas(std::string_view text) {
 struct Table {
   void add(CsvRow row, int64_t line) {
     // A spreadsheet that expects semicolons takes a whole row for one cell, and saves it in quotes.
-    if (row.size() == 1 && std::ranges::count(row[0], ',') >= side * side - 1)
+    if (row.size() == 1 && std::ranges::count(row[0], ',') >= mnist_side * mnist_side - 1)
       return add(split_at_commas(row[0]), line);
     if (line == 1 && row[0].find('\0') != std::string_view::npos)
       file.refuse_format("a CSV or .npz file; for IDX files, give the folder that holds them");
@@ -155,7 +154,7 @@ LabelledImages read_mnist_csv(const io::InputFile& file) {
   if ((table.places.empty() || table.places[0] == 0) && std::ranges::max(table.labels) == 0 && last > 0 &&
       last <= 9)
     file.refuse("its labels seem to be in the last column; add a header that calls that one 'label'");
-  const Tensor images = empty({std::ssize(table.labels), side, side}, {.dtype = DType::uint8});
+  const Tensor images = empty({std::ssize(table.labels), mnist_side, mnist_side}, {.dtype = DType::uint8});
   std::ranges::copy(table.images, images.data<uint8_t>());
   return {images, tensor(table.labels)};
 }

@@ -6,6 +6,8 @@
 
 namespace wick::data {
 
+inline constexpr int64_t mnist_side = 28;
+
 struct LabelledImages {
   Tensor images;
   Tensor labels;

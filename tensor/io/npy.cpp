@@ -19,7 +19,7 @@ namespace {
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::string_view extension = ".npy";
 /// NumPy's own limit.
-constexpr int64_t max_header_bytes = 10'000;
+constexpr int64_t max_npy_header_bytes = 10'000;
 
 /// A Python literal such as {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
 class Header {
@@ -103,8 +103,8 @@ std::string read_header_text(Cursor& source) {
   if (major < 1 || major > 3)
     source.refuse("it has version {}.{} of NumPy's format, not 1 to 3", major, minor);
   const int64_t length = major == 1 ? source.number<uint16_t>() : source.number<uint32_t>();
-  if (length > max_header_bytes)
-    source.refuse("its header claims {} bytes, but the limit is {}", length, max_header_bytes);
+  if (length > max_npy_header_bytes)
+    source.refuse("its header claims {} bytes, but the limit is {}", length, max_npy_header_bytes);
   return source.text(length);
 }
 

@@ -31,7 +31,7 @@ grep --quiet "NCCL on" "$folder/configure.log" || fail "NCCL 2.21 was not taken"
 grep --quiet "nvJPEG on ($toolkit" "$folder/configure.log" || fail "the toolkit's nvJPEG was not taken"
 
 if (($# == 2)); then
-  ninja -C "$build" -t targets all | grep --only-matching '^CMakeFiles/wick\.dir/.*/cuda/.*\.o\b' |
+  ninja -C "$build" -t targets all | grep --only-matching '^CMakeFiles/wick\.dir/.*[/_]cuda[/_].*\.o\b' |
     xargs ninja -C "$build" -j "$jobs" -k 0
 else
   ninja -C "$build" -j "$jobs" -k 0 wick-mnist wick-libraries nvjpeg-probe

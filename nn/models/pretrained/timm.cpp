@@ -36,7 +36,7 @@ std::vector<Rename> inverted_residuals(std::vector<Rename> first) {
   return first;
 }
 
-Layout efficientnet() {
+Layout timm_efficientnet() {
   return {.family = families::efficientnet,
           .key = "conv_stem.weight",
           .architectures = {"efficientnet_b0", "efficientnet_b1", "efficientnet_b2", "efficientnet_b3",
@@ -53,7 +53,7 @@ Layout efficientnet() {
           .in_block = inverted_residuals({{"conv.", "block.0.0."}})};
 }
 
-Layout mobilenet_v3() {
+Layout timm_mobilenet_v3() {
   return {.family = families::mobilenet_v3,
           .key = "conv_stem.weight",
           .architectures = {"mobilenetv3_large_100", "mobilenetv3_small_100"},
@@ -67,7 +67,7 @@ Layout mobilenet_v3() {
           .in_block = inverted_residuals({{"conv.", "0."}, {"bn1.", "1.", "conv.weight"}})};
 }
 
-Layout convnext() {
+Layout timm_convnext() {
   return {.family = families::convnext,
           .key = "stem.0.weight",
           .architectures = {"convnext_tiny", "convnext_small", "convnext_base", "convnext_large"},
@@ -84,7 +84,7 @@ Layout convnext() {
                        {"mlp.fc2.", "block.5."}}};
 }
 
-Layout vit() {
+Layout timm_vit() {
   return {.family = families::vit,
           .key = "cls_token",
           .architectures = {"vit_base_patch16_224", "vit_base_patch16_384", "vit_base_patch32_224",
@@ -122,10 +122,10 @@ std::vector<Layout> timm_layouts() {
       {.family = families::dinov2,
        .architectures = {"vit_small_patch14_dinov2", "vit_base_patch14_dinov2"},
        .requirements = {class_token}},
-      efficientnet(),
-      mobilenet_v3(),
-      convnext(),
-      vit()};
+      timm_efficientnet(),
+      timm_mobilenet_v3(),
+      timm_convnext(),
+      timm_vit()};
   for (Layout& layout : layouts) {
     layout.library = Library::timm;
     layout.wrapper = "timm_model.";
