@@ -50,7 +50,7 @@ const ConvAlgorithm* best_winograd(const ConvShape& shape, ConvPass pass, DType 
 
 /// Where channels fill no panel, the direct weight gradient sums image by image, which is slow on small maps.
 bool direct_is_ahead(const ConvShape& shape, ConvPass pass) {
-  return pass != ConvPass::weight_gradient || panel_width(shape.in_channels) > 0 ||
+  return pass != ConvPass::weight_gradient || grouped_panel_width(shape.in_channels, shape.groups) > 0 ||
          shape.rows.out * shape.columns.out >= 49;
 }
 
@@ -61,6 +61,8 @@ const ConvAlgorithm& ConvAlgorithm::choose(const ConvShape& shape, ConvPass pass
   if (dtype == DType::float64) return im2col();
   if (depthwise().takes(shape, pass)) return depthwise();
   if (!supports(Feature::avx2)) return library();
+  // Narrow panels gain only by leaving bfloat16 as it is.
+  if (shape.groups > 1 && words_for(dtype) == Words::floats) return library();
   if (has_winograd) {
     if (const ConvAlgorithm* best = best_winograd(shape, pass, dtype)) return *best;
     // Narrower layers would grow too much.

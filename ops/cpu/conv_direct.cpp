@@ -36,9 +36,10 @@ class Gather {
         weight_(weight),
         bias_(widened(bias)),
         out_(out),
-        depth_(lines_for(source.size(1), words_)),
+        pixel_words_(lines_for(source.size(1), words_)),
+        depth_(pixel_words_ / shape.groups),
         channels_(out.tensor.size(1)),
-        width_(panel_width(channels_)),
+        width_(grouped_panel_width(channels_, shape.groups)),
         workers_(workers_for(shape)),
         new_pixels_(pass == ConvPass::forward ? std::min(shape.rows.kernel, shape.rows.stride) *
                                                     std::min(shape.columns.kernel, shape.columns.stride)
@@ -52,7 +53,7 @@ class Gather {
       std::vector<Stretch>& stretches = stretches_.emplace_back();
       for (const auto& [index, distance] : taps) {
         const int64_t slot = std::ranges::find(taps_, index) - taps_.begin();
-        append(stretches, {distance * depth_, slot * depth_, depth_}, 1);
+        append(stretches, {distance * pixel_words_, slot * depth_, depth_}, 1);
       }
     }
   }
@@ -72,9 +73,9 @@ class Gather {
         const Panels filters{scratch, words_, width_, block.end - block.begin, stride};
         if (unit == units.begin || unit % chunks == 0) {
           for (int64_t slot = 0; slot < std::ssize(taps_); ++slot)
-            pack_tap(weight_, pass_, taps_[slot], block.begin * width_, filters.from_line(slot * depth_));
+            pack(taps_[slot], block.begin, filters.from_line(slot * depth_));
         }
-        groups_.sort(piece(groups_.lines(), chunks, unit % chunks), depth_, channels_, sorted);
+        groups_.sort(piece(groups_.lines(), chunks, unit % chunks), pixel_words_, channels_, sorted);
         for (size_t group = 0; group < sorted.size(); ++group)
           multiply_group(stretches_[group], sorted[group], filters, block.begin * width_);
       }
@@ -82,14 +83,31 @@ class Gather {
   }
 
  private:
+  bool has_channel_groups() const { return depth_ < pixel_words_; }
+
+  void pack(int64_t tap, int64_t first_panel, const Panels& to) const {
+    if (pass_ == ConvPass::forward || !has_channel_groups())
+      return pack_tap(weight_, pass_, tap, first_panel * width_, to);
+    // Each panel sums over the filters of its own group.
+    const int64_t filters = weight_.size(0) / (channels_ / width_);
+    const int64_t filter = weight_.numel() / weight_.size(0);
+    const std::vector<int64_t> rows = multiples(filters, filter);
+    for (int64_t panel = 0; panel < to.count; ++panel) {
+      pack_rows(weight_, rows, (first_panel + panel) * filters * filter + tap * width_,
+                {to.data + panel * to.stride, words_, width_, 1, to.stride});
+    }
+  }
+
   void multiply_group(std::span<const Stretch> stretches, const PixelGroups::Pixels& pixels,
                       const Panels& filters, int64_t column) const {
     const DType dtype = out_.tensor.dtype();
     if (pixels.sources.empty()) return;
+    const int64_t a_panel_step = has_channel_groups() ? depth_ : 0;
     multiply({.words = words_,
               .stretches = stretches,
-              .a = source_.data_ptr(),
+              .a = elements<float>(source_) + column / width_ * a_panel_step,
               .a_rows = pixels.sources,
+              .a_panel_step = a_panel_step,
               .b = filters.data,
               .width = width_,
               .panels = filters.count,
@@ -111,7 +129,8 @@ class Gather {
   Tensor weight_;
   Tensor bias_;
   GradOut out_;
-  /// The words in a pixel of the source.
+  int64_t pixel_words_;
+  /// The words of a source pixel that one channel of the result reads.
   int64_t depth_;
   int64_t channels_;
   int64_t width_;
@@ -126,8 +145,10 @@ class Gather {
 
 struct Direct final : ConvAlgorithm {
   bool takes(const ConvShape& shape, ConvPass pass) const override {
-    const int64_t columns = pass == ConvPass::input_gradient ? shape.in_channels : shape.out_channels;
-    return shape.groups == 1 && panel_width(columns) > 0;
+    const bool in_fits = grouped_panel_width(shape.in_channels, shape.groups) > 0;
+    const bool out_fits = grouped_panel_width(shape.out_channels, shape.groups) > 0;
+    if (shape.groups > 1) return in_fits && out_fits;
+    return pass == ConvPass::input_gradient ? in_fits : out_fits;
   }
 
   bool takes_bfloat16() const override { return true; }

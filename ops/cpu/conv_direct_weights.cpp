@@ -82,15 +82,16 @@ void find_inputs(const ConvShape& shape, std::span<const Pixel> pixels, int64_t 
 void sum_wide(const ConvShape& shape, const Tensor& grad, const Tensor& x, const GradOut& out) {
   const Words words = words_for(x.dtype());
   const int64_t block = words == Words::floats ? block_lines : 2 * block_lines;
-  const int64_t channels = shape.in_channels;
+  const int64_t channels = shape.in_channels / shape.groups;
   const int64_t taps = shape.rows.kernel * shape.columns.kernel;
   const int64_t count = shape.batch * shape.rows.out * shape.columns.out;
   const int64_t left_panels = shape.out_channels / left_width;
   const Grid grid(workers_for(shape), count, least_part, left_panels);
-  const int64_t width = panel_width(channels);
+  const int64_t width = grouped_panel_width(shape.in_channels, shape.groups);
+  const int64_t group_panels = channels / width;
   const int64_t left_stride = staggered(block_lines * left_width);
   const int64_t right_stride = staggered(block_lines * width);
-  const int64_t right_words = channels / width * right_stride;
+  const int64_t right_words = shape.groups * group_panels * right_stride;
   const std::vector<int64_t> a_rows = left_rows(shape.out_channels, left_stride);
   const std::vector<int64_t> c_rows = multiples(shape.out_channels, taps * channels);
   const PixelOrder order(shape, block);
@@ -100,7 +101,7 @@ void sum_wide(const ConvShape& shape, const Tensor& grad, const Tensor& x, const
   for_each_worker(grid.workers(), scratch_words, [&](int64_t worker, float* scratch) {
     const int64_t part = worker / grid.slices;
     const Span slice = piece(left_panels, grid.slices, worker % grid.slices);
-    const Panels right{scratch, words, width, channels / width, right_stride};
+    const Panels right{scratch, words, width, shape.groups * group_panels, right_stride};
     const Panels left{scratch + right_words, words, left_width, slice.end - slice.begin, left_stride};
     std::vector<Pixel> pixels;
     std::vector<int64_t> offsets;
@@ -119,15 +120,18 @@ void sum_wide(const ConvShape& shape, const Tensor& grad, const Tensor& x, const
                     stretches);
         pack_rows(x, offsets, 0, right);
         for (int64_t panel = 0; panel < right.count; ++panel) {
+          const Span group = piece(left_panels, shape.groups, panel / group_panels);
+          const Span filters{std::max(group.begin, slice.begin), std::min(group.end, slice.end)};
+          if (filters.begin >= filters.end) continue;
           multiply({.words = words,
                     .stretches = stretches,
-                    .a = left.data,
-                    .a_rows = std::span(a_rows).first(left.count * left_width),
+                    .a = left.data + (filters.begin - slice.begin) * left_stride,
+                    .a_rows = std::span(a_rows).first((filters.end - filters.begin) * left_width),
                     .a_step = left_width,
                     .b = right.data + panel * right_stride,
                     .width = width,
-                    .c = sums.of(part) + tap * channels + panel * width,
-                    .c_rows = c_rows.data() + slice.begin * left_width,
+                    .c = sums.of(part) + tap * channels + panel % group_panels * width,
+                    .c_rows = c_rows.data() + filters.begin * left_width,
                     .accumulate = !is_first || sums.starts_full(part),
                     .ahead = {next_grad.piece(taps * right.count, tap * right.count + panel),
                               next_x.piece(taps * right.count, tap * right.count + panel)}});
@@ -214,7 +218,7 @@ void sum_thin(const ConvShape& shape, const Tensor& grad, const Tensor& input, c
 }  // namespace
 
 void direct_weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x, const GradOut& out) {
-  (panel_width(shape.in_channels) > 0 ? sum_wide : sum_thin)(shape, grad, x, out);
+  (grouped_panel_width(shape.in_channels, shape.groups) > 0 ? sum_wide : sum_thin)(shape, grad, x, out);
 }
 
 }  // namespace wick::cpu

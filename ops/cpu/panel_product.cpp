@@ -52,13 +52,13 @@ template <class W, int64_t rows, int64_t vectors, class T>
     }
   }
 
+  const auto* const left = static_cast<const typename W::Word*>(product.a) + panel * product.a_panel_step;
   const int64_t step = product.a_step;
   std::array<uintptr_t, 2> ahead = progress.ahead;
   for (const Stretch& stretch : product.stretches) {
     const typename W::Word* a[rows];
 #pragma GCC unroll 6
-    for (int64_t i = 0; i < rows; ++i)
-      a[i] = static_cast<const typename W::Word*>(product.a) + (a_rows[i] + stretch.a);
+    for (int64_t i = 0; i < rows; ++i) a[i] = left + (a_rows[i] + stretch.a);
     const float* b = product.b + panel * product.panel_stride + stretch.b * width;
     const float* const end = b + stretch.depth * width;
     for (int64_t k = 0; b != end; b += width, k += step) {
@@ -156,7 +156,8 @@ const TileKernel* avx512_kernels(const PanelProduct& product) {
   switch (product.width) {
     case 64: return tile_kernels<Kernel, 4>(product.c_dtype);
     case 48: return tile_kernels<Kernel, 3>(product.c_dtype);
-    default: return tile_kernels<Kernel, 2>(product.c_dtype);
+    case 32: return tile_kernels<Kernel, 2>(product.c_dtype);
+    default: return tile_kernels<Kernel, 1>(product.c_dtype);
   }
 }
 
@@ -183,6 +184,12 @@ int64_t panel_width(int64_t columns, int64_t most) {
     if (width <= most && columns % width == 0) return width;
   }
   return 0;
+}
+
+int64_t grouped_panel_width(int64_t columns, int64_t groups) {
+  if (groups == 1) return panel_width(columns);
+  const int64_t width = columns / groups;
+  return panel_width(width) == width || (width == 16 && supports(Feature::avx2)) ? width : 0;
 }
 
 void multiply(const PanelProduct& product) {

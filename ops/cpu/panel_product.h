@@ -18,6 +18,9 @@ Words words_for(DType dtype);
 /// The widest panel up to `most` that divides `columns`, or 0 if none does or the CPU lacks AVX2.
 int64_t panel_width(int64_t columns, int64_t most = 64);
 
+/// The same for columns in `groups`. If those are several, each must be one whole panel.
+int64_t grouped_panel_width(int64_t columns, int64_t groups);
+
 /// A stretch of the sum: `depth` words from offset `a` of each row, times as many lines from line `b`.
 struct Stretch {
   int64_t a;
@@ -66,6 +69,8 @@ struct PanelProduct {
   /// Where each row starts, in words.
   std::span<const int64_t> a_rows{};
   int64_t a_step = 1;
+  /// How far the rows move on from one panel to the next, where each panel is a group of channels.
+  int64_t a_panel_step = 0;
 
   /// Each panel is lines of `width` words.
   const float* b = nullptr;

@@ -112,6 +112,21 @@ TEST_F(OwnConvolution, DirectStepsOverThePaddingOfSmallMaps) {
   }
 }
 
+TEST_F(OwnConvolution, DirectTakesGroupsOfOnePanel) {
+  const auto width = [&] { return cpu::supports(cpu::Feature::avx512) ? 16 * up_to(4) : 16; };
+  for (int trial = 0; trial < 40; ++trial) {
+    // The last have more filters than one block holds.
+    const int64_t groups = trial < 35 ? 1 + up_to(4) : 29;
+    const int64_t channels = width();
+    const Problem problem{{up_to(3), groups * channels, 4 + up_to(trial < 35 ? 20 : 2), 4 + up_to(6)},
+                          {groups * width(), channels, trial < 35 ? up_to(3) : 3, 3},
+                          {up_to(2), up_to(2)},
+                          {up_to(2) - 1, up_to(3) - 1},
+                          {1, up_to(2)}};
+    EXPECT_EQ(check(ConvAlgorithm::direct(), problem, trial), 3);
+  }
+}
+
 TEST_F(DepthwiseConvolution, AgreesWithThePatchMatrix) {
   for (int trial = 0; trial < 80; ++trial) {
     const int64_t channels = 1 + up_to(40);
