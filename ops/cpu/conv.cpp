@@ -69,6 +69,11 @@ const ConvAlgorithm& ConvAlgorithm::choose(const ConvShape& shape, ConvPass pass
     const bool is_wide = std::min(shape.in_channels, shape.out_channels) >= 64;
     if (is_wide && best_winograd(with_whole_panels(shape), pass, dtype) != nullptr) return padded();
   }
+  // The library would widen bfloat16 and multiply it at half the rate, which on wide layers costs more than
+  // padding.
+  if (words_for(dtype) == Words::bfloat16_pairs && shape.groups == 1 &&
+      std::min(shape.in_channels, shape.out_channels) >= 256 && with_whole_panels(shape) != shape)
+    return padded();
   return direct().takes(shape, pass) && direct_is_ahead(shape, pass) ? direct() : library();
 }
 

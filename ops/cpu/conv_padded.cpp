@@ -1,4 +1,4 @@
-// Channels that fill no panel are padded with zeros, where Winograd's method gains more than the copies cost.
+// Channels that fill no panel are padded with zeros, where Wick's own kernels gain more than the copies cost.
 #include "wick/ops/cpu/conv_algorithm.h"
 #include "wick/ops/cpu/panel_product.h"
 #include "wick/tensor/kernels.h"

@@ -206,6 +206,15 @@ TEST_F(OwnConvolution, IsChosenByShape) {
   EXPECT_EQ(chosen({wide.x, {64, 1, 3, 3}}), &ConvAlgorithm::depthwise());
   EXPECT_EQ(chosen({wide.x, {128, 1, 3, 3}}), &ConvAlgorithm::library());
   EXPECT_EQ(chosen({wide.x, {10, 64, 3, 3}}), &ConvAlgorithm::library());
+
+  const bool has_pairs = cpu::supports(cpu::Feature::avx512_bf16);
+  const Problem grouped{wide.x, {64, 16, 3, 3}};
+  EXPECT_EQ(chosen(grouped), &ConvAlgorithm::library());
+  EXPECT_EQ(chosen(grouped, DType::bfloat16),
+            has_pairs ? &ConvAlgorithm::direct() : &ConvAlgorithm::library());
+  const Problem odd{{8, 260, 7, 7}, {260, 260, 1, 1}};
+  EXPECT_EQ(chosen(odd), &ConvAlgorithm::library());
+  EXPECT_EQ(chosen(odd, DType::bfloat16), has_pairs ? &ConvAlgorithm::padded() : &ConvAlgorithm::library());
 }
 
 TEST_F(OwnConvolution, LeavesABlackBackgroundExactlyZeroInANarrowLayer) {
