@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import ranks
 import torch
@@ -58,6 +59,12 @@ def keep_freed_pages() -> None:
     libc = ctypes.CDLL(None)
     if not (libc.mallopt(m_mmap_max, 0) and libc.mallopt(m_trim_threshold, 2**31 - 1)):
         sys.exit("--tuned: the C library refused the allocator settings")
+
+
+def convolution_backward_flop(grad: Sequence[int], _x: object, weight: Sequence[int], *rest: Any, **_: object) -> int:
+    """Each gradient costs a forward pass. PyTorch's own count for the filters' is too high by the number of groups."""
+    needs_input, needs_weight = rest[-1][:2]
+    return 2 * math.prod(grad) * math.prod(weight[1:]) * (int(needs_input) + int(needs_weight))
 
 
 def load_weights(path: Path) -> dict[str, Tensor]:
@@ -285,7 +292,8 @@ class Run:
     @contextlib.contextmanager
     def _counted(self, samples: int) -> Iterator[None]:
         """PyTorch counts the products and the direct convolutions, padding included, of both passes."""
-        with FlopCounterMode(display=False) as counter:
+        mapping = {torch.ops.aten.convolution_backward: convolution_backward_flop}
+        with FlopCounterMode(display=False, custom_mapping=mapping) as counter:
             yield
         work = {"images": len(self.loader.dataset), "flop_for_an_image": counter.get_total_flops() / samples}
         (self.folder / "work.json").write_text(json.dumps(work))
