@@ -36,7 +36,7 @@ constexpr Method adam{"Adam", &OptimKernels::adam, adam_settings, adam_moments, 
 constexpr Method adamw{"AdamW", &OptimKernels::adam, adam_settings, adam_moments, true, check_adam<true>};
 
 template <class Options>
-Hyperparameters settings_of(const Options& options) {
+Hyperparameters hyperparameters_of(const Options& options) {
   return {.lr = options.lr,
           .momentum = options.betas[0],
           .weight_decay = options.weight_decay,
@@ -50,11 +50,11 @@ Hyperparameters settings_of(const Options& options) {
 Adam::Adam(const std::vector<Tensor>& params, const AdamOptions& options)
     : Adam(std::vector{ParamGroup{.params = params}}, options) {}
 Adam::Adam(const std::vector<ParamGroup>& groups, const AdamOptions& options)
-    : FusedOptimizer(adam, settings_of(options), groups) {}
+    : FusedOptimizer(adam, hyperparameters_of(options), groups) {}
 
 AdamW::AdamW(const std::vector<Tensor>& params, const AdamWOptions& options)
     : AdamW(std::vector{ParamGroup{.params = params}}, options) {}
 AdamW::AdamW(const std::vector<ParamGroup>& groups, const AdamWOptions& options)
-    : FusedOptimizer(adamw, settings_of(options), groups) {}
+    : FusedOptimizer(adamw, hyperparameters_of(options), groups) {}
 
 }  // namespace wick::optim

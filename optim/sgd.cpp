@@ -29,7 +29,7 @@ constexpr std::array sgd_settings{
 constexpr std::array<std::string_view, 1> sgd_moments{"momentum_buffer"};
 constexpr Method sgd{"SGD", &OptimKernels::sgd, sgd_settings, sgd_moments, false, check_sgd};
 
-Hyperparameters settings_of(const SGDOptions& options) {
+Hyperparameters hyperparameters_of(const SGDOptions& options) {
   return {.lr = options.lr,
           .momentum = options.momentum,
           .weight_decay = options.weight_decay,
@@ -42,6 +42,6 @@ Hyperparameters settings_of(const SGDOptions& options) {
 SGD::SGD(const std::vector<Tensor>& params, const SGDOptions& options)
     : SGD(std::vector{ParamGroup{.params = params}}, options) {}
 SGD::SGD(const std::vector<ParamGroup>& groups, const SGDOptions& options)
-    : FusedOptimizer(sgd, settings_of(options), groups) {}
+    : FusedOptimizer(sgd, hyperparameters_of(options), groups) {}
 
 }  // namespace wick::optim

@@ -73,23 +73,25 @@ bool multiply_as_convolution(const Tensor& a, const Tensor& b, const Tensor& bia
   if (left.leading != (left.transposed ? m : k) || right.leading != (right.transposed ? k : n)) return false;
 
   constexpr Window pixel{.in = 1, .out = 1, .kernel = 1, .stride = 1, .padding = 0, .dilation = 1};
-  const cpu::ConvAlgorithm& direct = cpu::ConvAlgorithm::direct();
-  const auto is_direct = [&](const ConvShape& shape, ConvPass pass) {
-    return &cpu::ConvAlgorithm::choose(shape, pass, a.dtype()) == &direct;
+  const auto choose = [&](const ConvShape& shape, ConvPass pass) -> const cpu::ConvAlgorithm& {
+    return cpu::ConvAlgorithm::choose(shape, pass, a.dtype());
   };
   const GradOut result{as_pixels(out.tensor), out.accumulate};
   if (right.transposed) {
     const ConvShape shape{m, k, n, 1, pixel, pixel};
-    if (left.transposed || out.accumulate || !is_direct(shape, ConvPass::forward)) return false;
-    direct.forward(shape, as_pixels(a), as_pixels(b), bias, result.tensor);
+    const auto& algorithm = choose(shape, ConvPass::forward);
+    if (left.transposed || out.accumulate || !algorithm.takes_bfloat16()) return false;
+    algorithm.forward(shape, as_pixels(a), as_pixels(b), bias, result.tensor);
   } else if (left.transposed) {
     const ConvShape shape{k, n, m, 1, pixel, pixel};
-    if (bias.defined() || !is_direct(shape, ConvPass::weight_gradient)) return false;
-    direct.weight_gradient(shape, as_pixels(a), as_pixels(b), result);
+    const auto& algorithm = choose(shape, ConvPass::weight_gradient);
+    if (bias.defined() || !algorithm.takes_bfloat16()) return false;
+    algorithm.weight_gradient(shape, as_pixels(a), as_pixels(b), result);
   } else {
     const ConvShape shape{m, n, k, 1, pixel, pixel};
-    if (bias.defined() || !is_direct(shape, ConvPass::input_gradient)) return false;
-    direct.input_gradient(shape, as_pixels(a), as_pixels(b), result);
+    const auto& algorithm = choose(shape, ConvPass::input_gradient);
+    if (bias.defined() || !algorithm.takes_bfloat16()) return false;
+    algorithm.input_gradient(shape, as_pixels(a), as_pixels(b), result);
   }
   return true;
 }

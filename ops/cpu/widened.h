@@ -1,4 +1,4 @@
-// The CPU's matrix products and convolutions take bfloat16 by way of float32.
+// For the CPU's kernels that take bfloat16 by way of float32.
 #pragma once
 
 #include "wick/tensor/backend.h"

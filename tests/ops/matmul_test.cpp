@@ -44,7 +44,8 @@ TEST(WideProducts, AgreeWithFloat64) {
         return matmul(in[0].transpose(0, 1).contiguous().transpose(0, 1), in[1].transpose(0, 1));
       },
       [](Inputs in) { return matmul(in[0].slice(1, 0, 32), in[1].slice(1, 0, 32).transpose(0, 1)); }};
-  const std::array<Shape, 5> sizes{{{1, 32, 64}, {37, 96, 48}, {1301, 64, 192}, {64, 35, 32}, {96, 64, 35}}};
+  const std::array<Shape, 7> sizes{
+      {{1, 32, 64}, {37, 96, 48}, {1301, 64, 192}, {64, 35, 32}, {96, 64, 35}, {5, 259, 256}, {9, 256, 300}}};
   int trial = 0;
   for (const DType dtype : {DType::float32, DType::bfloat16}) {
     for (const Shape& size : sizes) {
