@@ -10,6 +10,7 @@
 #include "wick/tensor/error.h"
 #include "wick/tensor/io/file_format.h"
 #include "wick/tensor/io/metadata.h"
+#include "wick/train/checkpoint/trained_model.h"
 
 namespace wick::cli {
 namespace {
@@ -55,7 +56,9 @@ int convert(args::Parser& parser) {
   const std::vector<std::string> operands = parser.parse();
   const fs::path out = operands[1];
   const bool holds_metadata = format_of(out) == io::FileFormat::safetensors;
-  const WeightFile in(operands[0]);
+  // Only the checkpoint has parts to choose from.
+  const WeightFile in(key.empty() ? training::served_file("convert", operands[0])
+                                  : checkpoint_of(operands[0]));
   check_out_is_free(in.path, out, overwrite);
 
   if (in.is_checkpoint && key.empty()) key = "model";
@@ -72,14 +75,15 @@ int convert(args::Parser& parser) {
   const auto settings = is_the_model ? nn::models::stored_settings(in.path) : std::nullopt;
   if (keeps_metadata) {
     save(tensors, out, {.metadata = metadata});
-  } else if (settings && holds_metadata) {
-    save(tensors, out, {.metadata = {{nn::models::settings_key, to_json(*settings)}}});
+  } else if (is_the_model && holds_metadata && in.is_of_a_run()) {
+    save(tensors, out, {.metadata = describe_weights(training::read_trained("convert", in.path).record)});
   } else {
     is_lone ? save(tensors.at("tensor"), out) : save(tensors, out);
   }
 
   const std::vector<TensorInfo> written = list_tensors(out, {"."});
-  print(fmt::format("wrote {} to {}", summary(written), out.string()));
+  const std::string source = in.path == operands[0] ? "" : ", from " + in.path.string();
+  print(fmt::format("wrote {} to {}{}", summary(written), out.string(), source));
   print_widened(list_tensors(in.path, {key}), written);
   if (const int64_t others = std::ssize(in.tensors) - tensors.size(); others > 0)
     print(fmt::format("left out {}; `wick inspect` shows them, and --key . takes all",

@@ -8,7 +8,8 @@
 #include "wick/cli/weight_file.h"
 #include "wick/data/transforms/serialization.h"
 #include "wick/nn/models/settings.h"
-#include "wick/train/checkpoint/run_state.h"
+#include "wick/train/checkpoint/reading.h"
+#include "wick/train/checkpoint/trained_model.h"
 
 namespace wick::cli {
 namespace {
@@ -22,29 +23,30 @@ void print_tensors(const std::vector<TensorInfo>& tensors) {
   print(summary(tensors));
 }
 
-void print_run(const StateDict& run, const std::optional<nn::models::Settings>& settings) {
-  const auto print_texts = [&](const char* label, const char* key, const char* otherwise) {
-    std::vector<std::string> texts = training::unpack_texts(run.at(key));
-    std::erase(texts, "");
-    print_row(label, texts.empty() ? otherwise : joined(texts));
-  };
-  print_row("Step", fmt::format("{}, after {}", run.at("step").item<int64_t>(),
-                                counted(run.at("epochs").item<int64_t>(), "whole epoch")));
-  print_texts("Model", "model_name", "the program's own");
-  if (settings) print_row("Settings", describe(*settings));
-  print_texts("Classes", "classes", "not recorded");
-  const std::string preprocessing = joined(training::unpack_texts(run.at("preprocessing")));
+void print_model(const training::RunState& run) {
+  print_row("Model", run.model_name.empty() ? "the program's own" : run.model_name);
+  if (!run.model_settings.empty())
+    print_row("Settings", describe(nn::models::parse_settings(run.model_settings)));
+  print_row("Classes", run.classes.empty() ? "not recorded" : joined(run.classes));
   print_row("Preprocessing",
-            preprocessing.empty() ? "not recorded" : data::describe_transform(preprocessing));
+            run.preprocessing.empty() ? "not recorded" : data::describe_transform(run.preprocessing));
+}
+
+std::string step_and_score(const training::TrainedModel& weights) {
+  const std::string score = weights.score ? fmt::format(", which scored {:.4g}", *weights.score) : "";
+  return fmt::format("those of step {}{}", weights.record.step, score);
 }
 
 void print_checkpoint(const WeightFile& file) {
   file.verify();
   print_row("Checkpoint", fmt::format("format version {}, and its checksum matches",
-                                      load_tensor(file.path, {checkpoint_version_key}).item<int64_t>()));
-  // Without a Run, a program may call any part "run".
-  if (std::ranges::count(file.tensors, std::string("run.model_name"), &TensorInfo::name) > 0)
-    print_run(load(file.path, {"run"}), nn::models::stored_settings(file.path));
+                                      load_tensor(file.path, {training::version_key}).item<int64_t>()));
+  if (file.is_of_a_run()) {
+    training::RunState run;
+    run.load_state_dict(load(file.path, {"run"}));
+    print_row("Step", fmt::format("{}, after {}", run.step, counted(run.epochs, "whole epoch")));
+    print_model(run);
+  }
   for (const std::string& part : top_keys(file.tensors))
     print_row("Part", part + ": " + summary(list_tensors(file.path, {part})));
 }
@@ -54,13 +56,20 @@ void print_checkpoint(const WeightFile& file) {
 int inspect(args::Parser& parser) {
   std::string key;
   parser.add_text("--key", "List the tensors under this name, or all of them for .", key, "NAME");
-  const WeightFile file(parser.parse()[0]);
+  const std::filesystem::path given = parser.parse()[0];
+  const WeightFile file(checkpoint_of(given));
   if (!key.empty()) {
     print_tensors(list_tensors(file.path, {key}));
   } else if (file.is_checkpoint) {
     print_checkpoint(file);
+    if (const auto best = training::read_description(training::served_file("inspect", given)))
+      print_row("Best weights", step_and_score(*best));
   } else {
     print_tensors(file.tensors);
+    if (const auto described = training::read_description(file.path)) {
+      print_row("Weights", step_and_score(*described));
+      print_model(described->record);
+    }
   }
   return 0;
 }

@@ -4,25 +4,29 @@
 #include <set>
 
 #include "wick/cli/text.h"
-#include "wick/tensor/error.h"
-#include "wick/train/checkpoint.h"
+#include "wick/train/checkpoint/reading.h"
+#include "wick/train/checkpoint/trained_model.h"
+#include "wick/train/out_folder.h"
 
 namespace wick::cli {
 
-WeightFile::WeightFile(const std::filesystem::path& given) : path(given) {
-  std::error_code unreadable;
-  if (std::filesystem::is_directory(given, unreadable)) {
-    path /= "checkpoint.safetensors";
-    if (!std::filesystem::exists(path, unreadable) && !unreadable)
-      throw Error(given.string() +
-                  " has no checkpoint.safetensors; give a file, or the --out folder of a run");
-  }
-  tensors = list_tensors(path, {.key = "."});
-  is_checkpoint = std::ranges::count(tensors, std::string(checkpoint_version_key), &TensorInfo::name) > 0;
-}
+WeightFile::WeightFile(std::filesystem::path file)
+    : path(std::move(file)),
+      tensors(list_tensors(path, {.key = "."})),
+      is_checkpoint(std::ranges::count(tensors, std::string(training::version_key), &TensorInfo::name) > 0) {}
 
 void WeightFile::verify() const {
   if (is_checkpoint) training::load_checkpoint({}, path);
+}
+
+bool WeightFile::is_of_a_run() const {
+  return is_checkpoint && std::ranges::count(tensors, std::string("run.model_name"), &TensorInfo::name) > 0;
+}
+
+std::filesystem::path checkpoint_of(const std::filesystem::path& run) {
+  const std::filesystem::path checkpoint = run / training::checkpoint_name;
+  std::error_code unreadable;
+  return std::filesystem::exists(checkpoint, unreadable) ? checkpoint : training::served_file("load", run);
 }
 
 std::string summary(const std::vector<TensorInfo>& tensors) {

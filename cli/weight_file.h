@@ -6,11 +6,12 @@
 namespace wick::cli {
 
 struct WeightFile {
-  /// A run's folder stands for its checkpoint.
-  explicit WeightFile(const std::filesystem::path& given);
+  explicit WeightFile(std::filesystem::path file);
 
   /// Throws if a checkpoint is damaged, or of a later version.
   void verify() const;
+  /// Without a Run, a program may call any part of its checkpoint "run".
+  bool is_of_a_run() const;
 
   std::filesystem::path path;
   std::vector<TensorInfo> tensors;
@@ -18,7 +19,8 @@ struct WeightFile {
   bool is_checkpoint = false;
 };
 
-inline constexpr const char* checkpoint_version_key = "wick_checkpoint_version";
+/// The checkpoint in a run's folder, or else what the folder serves. Any other path is returned as it is.
+std::filesystem::path checkpoint_of(const std::filesystem::path& run);
 
 /// A text such as "2 tensors, 7,850 values".
 std::string summary(const std::vector<TensorInfo>& tensors);

@@ -36,9 +36,13 @@ std::string to_json(const std::vector<std::string>& names) {
 
 }  // namespace
 
+io::Metadata class_names_metadata(const std::vector<std::string>& names) {
+  return names.empty() ? io::Metadata() : io::Metadata{{key, to_json(names)}};
+}
+
 void save_with_class_names(const Module& module, const std::filesystem::path& path, io::Metadata others) {
-  SaveFileOptions options{.metadata = std::move(others)};
-  if (!module.class_names().empty()) options.metadata[key] = to_json(module.class_names());
+  SaveFileOptions options{.metadata = class_names_metadata(module.class_names())};
+  options.metadata.merge(others);
   save(module.state_dict(), path, options);
 }
 

@@ -9,6 +9,8 @@
 
 namespace wick::nn {
 
+/// Empty if there are no names.
+io::Metadata class_names_metadata(const std::vector<std::string>& names);
 /// Saves the module's state, and its class names if it has any, which only safetensors can hold.
 void save_with_class_names(const Module& module, const std::filesystem::path& path, io::Metadata others = {});
 /// Empty if there are none. `source` is whatever load() takes.

@@ -14,6 +14,9 @@ std::string why_no_devices();
 /// The card's name, architecture and memory, and CUDA's version.
 std::string describe_card(Device device);
 
+int64_t total_memory(Device device);
+/// Whether the card has tensor cores for it.
+bool has_bfloat16(Device device);
 void synchronize_device(Device device);
 
 /// Calls `body`, records the work that it queues, and launches that as one graph on the current stream. If

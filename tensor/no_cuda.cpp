@@ -15,6 +15,8 @@ int device_count() { return 0; }
 std::string why_no_devices() { return "Wick was built without CUDA"; }
 
 std::string describe_card(Device /*device*/) { refuse(); }
+int64_t total_memory(Device /*device*/) { refuse(); }
+bool has_bfloat16(Device /*device*/) { refuse(); }
 void synchronize_device(Device /*device*/) { refuse(); }
 GraphRunner graph_runner(Device /*device*/) { refuse(); }
 bool is_recording_graph() { return false; }

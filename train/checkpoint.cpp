@@ -13,7 +13,6 @@ namespace {
 constexpr const char* op = "checkpoint";
 constexpr int64_t format_version = 2;
 // Neither has a dot, so neither can be a part's.
-constexpr const char* version_key = "wick_checkpoint_version";
 constexpr const char* checksum_key = "crc32";
 
 /// The sum goes by name, so a tool that reorders the file does no harm.

@@ -18,11 +18,9 @@
 #include "wick/tensor/check.h"
 #include "wick/tensor/grad_mode.h"
 #include "wick/tensor/random.h"
-#include "wick/train/checkpoint/reading.h"
-#include "wick/train/checkpoint/run_state.h"
 #include "wick/train/checkpoint/stored_head.h"
 #include "wick/train/checkpoint/stored_settings.h"
-#include "wick/train/out_folder.h"
+#include "wick/train/checkpoint/trained_model.h"
 
 namespace wick::training {
 namespace {
@@ -30,17 +28,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view op = "Classifier";
-
-fs::path checkpoint_of(const fs::path& run) {
-  std::error_code unreadable;
-  if (!fs::is_directory(run, unreadable)) return run;
-  if (fs::exists(run / checkpoint_name, unreadable)) return run / checkpoint_name;
-  for (const fs::directory_entry& entry : fs::directory_iterator(run, unreadable)) {
-    if (fs::exists(entry.path() / checkpoint_name, unreadable))
-      fail(op, "{} is not a run, but holds runs; give one, such as {}", run.string(), entry.path().string());
-  }
-  fail(op, "{} has no {}; give the --out folder of a run", run.string(), checkpoint_name);
-}
 
 /// Whether the graph's output comes of the op `squashing` and of plain numbers alone. It may have been
 /// reshaped, clamped or averaged since.
@@ -71,16 +58,12 @@ class KeepRandomState {
 
 struct Classifier::State {
   State(const fs::path& run, nn::Layer* given, const ClassifierOptions& options)
-      : path(checkpoint_of(run)), device(options.device), model(given) {
+      : device(options.device), model(given) {
     require_available(device);
-    const StateDict checkpoint = read_checkpoint(path);
-    const StateDict weights = part_of(checkpoint, "model");
-    if (weights.empty() && !part_of(checkpoint, "search").empty())
-      fail(op, "{}: the search has not ended; resume it, or give the folder of a trial", path.string());
-    if (weights.empty() || part_of(checkpoint, "run").empty())
-      fail(op, "{}: it is not the checkpoint of a Run, with the parts \"model\" and \"run\"", path.string());
-    load_parts({{"run", record}}, checkpoint, path);
-
+    const TrainedModel trained = read_trained(op, run);
+    const StateDict& weights = trained.weights;
+    path = trained.path;
+    record = trained.record;
     if (record.has_untrained_head)
       fail(op, "{}: the run took no step, so its new head is still random", path.string());
     task = options.task.value_or(record.task.value_or(Task::multiclass));
@@ -97,7 +80,11 @@ struct Classifier::State {
     preprocessing = options.preprocessing ? *options.preprocessing : stored_preprocessing();
     model->to(dtype);
     model->to(device);
-    load_parts({{"model", *model}}, checkpoint, path);
+    try {
+      model->load_state_dict(weights);
+    } catch (const Error& error) {
+      fail(op, "{}: its weights do not fit the model: {}", path.string(), error.what());
+    }
     restore_settings(*model, record.model_settings);
     model->eval();
     model->set_class_names(record.classes);
@@ -177,36 +164,50 @@ const data::Transform& Classifier::preprocessing() const { return state_->prepro
 
 nn::Layer& Classifier::model() const { return *state_->model; }
 
+Task Classifier::task() const { return state_->task; }
+
+const std::optional<data::ReadImageOptions>& Classifier::read_options() const {
+  return state_->record.read_options;
+}
+
 Tensor Classifier::probabilities(const Tensor& images) const {
   check_defined(op, {"images", images});
   if (images.dim() == 3) return probabilities(images.unsqueeze(0)).select(0, 0);
   if (images.dim() != 4 || images.size(0) == 0)
     fail(op, "the images are {}, but must be [C, H, W], or [N, C, H, W] with N above 0", images.shape());
 
-  const NoGrad no_grad;
-  const Autocast full_precision(false);
   std::vector<Tensor> prepared;
   for (int64_t i = 0; i < images.size(0); ++i) prepared.push_back(preprocessing()(images.select(0, i)));
-  Tensor batch = stack(prepared);
-  if (is_floating(batch.dtype())) batch = batch.to(state_->dtype);
-  const Tensor scores = state_->scores_of(batch.to(state_->device));
+  return probabilities_of_prepared(stack(prepared));
+}
+
+Tensor Classifier::probabilities_of_prepared(const Tensor& batch) const {
+  check_defined(op, {"batch", batch});
+  const NoGrad no_grad;
+  const Autocast full_precision(false);
+  const Tensor converted = is_floating(batch.dtype()) ? batch.to(state_->dtype) : batch;
+  const Tensor scores = state_->scores_of(converted.to(state_->device));
 
   const int64_t count = std::ssize(classes());
-  if (state_->task == Task::multilabel && count == 2 && scores.numel() == images.size(0)) {
+  if (state_->task == Task::multilabel && count == 2 && scores.numel() == batch.size(0)) {
     // One logit tells two classes apart.
     const Tensor second = state_->probabilities_of(scores.reshape({-1, 1}));
     return cat({1 - second, second}, 1).to(Device::cpu());
   }
-  if (scores.dim() != 2 || scores.size(0) != images.size(0) || scores.size(1) < count) {
+  if (scores.dim() != 2 || scores.size(0) != batch.size(0) || scores.size(1) < count) {
     fail(op, "the model returned {}, but must return a score for each of {} images and {} classes",
-         scores.shape(), images.size(0), count);
+         scores.shape(), batch.size(0), count);
   }
   const Tensor all = state_->probabilities_of(scores).to(Device::cpu());
   return count == 0 ? all : all.slice(1, 0, count).contiguous();
 }
 
 Tensor Classifier::probabilities(const fs::path& image) const {
-  const std::optional<data::ReadImageOptions>& stored = state_->record.read_options;
+  return probabilities_of_prepared(prepare(image).unsqueeze(0)).select(0, 0);
+}
+
+Tensor Classifier::prepare(const fs::path& image) const {
+  const std::optional<data::ReadImageOptions>& stored = read_options();
   if (!stored) {
     data::ImageFile file("read_image", image);
     if (!data::is_read_alike(file, {},
@@ -218,7 +219,7 @@ Tensor Classifier::probabilities(const fs::path& image) const {
           "read_image");
     }
   }
-  return probabilities(data::read_image(image, stored.value_or(data::ReadImageOptions())));
+  return preprocessing()(data::read_image(image, stored.value_or(data::ReadImageOptions())));
 }
 
 }  // namespace wick::training

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "wick/data/read_image.h"
 #include "wick/data/transforms.h"
 #include "wick/nn/module.h"
 #include "wick/train/task.h"
@@ -25,7 +26,8 @@ struct ClassifierOptions {
   std::optional<Task> task{};
 };
 
-/// `run` is the folder of a Run or of a finished search, or its checkpoint, whose weights are taken.
+/// `run` is the folder of a Run or of a finished search, its checkpoint, or a file of weights that it saved.
+/// A folder gives its best weights, if the run kept any.
 class Classifier {
  public:
   /// Builds the model that the run names, one of nn::models, with the run's head.
@@ -43,6 +45,9 @@ class Classifier {
   /// gives it their size if they had one size and nothing resizes it before it is cropped or padded.
   const data::Transform& preprocessing() const;
   nn::Layer& model() const;
+  Task task() const;
+  /// How the training images were read, if the run knows.
+  const std::optional<data::ReadImageOptions>& read_options() const;
 
   /// From uint8 [C, H, W] to [classes], or from [N, C, H, W] to [N, classes], on the CPU. Outputs beyond the
   /// classes keep their share, so a row may then add up to less than 1. With several labels for an image,
@@ -51,6 +56,11 @@ class Classifier {
   /// The same for an image file. It is read as the training images were. If the run does not know how that
   /// was, a file for which it matters is refused.
   Tensor probabilities(const std::filesystem::path& image) const;
+
+  /// The two halves of that, for batches of files: one file as the model takes it, and the probabilities for
+  /// a stack of such tensors.
+  Tensor prepare(const std::filesystem::path& image) const;
+  Tensor probabilities_of_prepared(const Tensor& batch) const;
 
  private:
   struct State;

@@ -117,14 +117,20 @@ CommandLine parse_command_line(const std::string& name, int argc, const char* co
                     flags.resume);
   parser.add_number<int64_t>("--checkpoint-every", "Steps between checkpoints; 0 for each epoch",
                              flags.checkpoint_every, 0, max_count);
-  parser.add_number<int64_t>("--epochs", "Passes over the training set", flags.epochs, 1, max_count);
+  // A flag without a value has an empty setting, which leaves it to Flags::choose().
+  Choices given;
+  if (!options.chooses_defaults) given = {flags.epochs, flags.batch_size, flags.lr};
+  const std::string chosen = options.chooses_defaults ? " (default: chosen for the job)" : "";
+  parser.add_number<int64_t>("--epochs", "Passes over the training set" + chosen, given.epochs, 1, max_count);
   parser.add_number<int64_t>("--steps", "Stop after this step", flags.steps, 0, max_count);
-  parser.add_number<int64_t>("--batch-size", "Samples in a step", flags.batch_size, 1, max_count);
-  parser.add_number<double>("--lr", "Learning rate", flags.lr, 0);
+  parser.add_number<int64_t>("--batch-size", "Samples in a step" + chosen, given.batch_size, 1, max_count);
+  parser.add_number<double>("--lr", "Learning rate" + chosen, given.lr, 0);
   parser.add_number<uint64_t>("--seed", "Seed of the weights, dropout and shuffling", flags.seed);
   parser.add_text("--device", "Where to train; auto takes a GPU if there is one", line.device);
   parser.limit_to("--device", {"auto", "cpu", "cuda"});
-  parser.add_text("--precision", "Arithmetic (default: fp32 on a CPU, tf32 on a GPU)", precision);
+  parser.add_text("--precision",
+                  "Arithmetic" + (chosen.empty() ? " (default: fp32 on a CPU, tf32 on a GPU)" : chosen),
+                  precision);
   std::vector<std::string> precision_names;
   std::ranges::transform(precisions, std::back_inserter(precision_names),
                          [](Precision known) { return to_string(known); });
@@ -169,6 +175,9 @@ CommandLine parse_command_line(const std::string& name, int argc, const char* co
   for (const Precision known : precisions) {
     if (to_string(known) == precision) line.precision = known;
   }
+  flags.epochs = given.epochs.value_or(flags.epochs);
+  flags.batch_size = given.batch_size.value_or(flags.batch_size);
+  flags.lr = given.lr.value_or(flags.lr);
   flags.settings = parser.settings();
   return line;
 }

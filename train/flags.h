@@ -35,6 +35,14 @@ struct Defaults {
   int64_t checkpoint_every = 0;
 };
 
+/// Defaults that a program can pick only when it has seen its data or its model.
+struct Choices {
+  std::optional<int64_t> epochs{};
+  std::optional<int64_t> batch_size{};
+  std::optional<double> lr{};
+  std::optional<Precision> precision{};
+};
+
 /// This type is known only to Wick.
 struct StoredRun;
 
@@ -71,6 +79,9 @@ struct Flags : Defaults {
   Device device() const { return world.device(); }
   /// Whether a Run in --out will load a checkpoint, so that other weights need not be fetched.
   bool resumes_checkpoint() const;
+  /// Takes each choice for which the command line, or the run that is resumed, gave no value. It needs
+  /// ProgramOptions::chooses_defaults, and every rank must choose alike.
+  void choose(const Choices& choices);
   /// The type of the weights and the inputs.
   DType dtype() const { return precision == Precision::fp64 ? DType::float64 : DType::float32; }
   /// The options for this rank's share of the data, in batches of `batch_size`.

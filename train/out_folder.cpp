@@ -23,7 +23,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* op = "--out";
 constexpr const char* stamp_format = "%Y%m%d-%H%M%S";
-constexpr std::array run_files = {MetricsFile::name, weights_name, checkpoint_name, report_name};
+constexpr std::array run_files = {MetricsFile::name, weights_name, best_name, checkpoint_name, report_name};
 
 /// Making a folder succeeds for one process only, so runs that start in the same second get one each.
 fs::path make_fresh_folder() {
@@ -49,8 +49,8 @@ bool hold_same_weights(const fs::path& path, const fs::path& other) {
 void claim_folder(const fs::path& folder, const Flags& flags) {
   io::make_folders(op, folder);
   // A run that was killed before its first checkpoint has left no weights.
-  const bool resumes =
-      flags.resume && (fs::exists(folder / checkpoint_name) || !fs::exists(folder / weights_name));
+  const bool has_weights = fs::exists(folder / weights_name) || fs::exists(folder / best_name);
+  const bool resumes = flags.resume && (fs::exists(folder / checkpoint_name) || !has_weights);
   std::vector<std::string> names = run_event_files(folder);
   names.insert(names.begin(), run_files.begin(), run_files.end());
   for (const std::string& name : names) {
@@ -65,6 +65,11 @@ void claim_folder(const fs::path& folder, const Flags& flags) {
   }
   // Permissions do not tell: the disk may be read-only or full. Uncommitted, this leaves nothing behind.
   io::AtomicFile(op, folder / MetricsFile::name).write("\n", 1);
+}
+
+void retire_run(const fs::path& folder) {
+  if (fs::exists(folder / best_name)) fs::rename(folder / best_name, folder / weights_name);
+  fs::remove(folder / checkpoint_name);
 }
 
 bool is_fresh_folder(const fs::path& folder) {

@@ -13,6 +13,7 @@ struct Flags;
 
 inline constexpr std::string_view checkpoint_name = "checkpoint.safetensors";
 inline constexpr std::string_view weights_name = "model.safetensors";
+inline constexpr std::string_view best_name = "best.safetensors";
 inline constexpr std::string_view report_name = "report.html";
 /// Tells a run's own event file from those of a SummaryWriter.
 inline constexpr std::string_view run_events_suffix = ".run";
@@ -22,6 +23,9 @@ std::vector<std::string> run_event_files(const std::filesystem::path& folder);
 
 /// Makes the folder. Throws if it cannot be written, or if it holds a run that `flags` may not touch.
 void claim_folder(const std::filesystem::path& folder, const Flags& flags);
+/// Keeps an earlier run's state from being taken for that of a new one. Its best weights take the place of
+/// its final ones, and so stay until the new run saves its own.
+void retire_run(const std::filesystem::path& folder);
 /// Whether it has the kind of name that a run without --out gives its folder.
 bool is_fresh_folder(const std::filesystem::path& folder);
 

@@ -32,17 +32,22 @@ dist::DeviceChoice choose_device(const CommandLine& line) {
   return wants_gpu ? dist::DeviceChoice::cuda : dist::DeviceChoice::cpu;
 }
 
+/// It lasts until the Autocast of run_rank() ends.
+void apply_precision(Precision precision) {
+  cuda::settings().conv_tf32 = precision == Precision::tf32;
+  // The program's own optimiser and metrics keep float32.
+  autocast_mode() = precision == Precision::bf16 ? AutocastMode::forward_only : AutocastMode::off;
+}
+
 void run_rank(CommandLine line, const dist::World& world, const std::function<void(const Flags&)>& body) {
   Flags& flags = line.flags;
   flags.world = world;
   flags.precision = line.precision.value_or(flags.device().is_cuda() ? Precision::tf32 : Precision::fp32);
   if (line.threads) set_num_threads(*line.threads);
   manual_seed(flags.seed);
-  cuda::settings().conv_tf32 = flags.precision == Precision::tf32;
   cuda::settings().deterministic = flags.deterministic;
-  const Autocast autocast(flags.precision == Precision::bf16);
-  // The program's own optimiser and metrics keep float32.
-  const AutocastPhase forward_passes(AutocastMode::forward_only);
+  const Autocast restores_the_mode(false);
+  apply_precision(flags.precision);
   body(flags);
 }
 
@@ -56,6 +61,22 @@ void print_error(const std::string& name, std::string message) {
 }
 
 }  // namespace
+
+void Flags::choose(const Choices& choices) {
+  const auto take = [&]<class T>(const std::string& name, T& value, const std::optional<T>& choice) {
+    const auto setting = std::ranges::find(settings, name, &Settings::value_type::first);
+    if (!choice || setting == settings.end() || !setting->second.empty()) return;
+    value = *choice;
+    using fmt::to_string;
+    using training::to_string;
+    setting->second = to_string(value);
+  };
+  take("--epochs", epochs, choices.epochs);
+  take("--batch-size", batch_size, choices.batch_size);
+  take("--lr", lr, choices.lr);
+  take("--precision", precision, choices.precision);
+  if (choices.precision) apply_precision(precision);
+}
 
 int run_program(int argc, const char* const* argv, const ProgramOptions& options,
                 const std::function<void(const Flags&)>& body) {

@@ -31,6 +31,8 @@ struct ProgramOptions {
   std::vector<Flag> flags{};
   /// Whether --help shows --keep-quirks and --fix-quirks.
   bool has_quirks = false;
+  /// Whether the program will call Flags::choose(). --help then shows no default for those flags.
+  bool chooses_defaults = false;
 };
 
 /// Reads the command line, where --resume takes each flag that is not given from the checkpoint, launches

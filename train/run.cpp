@@ -8,7 +8,6 @@
 #include "wick/base/utf8.h"
 #include "wick/dist/host_collectives.h"
 #include "wick/nn/class_names.h"
-#include "wick/nn/models/settings.h"
 #include "wick/ops/describe.h"
 #include "wick/ops/loss_log.h"
 #include "wick/optim/whole_state.h"
@@ -22,6 +21,7 @@
 #include "wick/train/checkpoint/resume.h"
 #include "wick/train/checkpoint/stored_head.h"
 #include "wick/train/checkpoint/stored_settings.h"
+#include "wick/train/checkpoint/trained_model.h"
 #include "wick/train/diverged.h"
 #include "wick/train/interrupt.h"
 #include "wick/train/last_batch.h"
@@ -94,20 +94,21 @@ struct Run::State {
     }
     if (is_leader()) lock.emplace(options.folder);
 
-    std::vector<std::string> lines{first_line(flags, loader.dataset())};
+    // Otherwise a later --resume could join the old run's state to this one's logs.
+    if (is_leader() && !(flags.resume && std::filesystem::exists(checkpoint_path())))
+      retire_run(options.folder);
+
+    std::vector<std::string> lines{first_line(flags, samples())};
     for (const std::string& quirk : flags.fix_quirks ? std::vector<std::string>() : options.quirks)
       lines.push_back(fmt::format("quirk: {}", quirk));
     lines.push_back("the results go to " + options.folder.string());
     if (flags.resume) {
-      std::ranges::copy(resume(checkpoint_path(), flags.world, parts, optimizer, loader.dataset(), run),
+      std::ranges::copy(resume(checkpoint_path(), flags.world, parts, optimizer, samples(), run),
                         std::back_inserter(lines));
       modes.apply(run.mode_changes);
       restore_settings(model, run.model_settings);
       this->loader = with_seed(loader, run.loader_seed);
       run.loader_seed = this->loader.options().seed;
-    } else if (is_leader()) {
-      // Otherwise a later --resume could join the old run's state to this one's logs.
-      std::filesystem::remove(checkpoint_path());
     }
     model.set_class_names(run.classes);
     batch = std::min(ceil_div(run.epoch_samples, global_batch_size()), loader.size());
@@ -121,6 +122,8 @@ struct Run::State {
 
   bool is_leader() const { return flags.world.rank() == 0; }
   std::filesystem::path checkpoint_path() const { return options.folder / checkpoint_name; }
+  std::filesystem::path best_path() const { return options.folder / best_name; }
+  const data::Dataset& samples() const { return options.source ? *options.source : loader.dataset(); }
   int64_t global_batch_size() const {
     return std::min(loader.options().batch_size, loader.dataset().size()) * loader.options().shard.world_size;
   }
@@ -172,14 +175,31 @@ struct Run::State {
     run.mode_changes = modes.changes();
   }
 
-  void save() {
+  /// Throws, on all ranks together, unless the model is fit to be saved. Then it brings its record up to
+  /// date.
+  void prepare_to_save() {
     catch_up(0);
     weight_checks.before_saving(run.step);
-    run.has_ended = has_ended();
     const nn::models::Model* const net = find_model(model);
     run.has_untrained_head =
         run.step == 0 && (run.has_untrained_head || (net != nullptr && net->has_untrained_head()));
     run.model_settings = describe_settings(model, run.preprocessing);
+  }
+
+  void write_weights(const std::filesystem::path& path, std::optional<double> score = {}) const {
+    io::Metadata metadata = describe_weights(run, score);
+    metadata.merge(quirks_metadata(flags));
+    nn::save_with_class_names(model, path, metadata);
+  }
+
+  /// The file is asked, and not the checkpoint, since a kill may come between the two.
+  std::optional<TrainedModel> best() const {
+    return std::filesystem::exists(best_path()) ? read_description(best_path()) : std::nullopt;
+  }
+
+  void save() {
+    prepare_to_save();
+    run.has_ended = has_ended();
     run.epoch_samples = batch * global_batch_size();
     run.rng_states = dist::gather_from_ranks(flags.world, get_rng_state());
     last_saved_step = run.step;
@@ -192,7 +212,7 @@ struct Run::State {
   /// The loop has saved its last step, unless it took none or the program left it with `break`.
   void save_at_finish() {
     // The weights are written again, and the program may have changed them since.
-    if (run.step > 0 && run.step == last_saved_step) return weight_checks.before_saving(run.step);
+    if (run.step > 0 && run.step == last_saved_step) return prepare_to_save();
     if (phase == Phase::in_epoch && batch == loader.size()) {
       ++run.epochs;
       batch = 0;
@@ -360,20 +380,39 @@ void Run::record_scalar(std::string_view tag, double value) {
   if (state_->log) state_->log->add(ScalarRecord{step(), std::string(tag), value});
 }
 
+void Run::keep_best(double score) {
+  State& state = *state_;
+  state.prepare_to_save();
+  if (!state.is_leader() || !std::isfinite(score)) return;
+  const std::optional<TrainedModel> best = state.best();
+  // Of equal scores the later wins, as those weights have trained for longer.
+  if (!best || score >= best->score.value_or(score)) state.write_weights(state.best_path(), score);
+}
+
+int64_t Run::load_best() {
+  State& state = *state_;
+  state.save_at_finish();
+  const std::optional<TrainedModel> best = state.is_leader() ? state.best() : std::nullopt;
+  const dist::World& world = state.flags.world;
+  const StateDict weights = dist::broadcast_state(world, best ? load(best->path, {"."}) : StateDict());
+  if (!weights.empty()) state.model.load_state_dict(weights);
+  return dist::reduce_over_ranks(world, {best ? best->record.step : 0}, dist::ReduceOp::max).front();
+}
+
+void Run::save_weights(const std::filesystem::path& path) {
+  state_->prepare_to_save();
+  if (state_->is_leader()) state_->write_weights(path);
+}
+
 void Run::stop() { state_->run.is_stopped = true; }
 
 void Run::finish() {
   State& state = *state_;
-  state.catch_up(0);
   state.save_at_finish();
   if (state.log) {
     state.log->flush();
-    io::Metadata metadata = quirks_metadata(state.flags);
-    if (const std::string settings = describe_settings(state.model, state.run.preprocessing);
-        !settings.empty())
-      metadata[nn::models::settings_key] = settings;
-    nn::save_with_class_names(state.model, folder() / weights_name, metadata);
-    report::write(folder(), first_line(state.flags, state.loader.dataset()), state.run);
+    state.write_weights(folder() / weights_name);
+    report::write(folder(), first_line(state.flags, state.samples()), state.run);
   }
   if (state.profile) print(state.profile->table());
   // This also keeps the other ranks until rank 0 has written its files.

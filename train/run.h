@@ -57,6 +57,9 @@ struct RunOptions {
   std::optional<Task> task{};
   /// How a data set of your own reads its image files, for the checkpoint. Wick's own sets tell the run.
   std::optional<data::ReadImageOptions> read_options{};
+  /// The images from which the loader's samples were computed, as features are. The run then takes its
+  /// classes, its preprocessing and the record of its samples from these.
+  std::shared_ptr<const data::Dataset> source{};
 };
 
 /// A signal, such as that of Ctrl-C, has stopped a run, after it saved a checkpoint.
@@ -109,6 +112,14 @@ class Run {
   void record_test(const Evaluation& evaluation);
   /// Logs any other figure, such as "val/mae", at the current step. Only rank 0's value is kept.
   void record_scalar(std::string_view tag, double value);
+  /// Saves the model's weights as best.safetensors, unless that holds some with a higher score. The run's
+  /// folder then serves those.
+  void keep_best(double score);
+  /// Gives the model the weights that keep_best() kept, and returns their step; 0 if there are none. Call it
+  /// after the loop. The checkpoint keeps the last weights, to resume from.
+  int64_t load_best();
+  /// Saves the model's weights as they are now, in a safetensors file that serves alone.
+  void save_weights(const std::filesystem::path& path);
   /// Ends the run after this step.
   void stop();
   /// Writes model.safetensors and report.html. Then it throws Interrupted if a signal came after the last

@@ -83,6 +83,12 @@ const Machine& machine() {
   return *found;
 }
 
+cudaDeviceProp properties_of(Device device) {
+  cudaDeviceProp card{};
+  check(cudaGetDeviceProperties(&card, device.index()), "cudaGetDeviceProperties");
+  return card;
+}
+
 }  // namespace
 
 int device_count() { return static_cast<int>(machine().multiprocessors.size()); }
@@ -92,11 +98,14 @@ std::string why_no_devices() { return machine().problem; }
 int multiprocessors(Device device) { return machine().multiprocessors[device.index()]; }
 
 std::string describe_card(Device device) {
-  cudaDeviceProp card{};
-  check(cudaGetDeviceProperties(&card, device.index()), "cudaGetDeviceProperties");
+  const cudaDeviceProp card = properties_of(device);
   return fmt::format("{}, sm_{}{}, {} GiB, CUDA {}", static_cast<const char*>(card.name), card.major,
                      card.minor, card.totalGlobalMem >> 30U, version_text(CUDART_VERSION));
 }
+
+int64_t total_memory(Device device) { return static_cast<int64_t>(properties_of(device).totalGlobalMem); }
+
+bool has_bfloat16(Device device) { return properties_of(device).major >= 8; }
 
 void check(cudaError_t status, std::string_view what) {
   if (status == cudaSuccess) return;

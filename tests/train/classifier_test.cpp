@@ -20,6 +20,7 @@
 #include "wick/ops/binary.h"
 #include "wick/ops/loss.h"
 #include "wick/ops/reshape.h"
+#include "wick/tensor/io/file.h"
 #include "wick/tensor/random.h"
 
 namespace wick::test {
@@ -325,8 +326,9 @@ TEST_F(Classify, SaysWhatItWasGivenInPlaceOfARun) {
   save_run(out, net, two_pixels(), {.model_name = "resnet18"});
   expect_error([&] { Classifier{out}; }, "not that of one of nn::models");
   expect_error([&] { Classifier{dir.path()}; }, "holds runs; give one, such as " + out.string());
-  expect_error([&] { Classifier{out / "model.safetensors"}; }, "is no checkpoint");
-  expect_error([&] { Classifier{out / "metrics.jsonl"}; }, "not a checkpoint");
+  save(net.state_dict(), dir / "plain.safetensors");
+  expect_error([&] { Classifier{dir / "plain.safetensors"}; }, "do not say what model and preprocessing");
+  expect_error([&] { Classifier{out / "metrics.jsonl"}; }, "metrics.jsonl: it is");
   expect_error([&] { Classifier{out / "absent"}; }, "No such file");
   training::save_checkpoint({{"model", net}}, dir / "bare");
   expect_error([&] { Classifier(dir / "bare", net); }, "not the checkpoint of a Run");

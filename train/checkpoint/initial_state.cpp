@@ -29,9 +29,10 @@ RunState initial_state(const Flags& flags, nn::Module& model, const optim::Optim
                  .model_name = options.model_name,
                  .head = describe_head(model),
                  .read_options = options.read_options};
+  const data::Dataset& samples = options.source ? *options.source : loader.dataset();
   // Rank 0 keeps the checkpoint, and the others may have data of their own.
-  if (flags.world.rank() == 0) state.samples = DatasetFingerprint::of(loader.dataset());
-  const data::ImageDataset* images = images_of(loader.dataset());
+  if (flags.world.rank() == 0) state.samples = DatasetFingerprint::of(samples);
+  const data::ImageDataset* images = images_of(samples);
   if (images != nullptr) {
     const data::ImageSource& source = data::ImageSource::of(*images);
     state.classes = source.classes();

@@ -83,6 +83,14 @@ std::string value_of(const Settings& settings, const std::string& name) {
   return found == settings.end() ? "" : found->second;
 }
 
+std::string name_of(Task task) { return std::string(task_names.at(static_cast<size_t>(task))); }
+
+std::optional<Task> task_named(const std::string& name) {
+  const auto* const named = std::ranges::find(task_names, name);
+  if (named == task_names.end()) return std::nullopt;
+  return static_cast<Task>(named - task_names.begin());
+}
+
 StateDict RunState::state_dict() const {
   StateDict state{{"epoch_losses", tensor(epoch_losses)},
                   {"is_stopped", full({}, is_stopped)},
@@ -91,7 +99,7 @@ StateDict RunState::state_dict() const {
                   {"began_in_format_1", full({}, began_in_format_1)},
                   {"seconds", full({}, seconds, {DType::float64})},
                   {"switches", pack_texts(mode_changes)},
-                  {"task", pack_texts({std::string(task ? task_names[static_cast<size_t>(*task)] : "")})},
+                  {"task", pack_texts({task ? name_of(*task) : ""})},
                   {"loader_seed", full({}, static_cast<int64_t>(loader_seed))},
                   {"settings", pack_settings(settings)},
                   {"directory", pack_texts({directory})},
@@ -135,9 +143,7 @@ void RunState::load_state_dict(const StateDict& stored) {
   if (rng_states.numel() == 0) fail("Run", "rng_states is empty, but needs a row for each rank");
   hyperparameters = state.at("hyperparameters");
   mode_changes = unpack_texts(state.at("switches"));
-  const auto* const named = std::ranges::find(task_names, only_text(state.at("task")));
-  task =
-      named == task_names.end() ? std::nullopt : std::optional(static_cast<Task>(named - task_names.begin()));
+  task = task_named(only_text(state.at("task")));
   loader_seed = state.at("loader_seed").item<int64_t>();
   settings = unpack_settings(state.at("settings"));
   directory = only_text(state.at("directory"));

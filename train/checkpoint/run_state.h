@@ -27,6 +27,9 @@ Settings unpack_settings(const Tensor& bytes);
 /// The flag's value, which is empty if there is no such flag.
 std::string value_of(const Settings& settings, const std::string& name);
 
+std::string name_of(Task task);
+std::optional<Task> task_named(const std::string& name);
+
 struct RunState {
   int64_t step = 0;
   /// Whole epochs so far.

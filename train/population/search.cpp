@@ -109,14 +109,15 @@ class Search {
     add_stored_arguments();
     if (resumes) return;
 
-    for (const std::string_view name : {checkpoint_name, MetricsFile::name, report_name, table_name})
+    retire_run(folder_);
+    for (const std::string_view name : {MetricsFile::name, report_name, table_name})
       fs::remove(folder_ / name);
     for (size_t i = 0; i < trials().size(); ++i) {
       Flags trial_flags = flags;
       trial_flags.out = folder_of(i);
       trial_flags.resume = false;
       prepare_out(trial_flags);
-      for (const std::string_view name : {checkpoint_name, weights_name, log_name})
+      for (const std::string_view name : {checkpoint_name, weights_name, best_name, log_name})
         fs::remove(folder_of(i) / name);
     }
     save();
@@ -199,8 +200,11 @@ class Search {
   /// No source runs until this has been noted as done, so after a kill it can simply be done again.
   void copy_sources() {
     for (size_t i = 0; i < trials().size(); ++i) {
-      if (const int64_t source = trials()[i].source; source >= 0)
-        copy_files(folder_of(source), folder_of(i), {checkpoint_name, MetricsFile::name});
+      const int64_t source = trials()[i].source;
+      if (source < 0) continue;
+      copy_files(folder_of(source), folder_of(i), {checkpoint_name, MetricsFile::name});
+      fs::remove(folder_of(i) / best_name);
+      if (fs::exists(folder_of(source) / best_name)) copy_files(folder_of(source), folder_of(i), {best_name});
     }
     state_.must_copy = false;
     save();
