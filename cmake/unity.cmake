@@ -2,7 +2,8 @@
 # as one. They must not share a private name. The CPU's kernels stay apart, as the compiler would inline less in them.
 set(folders
   autograd base data/sets dist dist/cpu dist/cuda dist/data_parallel dist/launcher dist/monitor dist/store fetch graph
-  nn nn/models/pretrained ops/cuda optim tensor tensor/io train/checkpoint train/logs train/logs/report)
+  nn nn/models/pretrained ops/cuda optim tensor tensor/io train/checkpoint train/logs train/logs/report
+  train/metrics)
 
 set_target_properties(wick PROPERTIES UNITY_BUILD ${WICK_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
 get_target_property(sources wick SOURCES)

@@ -11,4 +11,7 @@ target_sources(wick PRIVATE
   logs/run_log.cpp logs/tensorboard_file.cpp logs/report/axis.cpp logs/report/chart.cpp logs/report/confusion.cpp
   logs/report/page.cpp logs/report/text.cpp population/exploit_explore.cpp population/scheduler.cpp
   population/search.cpp population/search_state.cpp)
+target_sources(wick PRIVATE
+  logs/report/class_table.cpp logs/report/mistakes.cpp logs/report/thumbnails.cpp metrics/by_class.cpp
+  metrics/grad_cam.cpp metrics/multilabel.cpp metrics/over_ranks.cpp)
 target_include_directories(wick SYSTEM PRIVATE ${WICK_PROTOZERO_INCLUDE})

@@ -17,10 +17,10 @@
 #include "wick/tensor/backend.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/grad_mode.h"
-#include "wick/tensor/random.h"
 #include "wick/train/checkpoint/stored_head.h"
 #include "wick/train/checkpoint/stored_settings.h"
 #include "wick/train/checkpoint/trained_model.h"
+#include "wick/train/keep_random_state.h"
 
 namespace wick::training {
 namespace {
@@ -44,15 +44,6 @@ bool ends_in(const graph::Graph& ops, std::string_view squashing) {
   }
   return squashed.contains(ops.output);
 }
-
-/// Building a model draws its first weights, which must not move the program's random numbers.
-class KeepRandomState {
- public:
-  ~KeepRandomState() { set_rng_state(state_); }
-
- private:
-  Tensor state_ = get_rng_state();
-};
 
 }  // namespace
 
@@ -115,6 +106,7 @@ struct Classifier::State {
     if (record.model_name.empty())
       fail(op, "{}: its model is the program's own, not one of nn::models; {}", path.string(), way_out);
     try {
+      // Building a model draws its first weights.
       const KeepRandomState keep;
       const std::string& settings = record.model_settings;
       built = rebuild_model(record.model_name, record.head, weights,

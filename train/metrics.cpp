@@ -11,10 +11,15 @@
 #include "wick/ops/index.h"
 #include "wick/ops/loss.h"
 #include "wick/ops/reshape.h"
+#include "wick/ops/softmax.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/element_types.h"
 #include "wick/train/checkpoint/dataset_fingerprint.h"
+#include "wick/train/metrics/by_class.h"
+#include "wick/train/metrics/in_eval_mode.h"
+#include "wick/train/metrics/multilabel.h"
+#include "wick/train/metrics/over_ranks.h"
 
 namespace wick::training {
 namespace {
@@ -31,21 +36,51 @@ Tensor histogram(const Tensor& values, int64_t bins) {
   return scatter_add(zeros({bins}, options), 0, values, ones({}, options).expand(values.shape()));
 }
 
-void add_iou(Evaluation& evaluation) {
-  const Tensor& matrix = evaluation.confusion;
-  const std::vector<int64_t> cells = matrix.to_vector<int64_t>();
-  const std::vector<int64_t> sums = (matrix.sum(0) + matrix.sum(1)).to_vector<int64_t>();
-  double total = 0;
-  double present = 0;
-  for (size_t c = 0; c < sums.size(); ++c) {
-    const int64_t both = cells[c * sums.size() + c];
-    const int64_t either = sums[c] - both;
-    evaluation.iou.push_back(either == 0 ? NAN : static_cast<double>(both) / static_cast<double>(either));
-    if (either == 0) continue;
-    total += evaluation.iou.back();
-    ++present;
+void add_iou(Evaluation& evaluation, std::span<const ClassCounts> classes) {
+  for (const auto& [both, labelled, predicted] : classes)
+    evaluation.iou.push_back(share_of(both, labelled + predicted - both));
+  evaluation.mean_iou = mean_of_known(evaluation.iou);
+}
+
+/// Without a confusion matrix, `totals` has the three numbers of ClassCounts for each class.
+void add_by_class(Evaluation& evaluation, const Tensor& totals) {
+  std::vector<ClassCounts> classes;
+  if (evaluation.confusion.defined()) {
+    classes = class_counts(evaluation.confusion);
+    add_iou(evaluation, classes);
+  } else {
+    const std::vector<int64_t> counts = totals.to_vector<int64_t>();
+    for (size_t i = 0; i < counts.size(); i += 3)
+      classes.push_back({counts[i], counts[i + 1], counts[i + 2]});
   }
-  evaluation.mean_iou = total / present;
+  add_class_scores(evaluation, classes);
+  evaluation.balanced_accuracy = mean_of_known(evaluation.recall);
+}
+
+void check_labels(const Tensor& scores, const Tensor& labels, int64_t classes) {
+  check_floating(op, {"the scores", scores});
+  check_defined(op, {"the labels", labels});
+  const bool is_index = labels.dtype() == DType::int64;
+  const bool is_multilabel = labels.dim() == 2 && is_floating(labels.dtype());
+  const bool is_per_pixel = labels.dim() == 3 && (is_index || labels.dtype() == DType::uint8);
+  if (!(is_index && labels.dim() == 1) && !is_multilabel && !is_per_pixel) {
+    fail(op,
+         "the labels are {} {}, but must be int64 [N], floating [N, classes], or int64 or uint8 [N, H, W]",
+         labels.dtype(), labels.shape());
+  }
+  if (is_multilabel && labels.shape() != scores.shape())
+    fail(op, "the scores are {}, but must be {}, as the labels are", scores.shape(), labels.shape());
+  Shape wanted = is_multilabel ? Shape{labels.size(0)} : labels.shape();
+  wanted.insert(1, classes > 0 || scores.dim() < 2 ? classes : scores.size(1));
+  if (scores.shape() != wanted) {
+    fail(op, "the scores are {}, but must be [{}, {}{}]", scores.shape(), labels.size(0),
+         classes > 0 ? std::to_string(classes) : "classes",
+         is_per_pixel ? fmt::format(", {}, {}", labels.size(1), labels.size(2)) : "");
+  }
+  if (is_per_pixel && scores.size(1) > most_confused_classes) {
+    fail(op, "the scores {} are for {} classes, but pixels may have at most {}", scores.shape(),
+         scores.size(1), most_confused_classes);
+  }
 }
 
 /// There are no names where the labels are bare numbers, as those of tensors in memory are.
@@ -54,28 +89,19 @@ std::vector<std::string> named_classes(const data::ImageDataset& images) {
   return is_in_memory && are_numbers(images.classes()) ? std::vector<std::string>() : images.classes();
 }
 
-/// When it ends, each module gets back its own mode, so a frozen trunk stays in eval mode.
-class InEvalMode {
- public:
-  [[nodiscard]] explicit InEvalMode(nn::Module& model) {
-    for (const nn::NamedModule& named : model.named_modules())
-      modes_.emplace_back(&named.module, named.module.is_training());
-    model.eval();
+/// `targets` has a label for each image, or a row with a 1 for each of its labels.
+std::vector<int64_t> labels_in_use(const Tensor& targets) {
+  if (targets.dim() == 1) return targets.to_vector<int64_t>();
+  std::vector<int64_t> labels;
+  for (int64_t label = 0; const double images : targets.sum(0).to_vector<double>()) {
+    if (images > 0) labels.push_back(label);
+    ++label;
   }
-  ~InEvalMode() {
-    // Parents come first, and set their children too.
-    for (const auto& [module, mode] : modes_) {
-      if (module->is_training() != mode) module->train(mode);
-    }
-  }
-  InEvalMode(const InEvalMode&) = delete;
-  InEvalMode& operator=(const InEvalMode&) = delete;
+  return labels;
+}
 
- private:
-  std::vector<std::pair<nn::Module*, bool>> modes_;
-};
-
-/// The model's output for each of the set's classes, or nothing if the labels serve as they are.
+/// The model's output for each of the set's classes, or nothing if the labels serve as they are. A class that
+/// the model lacks, and that no image has, gets -1.
 std::vector<int64_t> outputs_by_name(const std::vector<std::string>& outputs,
                                      const std::vector<std::string>& classes,
                                      const data::ImageDataset& images) {
@@ -86,8 +112,9 @@ std::vector<int64_t> outputs_by_name(const std::vector<std::string>& outputs,
   // A model that was trained on bare numbers says nothing of names.
   if (are_numbers(outputs) && std::ranges::none_of(classes, is_known)) return {};
 
-  std::vector<int64_t> mapped(classes.size());
-  for (const int64_t label : images.targets().to_vector<int64_t>()) {
+  const Tensor targets = images.targets();
+  std::vector<int64_t> mapped(classes.size(), -1);
+  for (const int64_t label : labels_in_use(targets)) {
     const auto place = places.find(classes[label]);
     if (place == places.end()) {
       fail("evaluate",
@@ -99,41 +126,60 @@ std::vector<int64_t> outputs_by_name(const std::vector<std::string>& outputs,
   return mapped;
 }
 
+/// What index_select takes to turn the set's targets into the model's. Rows of several labels are first given
+/// a last column of zeros, for the outputs that the set lacks.
+std::vector<int64_t> lookup_table(const std::vector<int64_t>& outputs, int64_t output_count,
+                                  bool is_multilabel) {
+  if (!is_multilabel) return outputs;
+  std::vector<int64_t> columns(output_count, std::ssize(outputs));
+  for (int64_t column = 0; column < std::ssize(outputs); ++column) {
+    if (outputs[column] >= 0) columns[outputs[column]] = column;
+  }
+  return columns;
+}
+
+Tensor looked_up(const Tensor& targets, const Tensor& table) {
+  if (!table.defined()) return targets;
+  if (targets.dim() == 1) return index_select(table, 0, targets);
+  return index_select(cat({targets, zeros_like(targets.slice(1, 0, 1))}, 1), 1, table);
+}
+
 }  // namespace
+
+std::array<double, 2> Evaluation::accuracy_interval() const {
+  // The normal distribution has 95% within this many deviations.
+  constexpr double z = 1.959963984540054;
+  if (samples < 1) return {0, 1};
+  const auto n = static_cast<double>(samples);
+  const double centre = (n * accuracy + z * z / 2) / (n + z * z);
+  const double margin = z * std::sqrt(n * accuracy * (1 - accuracy) + z * z / 4) / (n + z * z);
+  return {accuracy == 0 ? 0 : centre - margin, accuracy == 1 ? 1 : centre + margin};
+}
 
 Metrics::Metrics(dist::World world, MetricsOptions options)
     : world_(std::move(world)), options_(std::move(options)) {
   if (options_.top_k < 1) fail(op, "top_k is {}, but must be at least 1", options_.top_k);
+  if (options_.most_mistakes < 0)
+    fail(op, "most_mistakes is {}, but must not be negative", options_.most_mistakes);
 }
 
 void Metrics::update(const Tensor& scores, const Tensor& labels) {
-  check_floating(op, {"the scores", scores});
-  check_defined(op, {"the labels", labels});
-  const bool is_per_pixel = labels.dim() == 3;
-  if (!(labels.dtype() == DType::int64 && labels.dim() == 1) &&
-      !((labels.dtype() == DType::int64 || labels.dtype() == DType::uint8) && is_per_pixel)) {
-    fail(op, "the labels are {} {}, but must be int64 [N], or int64 or uint8 [N, H, W]", labels.dtype(),
-         labels.shape());
-  }
-  Shape wanted = labels.shape();
-  wanted.insert(1, classes_ > 0 || scores.dim() < 2 ? classes_ : scores.size(1));
-  if (scores.shape() != wanted) {
-    fail(op, "the scores are {}, but must be [{}, {}{}]", scores.shape(), labels.size(0),
-         classes_ > 0 ? std::to_string(classes_) : "classes",
-         is_per_pixel ? fmt::format(", {}, {}", labels.size(1), labels.size(2)) : "");
-  }
-  if (is_per_pixel && scores.size(1) > most_confused_classes) {
-    fail(op, "the scores {} are for {} classes, but pixels may have at most {}", scores.shape(),
-         scores.size(1), most_confused_classes);
-  }
+  check_labels(scores, labels, classes_);
   if (labels.numel() == 0) return;
   const NoGrad no_grad;
+  const bool is_multilabel = labels.dim() == 2;
   const Tensor loss = options_.loss ? options_.loss(scores, labels)
-                                    : cross_entropy(scores, labels, {.ignore_index = options_.ignore_index});
+                      : is_multilabel
+                          ? binary_cross_entropy_with_logits(scores, labels.to(scores.dtype()))
+                          : cross_entropy(scores, labels, {.ignore_index = options_.ignore_index});
   if (loss.numel() != 1) fail(op, "the loss is {}, but must be one number: the batch's mean", loss.shape());
-  if (is_per_pixel) {
+  if (labels.dim() == 3) {
     add_pixels(scores, labels.to(DType::int64), loss.reshape({}));
+  } else if (is_multilabel) {
+    multilabel_rows_.push_back(cat({scores.to(DType::float32), labels.to(DType::float32)}, 1));
+    summed_losses_.push_back(loss.reshape({}).to(compute_dtype(loss.dtype())) * labels.size(0));
   } else {
+    confidences_.push_back(softmax(scores.to(compute_dtype(scores.dtype())), 1).max(1).values);
     outcomes_.push_back(cat({labels.unsqueeze(1), scores.argmax(1, {.keepdim = true}),
                              scores.topk(std::min(options_.top_k, scores.size(1))).indices},
                             1));
@@ -162,8 +208,21 @@ void Metrics::add_pixels(const Tensor& scores, const Tensor& labels, const Tenso
   }
   pixel_counts_ = pixel_counts_.defined() ? pixel_counts_ + counts : counts;
   // The mean over no pixels is NaN.
-  pixel_losses_.push_back(
+  summed_losses_.push_back(
       where(count > 0, loss.to(compute_dtype(loss.dtype())).to(count.device()) * count, 0));
+}
+
+std::vector<Mistake> Metrics::own_mistakes(const std::vector<int64_t>& outcomes, int64_t width) const {
+  std::vector<Mistake> mistakes;
+  if (outcomes.empty()) return mistakes;
+  for (int64_t index = 0; const double confidence : cat(confidences_).to_vector<double>()) {
+    const int64_t label = outcomes[index * width];
+    const int64_t prediction = outcomes[index * width + 1];
+    if (label != prediction && label != options_.ignore_index)
+      mistakes.push_back({index, label, prediction, confidence});
+    ++index;
+  }
+  return mistakes;
 }
 
 Evaluation Metrics::compute() const {
@@ -174,24 +233,34 @@ Evaluation Metrics::compute() const {
       outcomes_.empty() ? std::vector<int64_t>() : cat(outcomes_, 0).to_vector<int64_t>();
   const int64_t width = 2 + std::min(options_.top_k, classes_);
   double loss_sum = 0;
-  for (const double sum : on_host(pixel_losses_)) loss_sum += sum;
+  for (const double sum : on_host(summed_losses_)) loss_sum += sum;
   for (int64_t batch = 0, row = 0; const double mean : on_host(losses_)) {
     double count = 0;
     for (const int64_t end = row + outcomes_[batch++].size(0); row < end; ++row)
       count += outcomes[row * width] != options_.ignore_index ? 1 : 0;
     if (count > 0) loss_sum += mean * count;
   }
-  // A rank without samples does not know the number of classes.
-  const Tensor ranks = dist::gather_from_ranks(world_, tensor({loss_sum, classes_}, {DType::float64}));
+  // A rank without samples knows neither the number of classes nor the kind of labels.
+  const Tensor ranks = dist::gather_from_ranks(
+      world_, tensor({loss_sum, classes_, multilabel_rows_.empty() ? 0 : 1}, {DType::float64}));
   const auto classes = ranks.select(1, 1).max().item<int64_t>();
   if (classes == 0) fail(op, "there are no samples, but at least one is needed");
   if (classes_ != 0 && classes_ != classes)
     fail(op, "this rank has scores for {} classes, but another for {}", classes_, classes);
 
+  if (ranks.select(1, 2).max().item() > 0) {
+    if (!outcomes.empty() || pixel_counts_.defined())
+      fail(op, "some samples have one label and others a row of them, but all must have the same kind");
+    const Tensor rows = multilabel_rows_.empty() ? zeros({0, 2 * classes}) : cat(multilabel_rows_);
+    Evaluation result = score_multilabel(world_, rows.to(Device::cpu()), options_.most_mistakes);
+    result.loss = ranks.select(1, 0).sum().item() / static_cast<double>(result.samples);
+    return result;
+  }
+
   const bool has_confusion = classes <= most_confused_classes;
   std::vector<int64_t> counts =
       pixel_counts_.defined() ? pixel_counts_.to_vector<int64_t>()
-                              : std::vector<int64_t>(confusion + (has_confusion ? classes * classes : 0));
+                              : std::vector<int64_t>(confusion + classes * (has_confusion ? classes : 3));
   for (auto row = outcomes.begin(); row != outcomes.end(); row += width) {
     const int64_t label = row[0];
     const int64_t prediction = row[1];
@@ -201,7 +270,13 @@ Evaluation Metrics::compute() const {
     ++counts[samples];
     counts[hits] += prediction == label ? 1 : 0;
     counts[top_k_hits] += std::count(row + 2, row + width, label);
-    if (has_confusion) ++counts[confusion + label * classes + prediction];
+    if (has_confusion) {
+      ++counts[confusion + label * classes + prediction];
+    } else {
+      counts[confusion + 3 * label] += prediction == label ? 1 : 0;
+      ++counts[confusion + 3 * label + 1];
+      ++counts[confusion + 3 * prediction + 2];
+    }
   }
 
   const Tensor totals = tensor(dist::reduce_over_ranks(world_, counts, dist::ReduceOp::sum));
@@ -219,7 +294,8 @@ Evaluation Metrics::compute() const {
       .samples = static_cast<int64_t>(total(samples)),
       .top_k_accuracy = total(top_k_hits) / total(samples),
       .confusion = has_confusion ? totals.slice(0, confusion).reshape({classes, classes}) : Tensor()};
-  if (has_confusion) add_iou(result);
+  add_by_class(result, totals.slice(0, confusion));
+  result.mistakes = most_confident(world_, own_mistakes(outcomes, width), options_.most_mistakes);
   return result;
 }
 
@@ -235,14 +311,17 @@ Evaluation evaluate(nn::Layer& model, const data::Loader& batches, const dist::W
       images != nullptr ? named_classes(*images) : std::vector<std::string>();
   const std::vector<int64_t> outputs =
       images != nullptr ? outputs_by_name(model.class_names(), classes, *images) : std::vector<int64_t>();
-  const Tensor table = outputs.empty() ? Tensor() : tensor(outputs, {.device = batches.options().device});
+  const Tensor table =
+      outputs.empty()
+          ? Tensor()
+          : tensor(lookup_table(outputs, std::ssize(model.class_names()), images->targets().dim() == 2),
+                   {.device = batches.options().device});
 
   const NoGrad no_grad;
   const InEvalMode eval_mode(model);
   dist::broadcast_parameters(model.named_buffers(), world);
   Metrics metrics(world, options);
-  for (const auto [x, y] : batches.for_evaluation())
-    metrics.update(model(x), table.defined() ? index_select(table, 0, y) : y);
+  for (const auto [x, y] : batches.for_evaluation()) metrics.update(model(x), looked_up(y, table));
   Evaluation result = metrics.compute();
   result.classes = classes.empty() || model.class_names().empty() ? classes : model.class_names();
   if (images != nullptr) result.white_level = data::ImageSource::of(*images).read_options().white_level;

@@ -5,6 +5,7 @@
 #include <iostream>
 #include <numeric>
 
+#include "wick/base/numbers.h"
 #include "wick/base/utf8.h"
 #include "wick/dist/host_collectives.h"
 #include "wick/nn/class_names.h"
@@ -315,6 +316,9 @@ struct Run::State {
   std::optional<LossQueue> queue;
   std::optional<InterruptWatch> watch;
   std::optional<Profile> profile;
+  std::optional<report::Results> results;
+  /// The step of the weights that load_best() gave the model.
+  std::optional<int64_t> loaded_best_step;
 
   Phase phase = Phase::outside;
   /// Batches of this epoch that have been handed out.
@@ -367,12 +371,26 @@ void Run::record_test(const Evaluation& evaluation) {
   State& state = *state_;
   state.catch_up(0);
   check_same_meaning(evaluation, state.run);
-  if (state.log) state.log->add(TestRecord{step(), evaluation.loss, evaluation.accuracy, evaluation.samples});
+  if (state.log) {
+    state.log->add(TestRecord{step(), evaluation.loss, evaluation.accuracy, evaluation.samples,
+                              evaluation.balanced_accuracy, evaluation.mean_average_precision});
+  }
   if (!std::isfinite(evaluation.loss))
     throw Diverged(fmt::format("the test loss after step {} is {}", step(), printable(evaluation.loss)));
   state.run.confusion = evaluation.confusion;
-  print(fmt::format("test  loss {:.4f}  accuracy {:.2f}%  on {} samples", evaluation.loss,
-                    100 * evaluation.accuracy, evaluation.samples));
+  const std::string map =
+      evaluation.is_multilabel ? fmt::format("  mAP {:.2f}%", 100 * evaluation.mean_average_precision) : "";
+  print(fmt::format("test  loss {:.4f}  accuracy {:.2f}%{}  on {} samples", evaluation.loss,
+                    100 * evaluation.accuracy, map, evaluation.samples));
+}
+
+void Run::record_mistakes(nn::Layer& model, const data::Dataset& scored, const Evaluation& evaluation) {
+  State& state = *state_;
+  check_same_meaning(evaluation, state.run);
+  if (!state.is_leader()) return;
+  state.results = {evaluation, report::draw_thumbnails(model, scored, evaluation),
+                   state.loaded_best_step ? "best weights, step " + with_commas(*state.loaded_best_step)
+                                          : "at step " + with_commas(step())};
 }
 
 void Run::record_scalar(std::string_view tag, double value) {
@@ -396,6 +414,7 @@ int64_t Run::load_best() {
   const dist::World& world = state.flags.world;
   const StateDict weights = dist::broadcast_state(world, best ? load(best->path, {"."}) : StateDict());
   if (!weights.empty()) state.model.load_state_dict(weights);
+  if (best) state.loaded_best_step = best->record.step;
   return dist::reduce_over_ranks(world, {best ? best->record.step : 0}, dist::ReduceOp::max).front();
 }
 
@@ -412,7 +431,7 @@ void Run::finish() {
   if (state.log) {
     state.log->flush();
     state.write_weights(folder() / weights_name);
-    report::write(folder(), first_line(state.flags, state.samples()), state.run);
+    report::write(folder(), first_line(state.flags, state.samples()), state.run, state.results);
   }
   if (state.profile) print(state.profile->table());
   // This also keeps the other ranks until rank 0 has written its files.

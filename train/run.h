@@ -110,6 +110,10 @@ class Run {
   void record_step(const Tensor& loss);
   /// Throws if its labels do not mean the run's classes and, after recording it, if the loss is not finite.
   void record_test(const Evaluation& evaluation);
+  /// Makes the report show `evaluation` in place of the last test, with pictures of its mistakes and of where
+  /// `model` looked. It must be of this model, as it is now, on `scored`. The model, its gradients and the
+  /// random state stay as they are.
+  void record_mistakes(nn::Layer& model, const data::Dataset& scored, const Evaluation& evaluation);
   /// Logs any other figure, such as "val/mae", at the current step. Only rank 0's value is kept.
   void record_scalar(std::string_view tag, double value);
   /// Saves the model's weights as best.safetensors, unless that holds some with a higher score. The run's

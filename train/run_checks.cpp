@@ -70,6 +70,11 @@ void check_same_meaning(const Evaluation& evaluation, const RunState& run) {
          "the evaluation's labels stand for other classes than the run's; give its ImageFolder .classes = "
          "the training set's classes()");
   }
+  if (evaluation.is_multilabel && run.task == Task::multiclass) {
+    fail(op,
+         "the evaluation's rows of targets were taken for several labels, but the run learns one for each "
+         "sample; give it class numbers, or set RunOptions::task");
+  }
   const int64_t level = run.read_options ? run.read_options->white_level.value_or(0) : 0;
   if (level > 0 && evaluation.white_level.value_or(level) != level) {
     fail(op,

@@ -14,6 +14,7 @@
 #include <jpeglib.h>
 
 #include "wick/base/atomic_file.h"
+#include "wick/data/images/encode_jpeg.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/view.h"
 
@@ -62,7 +63,7 @@ void write_png(const Pixels& pixels, io::AtomicFile& file) {
   file.write(bytes.data(), static_cast<int64_t>(size));
 }
 
-/// libjpeg reports errors by longjmp, so no function below write() has a local with a destructor.
+/// libjpeg reports errors by longjmp, so no function below bytes_of() has a local with a destructor.
 class JpegEncoder {
  public:
   JpegEncoder() = default;
@@ -75,7 +76,7 @@ class JpegEncoder {
   JpegEncoder(const JpegEncoder&) = delete;
   JpegEncoder& operator=(const JpegEncoder&) = delete;
 
-  void write(Pixels& pixels, int quality, io::AtomicFile& file) {
+  std::string bytes_of(Pixels& pixels, int quality) {
     info_.err = jpeg_std_error(&errors_);
     errors_.error_exit = [](j_common_ptr info) {
       std::longjmp(static_cast<JpegEncoder*>(info->client_data)->exit_, 1);
@@ -84,10 +85,10 @@ class JpegEncoder {
     if (setjmp(exit_) != 0) {
       std::array<char, JMSG_LENGTH_MAX> message{};
       errors_.format_message(reinterpret_cast<j_common_ptr>(&info_), message.data());
-      file.refuse(fmt::format("libjpeg reports: {}", message.data()));
+      fail(op, "libjpeg reports: {}", message.data());
     }
     encode(pixels, quality);
-    file.write(buffer_, static_cast<int64_t>(size_));
+    return {reinterpret_cast<const char*>(buffer_), size_};
   }
 
  private:
@@ -118,6 +119,11 @@ class JpegEncoder {
 
 }  // namespace
 
+std::string encode_jpeg(const Tensor& image, int quality) {
+  Pixels pixels = checked_pixels(image);
+  return JpegEncoder().bytes_of(pixels, quality);
+}
+
 void write_image(const Tensor& image, const std::filesystem::path& path, WriteImageOptions options) {
   std::string ending = path.extension().string();
   for (char& letter : ending) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
@@ -130,7 +136,8 @@ void write_image(const Tensor& image, const std::filesystem::path& path, WriteIm
   if (ending == ".png") {
     write_png(pixels, file);
   } else {
-    JpegEncoder().write(pixels, static_cast<int>(options.quality), file);
+    const std::string bytes = JpegEncoder().bytes_of(pixels, static_cast<int>(options.quality));
+    file.write(bytes.data(), std::ssize(bytes));
   }
   file.commit();
 }

@@ -1,5 +1,5 @@
 wick_add_tests(train checkpoint_test.cpp classifier_test.cpp events_test.cpp kill_test.cpp metrics_test.cpp
-               model_state_test.cpp pixel_metrics_test.cpp
+               class_scores_test.cpp mistakes_test.cpp model_state_test.cpp pixel_metrics_test.cpp
                population_test.cpp profile_test.cpp program_test.cpp report_test.cpp resume_test.cpp
                resume_flags_test.cpp run_checks_test.cpp run_test.cpp trainer_test.cpp ../recipes/process.cpp)
 target_link_libraries(train_tests PRIVATE nlohmann_json::nlohmann_json)
@@ -23,7 +23,8 @@ set_property(SOURCE population_test.cpp PROPERTY COMPILE_DEFINITIONS BOWL_PROGRA
 target_sources(train_tests PRIVATE best_test.cpp hangup_test.cpp)
 set_property(SOURCE hangup_test.cpp PROPERTY COMPILE_DEFINITIONS TOY_PROGRAM="$<TARGET_FILE:toy>"
                                                                  WICK_HAS_GLOO=$<BOOL:${WICK_HAS_GLOO}>)
-set_property(SOURCE pixel_metrics_test.cpp PROPERTY COMPILE_DEFINITIONS WICK_HAS_GLOO=$<BOOL:${WICK_HAS_GLOO}>)
+set_property(SOURCE class_scores_test.cpp pixel_metrics_test.cpp
+             PROPERTY COMPILE_DEFINITIONS WICK_HAS_GLOO=$<BOOL:${WICK_HAS_GLOO}>)
 
 if(WICK_HAS_GLOO)
   target_sources(train_tests PRIVATE ranks_test.cpp)

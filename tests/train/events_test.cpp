@@ -24,6 +24,8 @@ Scalars scalars_of_metrics(const std::filesystem::path& folder) {
   for (const training::TestRecord& record : history.tests) {
     scalars["test/loss"].emplace_back(record.step, record.loss);
     scalars["test/accuracy"].emplace_back(record.step, record.accuracy);
+    if (!std::isnan(record.balanced_accuracy))
+      scalars["test/balanced_accuracy"].emplace_back(record.step, record.balanced_accuracy);
   }
   return scalars;
 }

@@ -34,7 +34,9 @@ TEST(Evaluate, CountsEverySampleOnceInEvalModeAndRestoresTheModes) {
     expect_error([&] { training::evaluate(model, data::Loader(data::TensorDataset({x, y}), options)); },
                  text);
   };
-  refused(logits, logits, {}, "must be int64 [N]");
+  refused(logits, zeros({3}), {}, "must be int64 [N]");
+  refused(logits, logits, {}, "each must be 0 or 1");
+  refused(logits, zeros({3, 4}), {}, "must be [1, 4], as the labels are");
   refused(zeros({0, 2}), arange(0), {}, "no samples");
   refused(logits, arange(3), {.shard = {1, 2}}, "give both the same world");
 }

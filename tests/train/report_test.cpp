@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "wick/base/numbers.h"
 #include "wick/tensor/creation.h"
 #include "wick/train/logs/report/axis.h"
 #include "wick/train/logs/report/page.h"
@@ -41,7 +42,7 @@ struct Report : testing::Test {
 
   /// Every page must be small, closed, whole in itself, and free of numbers that are none.
   std::string page(const std::string& name = "run") const {
-    std::string html = training::report::page(name, name, state, history);
+    std::string html = training::report::page(name, name, state, history, results);
     EXPECT_LT(html.size(), 120'000);
     const std::string body = all_between(html, "<body>", "</body>").at(0);
     Texts open;
@@ -54,7 +55,8 @@ struct Report : testing::Test {
       }
     }
     EXPECT_THAT(open, testing::IsEmpty());
-    for (const char* banned : {"nan", "inf", "href", "src="}) EXPECT_THAT(body, Not(HasSubstr(banned)));
+    for (const char* banned : {"nan", "inf", "href"}) EXPECT_THAT(body, Not(HasSubstr(banned)));
+    EXPECT_THAT(all_between(body, "src=\"", ","), testing::Each("data:image/jpeg;base64"));
     for (const char* banned : {"<script", "url(", "@import", "://"})
       EXPECT_THAT(html, Not(HasSubstr(banned)));
     return html;
@@ -65,6 +67,7 @@ struct Report : testing::Test {
 
   training::RunState state;
   training::History history;
+  std::optional<training::report::Results> results;
 };
 
 TEST(ReportAxis, HasRoundTicks) {
@@ -137,7 +140,8 @@ TEST_F(Report, KeepsOneSpikeInAMillionSteps) {
 TEST_F(Report, HasAMatrixWithARowForEachTrueClass) {
   state.classes = {"cat", "dog"};
   state.confusion = tensor({6, 2, 0, 5}).reshape({2, 2});
-  EXPECT_THAT(titles(), ElementsAre("Confusion matrix", "Most confused pairs", "Configuration"));
+  EXPECT_THAT(titles(), ElementsAre("Confusion matrix", "Precision and recall", "Most confused pairs",
+                                    "Configuration"));
   EXPECT_THAT(
       all_between(page(), "<th scope=\"row\"", "</tr>"),
       ElementsAre(HasSubstr("cat taken for dog: 25.00%\">2<"), HasSubstr("dog taken for dog: 100.00%\">5<")));
@@ -151,12 +155,60 @@ TEST_F(Report, ListsTheWorstOfManyClasses) {
   for (const int64_t classes : {100, 1000}) {
     state.confusion = ones({classes, classes}, {DType::int64});
     state.confusion.select(0, 70).select(0, 7).fill_(50);
-    EXPECT_THAT(titles(), ElementsAre("Weakest classes", "Most confused pairs", "Configuration"));
+    EXPECT_THAT(titles(), ElementsAre("Precision and recall", "Most confused pairs", "Configuration"));
     const Texts rows = all_between(page(), "<tr><td>", "</tr>");
-    ASSERT_EQ(rows.size(), 20);
-    EXPECT_THAT(rows[0], testing::StartsWith("70</td><td class=\"count\">1 of "));
-    EXPECT_THAT(rows[10], testing::StartsWith("70</td><td>7</td><td class=\"count\">50<"));
+    const size_t listed = std::min<size_t>(classes, 200);
+    ASSERT_EQ(rows.size(), listed + 10);
+    EXPECT_THAT(rows[0], testing::StartsWith("70</td><td class=\"count\">" + with_commas(classes + 49)));
+    EXPECT_THAT(rows[listed], testing::StartsWith("70</td><td>7</td><td class=\"count\">50<"));
   }
+}
+
+TEST_F(Report, ShowsTheRecordedResultsInPlaceOfTheLastTest) {
+  state.classes = {"cat", "dog"};
+  state.confusion = tensor({6, 2, 0, 5}).reshape({2, 2});
+  history.tests = {{9, 1, 0.5, 40, 0.25}};
+  results = {{.accuracy = 0.95,
+              .samples = 40,
+              .confusion = tensor({30, 0, 2, 8}).reshape({2, 2}),
+              .balanced_accuracy = 0.9,
+              .precision = {0.9375, 1},
+              .recall = {1, 0.8},
+              .support = {30, 10}},
+             {{{3, 1, 0, 0.75}, "photos/dog/rex.jpg", "foob", "fooba"}},
+             "best weights"};
+  EXPECT_THAT(titles(), ElementsAre("Most confident mistakes", "Test loss", "Test accuracy",
+                                    "Balanced test accuracy", "Confusion matrix", "Precision and recall",
+                                    "Most confused pairs", "Configuration"));
+  EXPECT_THAT(all_between(page(), "<dd>", "</dd>"),
+              testing::IsSupersetOf({"95.00%<small>95% interval 83.5–98.6%</small>",
+                                     "90.00%<small>each class counts alike</small>",
+                                     "40<small>best weights</small>"}));
+  // As in RFC 4648.
+  EXPECT_THAT(all_between(page(), "base64,", "\""), ElementsAre("Zm9vYg==", "Zm9vYmE="));
+  EXPECT_THAT(page(),
+              AllOf(HasSubstr(">cat</b><span>75.00%<"), HasSubstr(">labelled dog<"), HasSubstr(">rex.jpg<"),
+                    HasSubstr("dog taken for cat: 20.00%"), Not(HasSubstr("cat taken for dog"))));
+  EXPECT_THAT(all_between(page(), "<tr><td>dog</td>", "</tr>").at(0),
+              testing::ContainsRegex(">10<.*>100.00%<.*>80.00%<"));
+}
+
+TEST_F(Report, TellsAMissedLabelFromOneThatIsNotThere) {
+  constexpr int64_t none = training::Mistake::none;
+  state.classes = {"sky", "sea"};
+  history.tests = {{.step = 9, .mean_average_precision = 0.625}};
+  EXPECT_THAT(page(), AllOf(HasSubstr("62.50%<small>mean average"), HasSubstr("<h2>Test mAP")));
+  results = {{.precision = {NAN, 0},
+              .recall = {0, NAN},
+              .support = {1, 0},
+              .is_multilabel = true,
+              .average_precision = {0.125, NAN},
+              .mean_average_precision = 0.125},
+             {{{0, 0, none, 0.75}, "a", "x"}, {{1, none, 1, 0.5}, "b", "x"}}};
+  EXPECT_THAT(all_between(page(), "<figcaption>", "</figcaption>"),
+              ElementsAre(testing::ContainsRegex(">no sky<.*>labelled sky<"),
+                          testing::ContainsRegex(">sea<.*>not labelled so<")));
+  EXPECT_THAT(page(), AllOf(HasSubstr("12.50%<small>mean average"), HasSubstr("12.50%</td></tr>")));
 }
 
 TEST_F(Report, KeepsUsersTextAsText) {
@@ -164,8 +216,10 @@ TEST_F(Report, KeepsUsersTextAsText) {
   state.classes = {text, text};
   state.settings = {{text, text}};
   state.model_name = state.preprocessing = text;
+  results = {
+      {.precision = {1, 1}, .recall = {1, 1}, .support = {1, 1}}, {{{0, 0, 1, 0.5}, text, "image"}}, text};
   for (const int64_t classes : {2, 30}) {
-    state.confusion = ones({classes, classes}, {DType::int64});
+    results->evaluation.confusion = ones({classes, classes}, {DType::int64});
     const std::string html = page(text);
     const size_t uses = all_between(html, "größe", " ").size();
     EXPECT_GE(uses, 10);

@@ -43,7 +43,7 @@ def check(case, folder, steps, started):
     rows = [
         (f"{record['split']}/{key}", record[key], record["step"])
         for record in records
-        for key in ("loss", "lr", "accuracy")
+        for key in ("loss", "lr", "accuracy", "balanced_accuracy")
         if key in record
     ]
     expected = as_scalars(rows + [row[1:] for row in OWN])

@@ -26,6 +26,12 @@ const data::ImageDataset* images_of(const data::Dataset& dataset) {
   return dynamic_cast<const data::ImageDataset*>(&data::unwrap_subsets(dataset));
 }
 
+std::string name_of_sample(const data::Dataset& dataset, int64_t index) {
+  data::unwrap_subsets(dataset, {&index, 1});
+  const data::ImageDataset* const images = images_of(dataset);
+  return images != nullptr ? data::ImageSource::of(*images).name(index) : fmt::format("sample {}", index);
+}
+
 data::Loader with_options(const data::Loader& loader, const data::LoaderOptions& options) {
   return data::Loader({std::make_shared<data::Loader>(loader), &loader.dataset()}, options);
 }

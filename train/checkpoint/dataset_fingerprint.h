@@ -11,6 +11,8 @@ namespace wick::training {
 
 /// The images under any number of Subsets, or null for a set of another kind.
 const data::ImageDataset* images_of(const data::Dataset& dataset);
+/// The sample's file, or such a text as "image 7".
+std::string name_of_sample(const data::Dataset& dataset, int64_t index);
 
 /// A loader of the same data set, which it keeps alive.
 data::Loader with_options(const data::Loader& loader, const data::LoaderOptions& options);

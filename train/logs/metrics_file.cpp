@@ -13,6 +13,10 @@ namespace {
 
 std::string json_number(double value) { return std::isfinite(value) ? fmt::format("{}", value) : "null"; }
 
+std::string field_if_known(std::string_view key, double value) {
+  return std::isnan(value) ? "" : fmt::format(R"(, "{}": {})", key, json_number(value));
+}
+
 }  // namespace
 
 MetricsFile::MetricsFile(const std::filesystem::path& folder, int64_t kept_lines) : path_(folder / name) {
@@ -36,8 +40,10 @@ void MetricsFile::add(const StepRecord& record) {
 }
 
 void MetricsFile::add(const TestRecord& record) {
-  stream_ << fmt::format(R"({{"step": {}, "split": "test", "loss": {}, "accuracy": {}, "samples": {}}})",
-                         record.step, json_number(record.loss), json_number(record.accuracy), record.samples)
+  stream_ << fmt::format(R"({{"step": {}, "split": "test", "loss": {}, "accuracy": {}, "samples": {}{}{}}})",
+                         record.step, json_number(record.loss), json_number(record.accuracy), record.samples,
+                         field_if_known("balanced_accuracy", record.balanced_accuracy),
+                         field_if_known("mean_average_precision", record.mean_average_precision))
           << '\n';
   ++lines_;
 }
@@ -68,7 +74,8 @@ History read_history(const std::filesystem::path& folder) {
     if (record["split"] == "train")
       history.steps.push_back({whole("step"), whole("epoch"), real("loss"), real("lr"), real("seconds")});
     if (record["split"] == "test")
-      history.tests.push_back({whole("step"), real("loss"), real("accuracy"), whole("samples")});
+      history.tests.push_back({whole("step"), real("loss"), real("accuracy"), whole("samples"),
+                               real("balanced_accuracy"), real("mean_average_precision")});
     if (record["split"] == "scalar" && record["tag"].is_string())
       history.scalars.push_back({whole("step"), record["tag"].get<std::string>(), real("value")});
   }

@@ -1,6 +1,7 @@
 // metrics.jsonl: one JSON object for each training step, evaluation and scalar of the program's own.
 #pragma once
 
+#include <cmath>
 #include <filesystem>
 #include <fstream>
 #include <string>
@@ -25,6 +26,9 @@ struct TestRecord {
   double loss = 0;
   double accuracy = 0;
   int64_t samples = 0;
+  /// The file leaves these two out where they are NaN.
+  double balanced_accuracy = NAN;
+  double mean_average_precision = NAN;
 };
 
 struct ScalarRecord {

@@ -19,6 +19,10 @@ void add_scalars(TensorBoardFile& events, const StepRecord& record, double time)
 void add_scalars(TensorBoardFile& events, const TestRecord& record, double time) {
   events.add_scalar("test/loss", record.loss, record.step, time);
   events.add_scalar("test/accuracy", record.accuracy, record.step, time);
+  if (!std::isnan(record.balanced_accuracy))
+    events.add_scalar("test/balanced_accuracy", record.balanced_accuracy, record.step, time);
+  if (!std::isnan(record.mean_average_precision))
+    events.add_scalar("test/mean_average_precision", record.mean_average_precision, record.step, time);
 }
 
 void add_scalars(TensorBoardFile& events, const ScalarRecord& record, double time) {

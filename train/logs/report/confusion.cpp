@@ -26,8 +26,7 @@ class Confusion {
  public:
   Confusion(const Tensor& counts, const std::vector<std::string>& classes)
       : size_(counts.size(0)), counts_(counts.to_vector<int64_t>()), totals_(size_) {
-    for (int64_t i = 0; i < size_; ++i)
-      names_.push_back(i < std::ssize(classes) ? escaped(classes[i]) : std::to_string(i));
+    for (int64_t i = 0; i < size_; ++i) names_.push_back(class_name(classes, i));
     for (int64_t i = 0; i < size_ * size_; ++i) totals_[i / size_] += counts_[i];
     for (int64_t i = 0; i < size_ * size_; ++i) {
       if (counts_[i] > 0 && i / size_ != i % size_) mistakes_.push_back(cell(i / size_, i % size_));
@@ -52,22 +51,6 @@ class Confusion {
     return card("Confusion matrix", "true class down, predicted across", html + "</tr></table></div>\n");
   }
 
-  std::string weakest_classes() const {
-    std::vector<Cell> hits;
-    for (int64_t i = 0; i < size_; ++i) {
-      if (totals_[i] > 0) hits.push_back(cell(i, i));
-    }
-    std::ranges::sort(hits, {}, [](const Cell& hit) { return std::pair(hit.share, hit.truth); });
-    std::string rows;
-    for (const Cell& hit : first_rows(hits)) {
-      rows += fmt::format("<tr><td>{}</td><td class=\"count\">{} of {}</td>{}</tr>\n", names_[hit.truth],
-                          with_commas(hit.count), with_commas(totals_[hit.truth]),
-                          bar("blue", hit.share, hit.share));
-    }
-    return card("Weakest classes", "of " + with_commas(size_),
-                list(R"(<th class="count">Right</th><th class="count">Recall</th>)", rows));
-  }
-
   std::string commonest_mistakes() const {
     constexpr std::string_view title = "Most confused pairs";
     if (mistakes_.empty()) return card(title, "", note("No sample was mistaken."));
@@ -89,11 +72,6 @@ class Confusion {
  private:
   static std::span<const Cell> first_rows(std::span<const Cell> cells) {
     return cells.first(std::min(cells.size(), most_rows_in_a_list));
-  }
-
-  static std::string bar(std::string_view colour, double share, double length) {
-    return fmt::format(R"(<td class="count bar {}" style="--share:{:.2f}">{}</td>)", colour, length,
-                       percent(share));
   }
 
   bool has_name_longer_than(size_t bytes) const {
@@ -130,11 +108,11 @@ class Confusion {
 
 }  // namespace
 
-std::string confusion_cards(const Tensor& counts, const std::vector<std::string>& classes) {
-  if (!counts.defined() || counts.dim() != 2 || counts.size(0) != counts.size(1)) return "";
+ConfusionCards confusion_cards(const Tensor& counts, const std::vector<std::string>& classes) {
+  if (!counts.defined()) return {};
   const Confusion confusion(counts, classes);
-  return (counts.size(0) <= most_classes_in_a_matrix ? confusion.matrix() : confusion.weakest_classes()) +
-         confusion.commonest_mistakes();
+  return {counts.size(0) <= most_classes_in_a_matrix ? confusion.matrix() : "",
+          confusion.commonest_mistakes()};
 }
 
 }  // namespace wick::training::report

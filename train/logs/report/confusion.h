@@ -8,8 +8,13 @@
 
 namespace wick::training::report {
 
-/// Two cards: the matrix or, where that is too large to read, the weakest classes; and the commonest
-/// mistakes. Nothing unless `counts` is a square matrix. A class without a name goes by its number.
-std::string confusion_cards(const Tensor& counts, const std::vector<std::string>& classes);
+struct ConfusionCards {
+  /// It is empty where it would be too large to read.
+  std::string matrix{};
+  std::string commonest_pairs{};
+};
+
+/// `counts` is a square matrix. If it is undefined, the cards are empty.
+ConfusionCards confusion_cards(const Tensor& counts, const std::vector<std::string>& classes);
 
 }  // namespace wick::training::report

@@ -9,9 +9,12 @@
 #include "wick/base/atomic_file.h"
 #include "wick/data/transforms/serialization.h"
 #include "wick/train/logs/report/chart.h"
+#include "wick/train/logs/report/class_table.h"
 #include "wick/train/logs/report/confusion.h"
+#include "wick/train/logs/report/mistakes.h"
 #include "wick/train/logs/report/style.h"
 #include "wick/train/logs/report/text.h"
+#include "wick/train/metrics/by_class.h"
 #include "wick/train/out_folder.h"
 
 namespace wick::training::report {
@@ -39,6 +42,8 @@ std::string figure(std::string_view name, const std::string& value, const std::s
   return fmt::format("<div><dt>{}</dt><dd>{}<small>{}</small></dd></div>\n", name, value, remark);
 }
 
+std::string map_figure(double share) { return figure("mAP", percent(share), "mean average precision"); }
+
 std::string test_figures(const std::vector<TestRecord>& tests) {
   if (tests.empty()) return "";
   const TestRecord& last = tests.back();
@@ -48,7 +53,19 @@ std::string test_figures(const std::vector<TestRecord>& tests) {
                 best == &last
                     ? "at step " + with_commas(last.step)
                     : fmt::format("best {} at step {}", percent(best->accuracy), with_commas(best->step))) +
+         (std::isnan(last.mean_average_precision) ? "" : map_figure(last.mean_average_precision)) +
          figure("Test loss", rounded(last.loss), "on " + counted(last.samples, "sample"));
+}
+
+std::string result_figures(const Results& results) {
+  const Evaluation& scores = results.evaluation;
+  const auto [low, high] = scores.accuracy_interval();
+  return figure(scores.is_multilabel ? "All labels right" : "Accuracy", percent(scores.accuracy),
+                fmt::format("95% interval {:.1f}–{:.1f}%", 100 * low, 100 * high)) +
+         (scores.is_multilabel
+              ? map_figure(scores.mean_average_precision)
+              : figure("Balanced accuracy", percent(scores.balanced_accuracy), "each class counts alike")) +
+         figure("Samples scored", with_commas(scores.samples), escaped(results.weights));
 }
 
 std::string training_figures(const History& history) {
@@ -75,6 +92,23 @@ std::string scalar_charts(const std::vector<ScalarRecord>& scalars, int64_t last
   return html;
 }
 
+/// Where the classes are balanced, the balanced accuracy is the accuracy again.
+std::string chart_of_classes(const std::vector<TestRecord>& tests, int64_t last_step) {
+  const auto has_map = [](const TestRecord& test) { return !std::isnan(test.mean_average_precision); };
+  const auto differs = [](const TestRecord& test) {
+    return std::abs(test.balanced_accuracy - test.accuracy) > 1e-9;
+  };
+  if (std::ranges::any_of(tests, has_map)) {
+    return draw(
+        {"Test mAP", "mAP", "orange", Scale::share, curve(tests, &TestRecord::mean_average_precision)},
+        last_step);
+  }
+  if (std::ranges::none_of(tests, differs)) return "";
+  return draw({"Balanced test accuracy", "accuracy", "orange", Scale::share,
+               curve(tests, &TestRecord::balanced_accuracy)},
+              last_step);
+}
+
 std::string charts(const History& history) {
   const auto& [steps, tests, scalars] = history;
   const int64_t last_step =
@@ -91,7 +125,7 @@ std::string charts(const History& history) {
     html += draw({"Test accuracy", "accuracy", "orange", Scale::share, curve(tests, &TestRecord::accuracy)},
                  last_step);
   }
-  return html + scalar_charts(scalars, last_step);
+  return html + chart_of_classes(tests, last_step) + scalar_charts(scalars, last_step);
 }
 
 /// An empty value gets no entry.
@@ -116,10 +150,23 @@ std::string row_of(const std::string& cards) {
   return cards.empty() ? "" : "<div class=\"cards\">\n" + cards + "</div>\n";
 }
 
-}  // namespace
+/// A checkpoint keeps only the confusion matrix of its last evaluation.
+Evaluation last_evaluation(const RunState& state) {
+  const Tensor& counts = state.confusion;
+  if (!counts.defined() || counts.dim() != 2 || counts.size(0) != counts.size(1)) return {};
+  Evaluation evaluation{.confusion = counts};
+  add_class_scores(evaluation, class_counts(counts));
+  return evaluation;
+}
 
-std::string page(const std::string& name, const std::string& first_line, const RunState& state,
-                 const History& history) {
+std::string class_cards(const Evaluation& evaluation, const std::vector<std::string>& classes) {
+  const auto [matrix, commonest_pairs] = confusion_cards(evaluation.confusion, classes);
+  return row_of(matrix + class_table(evaluation, classes) + commonest_pairs);
+}
+
+/// `figures` and `cards` are HTML.
+std::string document(std::string_view kind, const std::string& name, const std::string& first_line,
+                     const std::string& figures, const std::string& cards) {
   // Without an icon, a browser would ask the server for one.
   return fmt::format(R"(<!DOCTYPE html>
 <html lang="en">
@@ -132,21 +179,39 @@ std::string page(const std::string& name, const std::string& first_line, const R
 <style>{1}</style>
 </head>
 <body>
-<header><p class="kicker">Wick training report</p><h1>{0}</h1><p>{2}</p></header>
+<header><p class="kicker">Wick {5} report</p><h1>{0}</h1><p>{2}</p></header>
 <main>
 <dl class="figures">
 {3}</dl>
-{4}{5}{6}</main>
+{4}</main>
 </body>
 </html>
 )",
-                     escaped(name), style, escaped(first_line),
-                     test_figures(history.tests) + training_figures(history), row_of(charts(history)),
-                     row_of(confusion_cards(state.confusion, state.classes)), configuration(state));
+                     escaped(name), style, escaped(first_line), figures, cards, kind);
 }
 
-void write(const std::filesystem::path& folder, const std::string& first_line, const RunState& state) {
-  const std::string html = page(folder.string(), first_line, state, read_history(folder));
+}  // namespace
+
+std::string page(const std::string& name, const std::string& first_line, const RunState& state,
+                 const History& history, const std::optional<Results>& results) {
+  const std::string scores = results ? result_figures(*results) : test_figures(history.tests);
+  const std::string mistakes = results ? row_of(mistakes_card(results->thumbnails, state.classes)) : "";
+  return document("training", name, first_line, scores + training_figures(history),
+                  mistakes + row_of(charts(history)) +
+                      class_cards(results ? results->evaluation : last_evaluation(state), state.classes) +
+                      configuration(state));
+}
+
+std::string evaluation_page(const std::string& name, const std::string& scored, const Results& results) {
+  const std::vector<std::string>& classes = results.evaluation.classes;
+  return document(
+      "evaluation", name, scored, result_figures(results),
+      row_of(mistakes_card(results.thumbnails, classes)) + class_cards(results.evaluation, classes));
+}
+
+void write(const std::filesystem::path& folder, const std::string& first_line, const RunState& state,
+           const std::optional<Results>& results) {
+  const std::string html = page(folder.string(), first_line, state, read_history(folder), results);
   io::AtomicFile file("Run", folder / report_name);
   file.write(html.data(), std::ssize(html));
   file.commit();

@@ -33,7 +33,7 @@ header p, .note, dt, small, th { color: var(--soft); font-weight: 400; }
   border: 1px solid var(--rule); border-radius: 10px; break-inside: avoid; }
 .figures dd { font-size: clamp(22px, 2.3vw, 27px); font-weight: 600; line-height: 1.3; }
 .figures small { display: block; }
-section:only-child, .cards:has(.wide) section { grid-column: 1 / -1; }
+section:last-child:nth-child(odd), .cards:has(.wide) section { grid-column: 1 / -1; }
 section header { display: flex; flex-wrap: wrap; gap: 0 16px; align-items: baseline;
   justify-content: space-between; margin-bottom: 12px; }
 section header p, .note, dt, small { font-size: 13px; }
@@ -55,8 +55,23 @@ path.faint, .faint::before { stroke-width: 1; opacity: .3; }
 .tips circle { fill: rgb(var(--hue)); stroke: var(--card); stroke-width: 1.5; opacity: 0; }
 .tips g:hover circle, .dots circle { opacity: 1; }
 
+.mistakes { display: grid; grid-template-columns: repeat(auto-fill, minmax(230px, 1fr)); gap: 16px; }
+figure { min-width: 0; font-size: 13px; break-inside: avoid; }
+figure div { display: flex; gap: 2px; margin-bottom: 6px; }
+figure img { width: calc(50% - 1px); aspect-ratio: 1; object-fit: contain; background: var(--page); }
+figure img:first-child { border-top-left-radius: 6px; border-bottom-left-radius: 6px; }
+figure img:last-child { border-top-right-radius: 6px; border-bottom-right-radius: 6px; }
+figure p { display: flex; gap: 10px; justify-content: space-between; color: var(--soft); white-space: nowrap; }
+figure p > * { overflow: hidden; text-overflow: ellipsis; }
+figure small { flex: 1; min-width: 25%; font-size: inherit; text-align: right; }
+figure .answer { color: var(--ink); font-size: 14px; }
+.answer span { flex: none; color: rgb(var(--orange)); font-weight: 600; }
+
 table { width: 100%; font-size: 13px; }
 .scroll { overflow-x: auto; }
+.tall { max-height: 690px; }
+.cards:not(:has(.matrix)) .tall { max-height: 350px; }
+.tall th { position: sticky; top: 0; background: var(--card); }
 .matrix { border-spacing: 2px; font-size: 12px; white-space: nowrap; }
 .matrix td[class] { height: 30px; min-width: 2em; padding: 0 2px; border-radius: 3px; text-align: center; }
 .matrix td[style] { background: rgb(var(--hue) / calc(.05 + .5 * var(--share))); }
@@ -74,6 +89,8 @@ table { width: 100%; font-size: 13px; }
 .list tr + tr { border-top: 1px solid var(--rule); }
 .list .count { width: 1%; text-align: right; white-space: nowrap; }
 .list .count:last-child { min-width: 96px; padding-right: 6px; }
+.scores .bar { min-width: 96px; padding-right: 6px; }
+.scores .count + .count { padding-right: 6px; border-left: 8px solid transparent; }
 .bar { background: linear-gradient(rgb(var(--hue) / .3) 0 0) right / calc(100% * var(--share)) 20px no-repeat; }
 
 .facts div { display: grid; grid-template-columns: 11.5em 1fr; gap: 12px; padding: 5px 0; font-size: 13px;
@@ -87,16 +104,17 @@ table { width: 100%; font-size: 13px; }
   h1 { font-size: 22px; }
   .figures, .cards { gap: 10px; margin-bottom: 10px; }
   .cards { grid-template-columns: 1fr; }
-  .figures div:last-child { grid-column-end: span 2; }
+  .figures div:last-child:nth-child(odd) { grid-column-end: span 2; }
   .figures div, section { padding: 12px; }
   .matrix { border-spacing: 1px; font-size: 10px; }
-  .list .count:last-child { min-width: 0; }
+  .mistakes { grid-template-columns: repeat(auto-fill, minmax(150px, 1fr)); gap: 12px 10px; }
+  .list .count:last-child, .scores .bar { min-width: 0; }
   .list.wide tr > :not(.count) { display: block; }
   .list.wide tr > :not(.count, :first-child)::before { content: "→ "; color: var(--soft); }
 }
 @media print {
   body { padding: 0; background: none; zoom: .68; }
-  .scroll { overflow: visible; }
+  .cards .scroll.scroll { max-height: none; overflow: visible; }
 }
 )css";
 
