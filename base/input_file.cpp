@@ -25,7 +25,7 @@ InputFile::InputFile(std::string op, std::filesystem::path path)
 void InputFile::read(int64_t offset, void* destination, int64_t bytes) const {
   auto* next = static_cast<char*>(destination);
   while (bytes > 0) {
-    const ssize_t got = pread(descriptor_.get(), next, bytes, offset);
+    const ssize_t got = pread(descriptor_.get(), next, bytes, start_ + offset);
     if (got < 0 && errno == EINTR) continue;
     if (got < 0) refuse("{}", system_reason());
     if (got == 0) refuse("it is cut short at byte {}", offset);

@@ -16,10 +16,17 @@ class InputFile {
  public:
   /// `op` opens the error messages.
   InputFile(std::string op, std::filesystem::path path);
+  /// The `size` bytes from `start` on in an open file, as a file of their own that errors call `path`.
+  InputFile(std::string op, std::filesystem::path path, Descriptor descriptor, int64_t start, int64_t size)
+      : op_(std::move(op)),
+        path_(std::move(path)),
+        descriptor_(std::move(descriptor)),
+        start_(start),
+        size_(size) {}
 
   const std::filesystem::path& path() const { return path_; }
   int64_t size() const { return size_; }
-  /// For a library that reads by itself. Its position is free to use.
+  /// For a library that reads by itself. Its position is free to use. It reaches beyond a part of a file.
   int descriptor() const { return descriptor_.get(); }
   /// Reads all of `bytes`, or throws.
   void read(int64_t offset, void* destination, int64_t bytes) const;
@@ -37,6 +44,7 @@ class InputFile {
   std::string op_;
   std::filesystem::path path_;
   Descriptor descriptor_;
+  int64_t start_ = 0;
   int64_t size_ = 0;
 };
 

@@ -9,6 +9,7 @@
 
 #include "wick/cli/text.h"
 #include "wick/data/images/check_files.h"
+#include "wick/data/images/folder_index.h"
 
 namespace wick::cli {
 namespace {
@@ -34,10 +35,10 @@ std::string range_of(const std::set<int64_t>& values) {
 }
 
 /// Counts the good images, and reports the others in their order.
-SplitCounts check_images(const data::FolderIndex& photos, const fs::path& folder, Findings& findings) {
+SplitCounts check_images(const data::ImageIndex& photos, const fs::path& folder, Findings& findings) {
   // With a white level, a bad scale cannot hide the bad files.
   const data::CheckedFiles files =
-      data::open_files(photos.paths, {.skip_bad_images = true, .white_level = UINT16_MAX});
+      data::open_files(photos, {.skip_bad_images = true, .white_level = UINT16_MAX});
   for (const auto& [path, why] : files.skipped) findings.problem(path.string() + ": " + why);
   SplitCounts counts;
   std::set<int64_t> heights;
@@ -103,12 +104,12 @@ void note_ignored(const fs::path& folder, const NamedSplits& splits) {
 }
 
 /// `splits[0]` trains, so it takes its classes from the folders, and refuses an empty one.
-std::optional<data::FolderIndex> open_split(const NamedSplit& split, const NamedSplits& splits,
-                                            Findings& findings) {
+std::optional<data::ImageIndex> open_split(const NamedSplit& split, const NamedSplits& splits,
+                                           Findings& findings) {
   bool has_failed = false;
-  const auto attempt = [&](const Names& classes) -> std::optional<data::FolderIndex> {
+  const auto attempt = [&](const Names& classes) -> std::optional<data::ImageIndex> {
     try {
-      return data::index_folder(split.folder, classes, {});
+      return data::index_folder(data::Folder("check", split.folder, {}), classes);
     } catch (const Error& error) {
       if (!std::exchange(has_failed, true)) findings.problem(reason(error));
       return std::nullopt;
@@ -141,7 +142,7 @@ void compare_classes(const SplitCounts& train, const SplitCounts& other, Finding
 }  // namespace
 
 bool holds_photos(const fs::path& root) try {
-  return data::index_folder(root, folders_in(root), {}).paths.size() > 0;
+  return data::index_folder(data::Folder("check", root, {}), folders_in(root)).paths.size() > 0;
 } catch (const Error&) {
   return false;
 }
@@ -166,7 +167,7 @@ void check_photos(const fs::path& root, Findings& findings) {
   std::vector<SplitCounts> checked;
   std::set<std::string> classes;
   for (const NamedSplit& split : splits) {
-    const std::optional<data::FolderIndex> photos = open_split(split, splits, findings);
+    const std::optional<data::ImageIndex> photos = open_split(split, splits, findings);
     if (!photos) continue;
     SplitCounts counts = check_images(*photos, split.folder, findings);
     counts.name = split.name;

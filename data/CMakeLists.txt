@@ -3,8 +3,11 @@ wick_public_headers(
   write_image.h)
 target_sources(wick PRIVATE batch.cpp dataset.cpp epoch.cpp image_dataset.cpp loader.cpp prefetcher.cpp sampler.cpp
                             subset.cpp)
+wick_public_headers(image_list.h open_images.h)
+target_sources(wick PRIVATE multi_hot_maker.cpp)
 target_link_libraries(wick PRIVATE ZLIB::ZLIB)
 
 add_subdirectory(images)
+add_subdirectory(labels)
 add_subdirectory(sets)
 add_subdirectory(transforms)

@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
+
 #include "wick/base/bytes.h"
 #include "wick/base/checksum.h"
 #include "wick/data/image_source.h"
+#include "wick/data/images/image_file.h"
 #include "wick/data/indices.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/layout.h"
@@ -51,16 +54,42 @@ std::shared_ptr<const ImageSource> from_tensors(const Tensor& images, const Tens
     fail(op, "the labels are {} {}, but must be int64 [{}]", labels.dtype(), labels.shape(), images.size(0));
   }
   const std::vector<int64_t> values = labels.to_vector<int64_t>();
-  std::vector<std::string> classes;
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (values[i] < 0 || values[i] >= most_classes)
-      fail(op, "image {} has the label {}, but labels go from 0 to {}", i, values[i], most_classes - 1);
-    while (std::ssize(classes) <= values[i]) classes.push_back(std::to_string(classes.size()));
-  }
-  return images_in_memory(images, tensor(values), std::move(classes), "");
+  return images_in_memory(images, tensor(values), classes_for_labels(op, values), "");
 }
 
 }  // namespace
+
+std::vector<std::string> classes_for_labels(std::string_view op, const std::vector<int64_t>& labels,
+                                            std::vector<std::string> named) {
+  const int64_t count = named.empty() ? most_classes : std::ssize(named);
+  for (size_t i = 0; i < labels.size(); ++i) {
+    if (labels[i] < 0 || labels[i] >= count)
+      fail(op, "image {} has the label {}, but labels go from 0 to {}", i, labels[i], count - 1);
+    while (std::ssize(named) <= labels[i]) named.push_back(std::to_string(named.size()));
+  }
+  return named;
+}
+
+std::span<const int64_t> ImageSource::classes_of(int64_t index) const {
+  const int64_t* const label = labels_.data<int64_t>() + index;
+  return is_multilabel() ? std::span(label_sets_[*label]) : std::span(label, 1);
+}
+
+void ImageSource::write_multi_hot(std::span<const int64_t> indices, const Tensor& targets) const {
+  auto* row = targets.data<float>();
+  std::fill_n(row, targets.numel(), 0);
+  for (const int64_t index : indices) {
+    for (const int64_t label : classes_of(index)) row[label] = 1;
+    row += classes_.size();
+  }
+}
+
+ImageFile ImageSource::file(const std::string& op, int64_t index) const { return {op, name(index)}; }
+
+const std::vector<BadImage>& ImageSource::skipped() const {
+  static const std::vector<BadImage> none;
+  return none;
+}
 
 uint32_t ImageSource::fingerprint(int64_t index) const {
   const Tensor pixels = image(index);
@@ -86,14 +115,36 @@ int64_t ImageDataset::size() const { return source_->labels().numel(); }
 Sample ImageDataset::get(int64_t index) const {
   check_indices(op, {&index, 1}, size());
   // Copied, so that neither a Lambda nor the caller can change the set.
-  return {transform_(copy_of(source_->image(index))), full({}, source_->labels().data<int64_t>()[index])};
+  const Tensor image = transform_(copy_of(source_->image(index)));
+  if (!is_multilabel()) return {image, full({}, source_->labels().data<int64_t>()[index])};
+  const Tensor target = empty({std::ssize(classes())}, {.dtype = DType::float32});
+  source_->write_multi_hot({&index, 1}, target);
+  return {image, target};
 }
 
 std::string ImageDataset::describe() const { return source_->describe(); }
 
 const std::vector<std::string>& ImageDataset::classes() const { return source_->classes(); }
 
-Tensor ImageDataset::targets() const { return copy_of(source_->labels()); }
+bool ImageDataset::is_multilabel() const { return source_->is_multilabel(); }
+
+Tensor ImageDataset::targets() const {
+  if (!is_multilabel()) return copy_of(source_->labels());
+  std::vector<int64_t> all(size());
+  std::iota(all.begin(), all.end(), 0);
+  Tensor targets = empty({size(), std::ssize(classes())}, {.dtype = DType::float32});
+  source_->write_multi_hot(all, targets);
+  return targets;
+}
+
+std::string ImageDataset::name(int64_t index) const {
+  check_indices(op, {&index, 1}, size());
+  return source_->name(index);
+}
+
+const std::vector<BadImage>& ImageDataset::skipped() const { return source_->skipped(); }
+
+std::optional<int64_t> ImageDataset::white_level() const { return source_->read_options().white_level; }
 
 ImageDataset ImageDataset::with_transform(Transform transform) const {
   return {source_, std::move(transform)};

@@ -1,7 +1,9 @@
-// Images with a class each: what Mnist, Cifar10, Cifar100 and ImageFolder all are.
+// Labelled images: what Mnist, Cifar10, Cifar100, ImageFolder and ImageList all are.
 #pragma once
 
+#include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,7 +15,13 @@ namespace wick::data {
 /// This type is internal.
 class ImageSource;
 
-/// A sample is a transformed image and an int64 label. Copies share the images.
+struct BadImage {
+  std::filesystem::path path;
+  std::string reason;
+};
+
+/// A sample is a transformed image and an int64 label or, if an image can have several labels, a float32
+/// [classes] with a 1 for each. Copies share the images.
 class ImageDataset : public Dataset {
  public:
   /// uint8 images [N, C, H, W] and int64 labels [N], on the CPU. The classes are named "0", "1" and so on.
@@ -25,8 +33,15 @@ class ImageDataset : public Dataset {
 
   /// The name of each label.
   const std::vector<std::string>& classes() const;
-  /// Every sample's label, as int64 [N].
+  bool is_multilabel() const;
+  /// Every sample's label, as int64 [N], or as float32 [N, classes] if an image can have several.
   Tensor targets() const;
+  /// What messages call the image: its path, "archive/member", or "image 7".
+  std::string name(int64_t index) const;
+  /// What `skip_bad_images` left out.
+  const std::vector<BadImage>& skipped() const;
+  /// The level that was given, or else the one that was found if the set has 16-bit images.
+  std::optional<int64_t> white_level() const;
   const Transform& transform() const { return transform_; }
   /// The same images, transformed in another way.
   [[nodiscard]] ImageDataset with_transform(Transform transform) const;

@@ -31,21 +31,12 @@ struct ImageFolderOptions {
   std::vector<std::string> extensions{};
 };
 
-struct BadImage {
-  std::filesystem::path path;
-  std::string reason;
-};
-
 /// Classes and files come in torchvision's order, and every image is RGB.
 class ImageFolder : public ImageDataset {
  public:
   explicit ImageFolder(const std::filesystem::path& root, const ImageFolderOptions& options = {});
 
   std::filesystem::path path(int64_t index) const;
-  /// What `skip_bad_images` left out.
-  const std::vector<BadImage>& skipped() const;
-  /// The level that was given, or else the one that was found if the set has 16-bit images.
-  std::optional<int64_t> white_level() const;
 };
 
 /// Each split is a folder of class folders, for an ImageFolder.

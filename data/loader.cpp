@@ -7,6 +7,7 @@
 #include "wick/data/default_workers.h"
 #include "wick/data/epoch.h"
 #include "wick/data/indices.h"
+#include "wick/data/multi_hot_maker.h"
 #include "wick/tensor/backend.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/generator.h"
@@ -79,8 +80,10 @@ std::shared_ptr<const BatchPlan> make_plan(std::shared_ptr<const Dataset> datase
                  .was_given_seed = options.seed != LoaderOptions::no_seed};
   plan.options.seed = choose_seed(options);
   if (const auto* images = dynamic_cast<const ImageDataset*>(&whole)) {
-    plan.maker = image_batch_maker(*images, indices, options.device, options.dtype,
-                                   /*share_batches=*/options.batch_size > 1, options.decode_on_gpu);
+    plan.maker = with_multi_hot_targets(
+        image_batch_maker(*images, indices, options.device, options.dtype,
+                          /*share_batches=*/options.batch_size > 1, options.decode_on_gpu),
+        *images, options.device);
   } else {
     plan.maker = std::make_shared<PlainBatchMaker>(whole, options);
   }

@@ -4,9 +4,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "wick/data/image_dataset.h"
+#include "wick/data/image_source.h"
 #include "wick/data/indices.h"
 #include "wick/data/sampler.h"
+#include "wick/data/split_indices.h"
 
 namespace wick::data {
 namespace {
@@ -67,23 +68,45 @@ std::string Subset::describe() const { return fmt::format("{} of {}", size(), da
 std::array<Subset, 2> stratified_split(const ImageDataset& dataset, double fraction, uint64_t seed) {
   constexpr std::string_view op = "stratified_split";
   if (!(fraction > 0 && fraction < 1)) fail(op, "the fraction is {}, but must lie between 0 and 1", fraction);
-  const std::vector<int64_t> labels = dataset.targets().to_vector<int64_t>();
-  std::vector<std::vector<int64_t>> shuffled_classes(dataset.classes().size());
-  for (const int64_t index : shard_order(dataset.size(), {}, seed))
-    shuffled_classes[labels[index]].push_back(index);
+  auto [rest, held] = stratified_indices(dataset, fraction, seed);
+  if (held.empty()) fail(op, "no class has two images, so none can be held out of {}", dataset.describe());
+  return {Subset(dataset, std::move(rest)), Subset(dataset, std::move(held))};
+}
 
-  std::vector<int64_t> rest;
-  std::vector<int64_t> held;
+SplitIndices stratified_indices(const ImageDataset& dataset, double fraction, uint64_t seed) {
+  const ImageSource& source = ImageSource::of(dataset);
+  // The images without any label are a class of their own here.
+  std::vector<std::vector<int64_t>> shuffled_classes(dataset.classes().size() + 1);
+  for (const int64_t index : shard_order(dataset.size(), {}, seed)) {
+    for (const int64_t label : source.classes_of(index)) shuffled_classes[label].push_back(index);
+    if (source.classes_of(index).empty()) shuffled_classes.back().push_back(index);
+  }
+  std::ranges::stable_sort(shuffled_classes, {}, [](const auto& members) { return members.size(); });
+
+  enum class Side : uint8_t { open, train, held_out };
+  std::vector<Side> sides(dataset.size());
+  std::vector<int64_t> not_held(dataset.classes().size());
+  for (int64_t index = 0; index < dataset.size(); ++index) {
+    for (const int64_t label : source.classes_of(index)) ++not_held[label];
+  }
   for (const std::vector<int64_t>& members : shuffled_classes) {
     const int64_t share = std::llround(fraction * static_cast<double>(members.size()));
-    const int64_t count = members.size() < 2 ? 0 : std::clamp<int64_t>(share, 1, std::ssize(members) - 1);
-    held.insert(held.end(), members.begin(), members.begin() + count);
-    rest.insert(rest.end(), members.begin() + count, members.end());
+    int64_t wanted = members.size() < 2 ? 0 : std::clamp<int64_t>(share, 1, std::ssize(members) - 1);
+    wanted -= std::ranges::count(members, Side::held_out, [&](int64_t index) { return sides[index]; });
+    for (const int64_t index : members) {
+      if (sides[index] != Side::open) continue;
+      const std::span<const int64_t> labels = source.classes_of(index);
+      const bool is_needed = std::ranges::any_of(labels, [&](int64_t label) { return not_held[label] == 1; });
+      sides[index] = wanted > 0 && !is_needed ? Side::held_out : Side::train;
+      if (sides[index] == Side::train) continue;
+      --wanted;
+      for (const int64_t label : labels) --not_held[label];
+    }
   }
-  if (held.empty()) fail(op, "no class has two images, so none can be held out of {}", dataset.describe());
-  std::ranges::sort(rest);
-  std::ranges::sort(held);
-  return {Subset(dataset, std::move(rest)), Subset(dataset, std::move(held))};
+  SplitIndices split;
+  for (int64_t index = 0; index < dataset.size(); ++index)
+    (sides[index] == Side::held_out ? split.held_out : split.train).push_back(index);
+  return split;
 }
 
 const Dataset& unwrap_subsets(const Dataset& dataset, std::span<int64_t> indices) {

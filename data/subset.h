@@ -54,7 +54,8 @@ std::array<Subset, Parts> random_split(Set dataset, const Scalar (&lengths)[Part
 }
 
 /// `auto [train, val] = stratified_split(photos, 0.2);` The second part has `fraction` of each class, to the
-/// nearest image, but at least one and never the last. Both keep the set's order.
+/// nearest image, but at least one and never the last. With several labels for an image, the rarest
+/// class chooses first, so the common ones may get more. Both parts keep the set's order.
 std::array<Subset, 2> stratified_split(const ImageDataset& dataset, double fraction, uint64_t seed = 0);
 
 }  // namespace wick::data

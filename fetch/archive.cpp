@@ -64,7 +64,8 @@ bool is_zip(const InputFile& file) {
 
 bool is_tar(const InputFile& file) { return file.head(262).find("ustar", 257) == 257; }
 
-Archive::Archive(const InputFile& file) : file_(file) {
+Archive::Archive(const InputFile& file, int64_t most_unpacked_bytes)
+    : file_(file), most_unpacked_bytes_(most_unpacked_bytes) {
   if (file.head(4) == empty_zip) return;  // libarchive does not recognise one.
   const Utf8Names utf8;
   reader_ = std::make_unique<Reader>();
@@ -124,14 +125,20 @@ bool Archive::next() {
 
   // The limits hold for the totals, because the members of a zip can overlap.
   int64_t& total = is_stored_ ? stored_bytes_ : unpacked_bytes_;
-  if (!is_stored_ && size_ > max_unpacked_bytes - total)
-    file_.refuse("it unpacks to more than the limit of {} GiB", max_unpacked_bytes >> 30);
+  if (!is_stored_ && size_ > most_unpacked_bytes_ - total)
+    file_.refuse("it unpacks to more than the limit of {} GiB", most_unpacked_bytes_ >> 30);
   const int64_t room = is_stored_ ? file_.size() - std::max<int64_t>(total, archive_filter_bytes(handle, 0))
                                   : file_.size() * max_deflate_ratio - total;
   if (size_ < 0 || size_ > room)
     file_.refuse("it is cut short of the {} bytes that {} claims; fetch it again", size_, quote(name_));
   total += size_;
   return true;
+}
+
+std::optional<Archive::Place> Archive::place() const {
+  archive* const handle = reader_->handle.get();
+  if (!is_stored_ && archive_format(handle) != ARCHIVE_FORMAT_ZIP) return std::nullopt;
+  return Place{archive_filter_bytes(handle, 0), !is_stored_};
 }
 
 Cursor Archive::content() {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -23,7 +24,7 @@ bool is_tar(const InputFile& file);
 class Archive {
  public:
   /// The file must outlive it.
-  explicit Archive(const InputFile& file);
+  explicit Archive(const InputFile& file, int64_t most_unpacked_bytes = max_unpacked_bytes);
   ~Archive();
 
   /// Moves to the next regular file, if there is one. Only the call that returns false verifies the checksum
@@ -31,6 +32,14 @@ class Archive {
   bool next();
   /// The member's name with its folders, as in "cifar-10-batches-bin/test_batch.bin".
   const std::string& name() const { return name_; }
+  int64_t size() const { return size_; }
+
+  struct Place {
+    int64_t offset;
+    bool is_deflated;
+  };
+  /// Where the member's bytes begin in the file. There is no such place in a gzipped tar.
+  std::optional<Place> place() const;
 
   // Call one of these at most, once for each member.
 
@@ -48,6 +57,7 @@ class Archive {
   [[noreturn]] void refuse_damage() const;
 
   const InputFile& file_;
+  int64_t most_unpacked_bytes_;
   std::unique_ptr<Reader> reader_;
   std::string name_;
   int64_t size_ = 0;

@@ -33,8 +33,9 @@ data::Transform normalised(const data::Transform& transform, const Preprocessing
   return view.mean.empty() ? transform : data::Compose({transform, data::Normalize(view.mean, view.std)});
 }
 
-/// Any other folder is taken for one of images.
+/// Any other file or folder is taken for a set of photos.
 bool means_cifar(const training::Flags& flags) {
+  if (fs::is_regular_file(flags.data)) return flags.data.filename().string().starts_with("cifar-10-");
   if (!fs::is_directory(flags.data) || (flags.download && flags.data == "data")) return true;
   const auto is_cifars = [](const fs::directory_entry& entry) {
     const std::string name = entry.path().filename();
@@ -67,6 +68,8 @@ Sets load_photos(const Options& own, const Preprocessing& view, const training::
   const training::Photos photos = training::open_photos(flags, options);
   if (photos.classes.size() < 2)
     throw Error("--data: it needs 2 classes, but has " + photos.train->describe());
+  if (photos.is_multilabel)
+    throw Error("--data: its images have several labels, and this recipe learns one; use `wick train`");
   return {photos, options.test_transform};
 }
 
@@ -253,6 +256,12 @@ int main(int argc, char** argv) {
                  {"--apply-exif",
                   &own.photos.apply_exif,
                   "Turn photos upright even with --keep-quirks",
+                  {},
+                  fixed},
+                 {"--labels", &own.photos.labels, "A CSV or TSV file of the images' names and labels"},
+                 {"--labels-from-names",
+                  &own.photos.labels_from_names,
+                  "Take labels from names such as cat.12.jpg",
                   {},
                   fixed},
                  {"--no-splits", &own.photos.no_splits, "Take every folder of --data for a class", {}, fixed},

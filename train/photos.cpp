@@ -5,11 +5,11 @@
 #include <numeric>
 
 #include "wick/base/utf8.h"
-#include "wick/data/image_folder.h"
 #include "wick/data/images/folder_index.h"
-#include "wick/data/images/folder_tree.h"
+#include "wick/data/open_images.h"
 #include "wick/data/subset.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/creation.h"
 #include "wick/train/checkpoint/format_1_photos.h"
 #include "wick/train/checkpoint/stored_run.h"
 
@@ -37,7 +37,7 @@ data::ImageFolderOptions folder_options(const Flags& flags, const PhotoOptions& 
 }
 
 /// The indices mean nothing unless the photos are the same, so that is checked before they are used.
-SplitIndices stored_split(const data::ImageFolder& photos, const DatasetFingerprint& stored) {
+data::SplitIndices stored_split(const data::ImageDataset& photos, const DatasetFingerprint& stored) {
   DatasetFingerprint now = DatasetFingerprint::of(photos);
   now.subset = stored.subset;
   stored.check_unchanged(now, photos);
@@ -45,72 +45,94 @@ SplitIndices stored_split(const data::ImageFolder& photos, const DatasetFingerpr
   std::iota(all.begin(), all.end(), 0);
   std::vector<int64_t> trained = stored.subset;
   std::ranges::sort(trained);
-  SplitIndices split{stored.subset, {}};
+  data::SplitIndices split{stored.subset, {}};
   std::ranges::set_difference(all, trained, std::back_inserter(split.held_out));
   return split;
 }
 
-SplitIndices hold_out(const data::ImageFolder& photos, double fraction, const Flags& flags,
-                      const RunState* stored) {
-  if (stored != nullptr && !stored->samples) return format_1_split(photos, fraction, flags);
-  if (stored != nullptr && !stored->samples->subset.empty()) return stored_split(photos, *stored->samples);
-  const auto [rest, part] = data::stratified_split(photos, fraction, flags.seed);
-  return {rest.indices(), part.indices()};
+bool has_stored_split(const RunState* stored) {
+  return stored != nullptr && stored->samples && !stored->samples->subset.empty();
+}
+
+/// Nothing is held out if the result's `held_out` is empty.
+data::SplitIndices hold_out(const data::ImageSplits& splits, const PhotoOptions& options, const Flags& flags,
+                            const RunState* stored) {
+  const data::ImageDataset& photos = *splits.train;
+  if (options.val_fraction == 0 && options.default_val_fraction == 0) return {};
+  if (has_stored_split(stored)) return stored_split(photos, *stored->samples);
+  if (options.val_fraction > 0) {
+    if (stored != nullptr && !stored->samples) return format_1_split(photos, options.val_fraction, flags);
+    const auto [rest, part] = data::stratified_split(photos, options.val_fraction, flags.seed);
+    return {rest.indices(), part.indices()};
+  }
+  // A resumed run that held nothing out has trained on every photo.
+  if (stored != nullptr || !flags.eval || splits.val || splits.test) return {};
+  return data::stratified_indices(photos, options.default_val_fraction, flags.seed);
+}
+
+data::ImageSplits open_splits(const Flags& flags, const PhotoOptions& options, const RunState* stored) {
+  const bool holds_out =
+      options.val_fraction > 0 || (options.default_val_fraction > 0 && has_stored_split(stored));
+  data::OpenImagesOptions opening{
+      .images = folder_options(flags, options, stored),
+      .splits = flags.eval && !holds_out ? data::WhichSplits::train_and_scored : data::WhichSplits::train,
+      .labels = options.labels,
+      .labels_from_names = options.labels_from_names,
+      .no_splits = options.no_splits,
+      .val = options.val};
+  if (stored != nullptr && !options.no_splits && took_every_folder(*stored, flags.data)) {
+    opening.images.classes = stored->classes;
+    opening.no_splits = true;
+  }
+  data::ImageSplits splits = data::open_images(flags.data, opening);
+  for (const auto* split : {&splits.train, &splits.val, &splits.test}) {
+    if (!*split || flags.world.rank() != 0) continue;
+    for (const auto& [path, reason] : (*split)->skipped())
+      std::cerr << io::printable("skipped " + path.string() + ": " + reason) + "\n";
+  }
+  return splits;
+}
+
+Tensor targets_of(const data::ImageDataset& photos, const std::vector<int64_t>& indices) {
+  const data::ImageSource& source = data::ImageSource::of(photos);
+  if (source.is_multilabel()) {
+    Tensor targets = empty({std::ssize(indices), std::ssize(photos.classes())}, {.dtype = DType::float32});
+    source.write_multi_hot(indices, targets);
+    return targets;
+  }
+  std::vector<int64_t> labels = indices;
+  for (int64_t& label : labels) label = source.classes_of(label).front();
+  return tensor(labels);
 }
 
 }  // namespace
 
 Photos open_photos(const Flags& flags, const PhotoOptions& options) {
-  if (!(options.val_fraction >= 0 && options.val_fraction < 1))
-    fail("--val-fraction", "it is {}, but must be from 0 to below 1", options.val_fraction);
+  for (const double fraction : {options.val_fraction, options.default_val_fraction}) {
+    if (!(fraction >= 0 && fraction < 1))
+      fail("--val-fraction", "it is {}, but must be from 0 to below 1", fraction);
+  }
   const RunState* stored = flags.stored && flags.stored->state ? &*flags.stored->state : nullptr;
-  data::ImageFolderOptions opening = folder_options(flags, options, stored);
-  const auto open = [&](const std::filesystem::path& folder) {
-    data::ImageFolder photos(folder, opening);
-    for (const auto& [path, reason] : photos.skipped()) {
-      if (flags.world.rank() == 0)
-        std::cerr << io::printable("skipped " + path.string() + ": " + reason) + "\n";
-    }
-    return photos;
-  };
-
   // Rank 0 goes first, so that a bad file is reported once.
   const dist::RankZeroFirst in_turn(flags.world);
-  if (stored != nullptr && took_every_folder(*stored, flags.data)) opening.classes = stored->classes;
-  if (options.no_splits)
-    opening.classes = data::names_of(data::Folder("--data", flags.data, opening.extensions).filled());
-  const data::Splits splits =
-      opening.classes.empty() ? data::find_splits(flags.data) : data::Splits{flags.data};
-  const data::ImageFolder photos = open(splits.train);
-  Photos result{.train = std::make_shared<data::ImageFolder>(photos), .classes = photos.classes()};
-  if (options.val_fraction > 0) {
-    SplitIndices split = hold_out(photos, options.val_fraction, flags, stored);
-    result.train = std::make_shared<data::Subset>(photos, std::move(split.train));
-    if (flags.eval) {
-      result.test = std::make_shared<data::Subset>(photos.with_transform(options.test_transform),
-                                                   std::move(split.held_out));
-    }
+  const data::ImageSplits splits = open_splits(flags, options, stored);
+  const data::ImageDataset& photos = *splits.train;
+  const data::ImageDataset plain = photos.with_transform(options.test_transform);
+  Photos result{.classes = photos.classes(), .is_multilabel = photos.is_multilabel()};
+
+  data::SplitIndices split = hold_out(splits, options, flags, stored);
+  if (!split.held_out.empty()) {
+    result.targets = targets_of(photos, split.train);
+    result.train = std::make_shared<data::Subset>(photos, split.train);
+    result.plain_train = std::make_shared<data::Subset>(plain, std::move(split.train));
+    if (flags.eval) result.test = std::make_shared<data::Subset>(plain, std::move(split.held_out));
     return result;
   }
-  const std::filesystem::path scored =
-      options.val.empty() ? splits.val.value_or(splits.test.value_or("")) : options.val;
-  opening.transform = options.test_transform;
-  opening.classes = photos.classes();
-  if (!flags.eval || scored.empty()) return result;
-  data::ImageFolder test = open(scored);
-  const int64_t level = photos.white_level().value_or(0);
-  if (const int64_t own_level = test.white_level().value_or(level); level > 0 && own_level != level) {
-    if (own_level > level) {
-      fail(
-          "--data",
-          "the 16-bit images in {} need a white of {}, but those for training only {}; give --white-level {} "
-          "to scale all alike, or {} to clip",
-          scored.string(), own_level, level, own_level, level);
-    }
-    opening.white_level = level;
-    test = data::ImageFolder(scored, opening);
-  }
-  result.test = std::make_shared<data::ImageFolder>(test);
+  result.targets = photos.targets();
+  result.train = std::make_shared<data::ImageDataset>(photos);
+  result.plain_train = std::make_shared<data::ImageDataset>(plain);
+  if (const auto& scored = splits.val ? splits.val : splits.test)
+    result.test = std::make_shared<data::ImageDataset>(scored->with_transform(options.test_transform));
   return result;
 }
 

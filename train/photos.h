@@ -1,4 +1,4 @@
-// A training program's photos: the splits of the folder that --data names, read as its flags say.
+// A training program's photos: the splits of the set that --data names, read as its flags say.
 #pragma once
 
 #include <filesystem>
@@ -26,6 +26,12 @@ struct PhotoOptions {
   int64_t white_level = 0;
   /// Takes every folder of --data for a class, even where they look like splits.
   bool no_splits = false;
+  /// A CSV or TSV file of names and labels.
+  std::filesystem::path labels{};
+  /// Takes each label from its file's name.
+  bool labels_from_names = false;
+  /// The share that is held out if there is nothing else to score on. A class of one photo gives none.
+  double default_val_fraction = 0;
 };
 
 struct Photos {
@@ -33,6 +39,11 @@ struct Photos {
   /// It is labelled and read as the training set is. It is null if there is none, or with --no-eval.
   std::shared_ptr<const data::Dataset> test{};
   std::vector<std::string> classes{};
+  /// The photos of `train` under the test transform.
+  std::shared_ptr<const data::Dataset> plain_train{};
+  /// The labels of `train`, in its order: int64 [N], or float32 [N, classes] if `is_multilabel`.
+  Tensor targets{};
+  bool is_multilabel = false;
 };
 
 /// Under --keep-quirks it lists and reads the files as torchvision does. A resumed run gets them as it first

@@ -4,6 +4,8 @@ target_sources(wick PRIVATE
   write_image.cpp)
 target_link_libraries(wick PRIVATE GIF::GIF JPEG::JPEG PNG::PNG PkgConfig::WebP)
 
+target_sources(wick PRIVATE image_files.cpp image_index.cpp image_list.cpp packed_files.cpp)
+
 if(WICK_HAS_NVJPEG)
   target_sources(wick PRIVATE cuda/jpeg_decoder.cpp)
   wick_sources_know_nvjpeg(wick cuda/jpeg_decoder.cpp)

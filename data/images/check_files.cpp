@@ -12,7 +12,6 @@
 namespace wick::data {
 namespace {
 
-constexpr char op[] = "ImageFolder";
 constexpr std::string_view way_out = "To leave out bad images, set skip_bad_images (--skip-bad-images)";
 
 static_assert(longest_side <= UINT16_MAX && most_image_file_bytes <= UINT32_MAX);
@@ -20,7 +19,7 @@ static_assert(longest_side <= UINT16_MAX && most_image_file_bytes <= UINT32_MAX)
 /// Judges by a few files, since `check_files` is turned off where opening them all is slow.
 bool seems_16_bit(const PathList& paths) {
   const auto is_16_bit = [](ImageFile& file) { return read_image_header(file).is_16_bit; };
-  return any_sampled_file(paths.size(), [&](int64_t i) { return paths[i]; }, is_16_bit);
+  return any_sampled_file(paths.size(), [&](int64_t i) { return paths.open({}, i); }, is_16_bit);
 }
 
 /// The result has no pixels, unless they are needed to vouch for the file or to find the white level.
@@ -38,7 +37,7 @@ uint32_t checksum_of(ImageFile& file) {
 }
 
 /// `largest` has each file's largest 16-bit sample, or -1 if it has no such samples.
-std::optional<int64_t> find_white_level(std::vector<int32_t> largest, const PathList& paths) {
+std::optional<int64_t> find_white_level(std::vector<int32_t> largest, const ImageIndex& index) {
   const int64_t brightest = std::ranges::max_element(largest) - largest.begin();
   const int32_t top = largest[brightest];
   if (top < 0) return std::nullopt;
@@ -49,18 +48,19 @@ std::optional<int64_t> find_white_level(std::vector<int32_t> largest, const Path
   std::ranges::sort(largest);
   const int32_t usual = largest[(largest.size() * 9 - 1) / 10];
   if (white_level_for(usual) <= level / 16) {
-    fail(op,
+    fail(index.op,
          "{}: its values reach {}, but nine in ten of the 16-bit images stay within {}, and would be almost "
          "black on its scale; remove the images that are so bright, or set white_level to {}, which clips "
          "them",
-         paths[brightest], top, usual, white_level_for(usual));
+         index.paths[brightest], top, usual, white_level_for(usual));
   }
   return level;
 }
 
 }  // namespace
 
-CheckedFiles open_files(const PathList& paths, const ImageFolderOptions& options) {
+CheckedFiles open_files(const ImageIndex& index, const ImageFolderOptions& options) {
+  const PathList& paths = index.paths;
   constexpr int64_t cost_of_a_file = 2000;
   CheckedFiles checked;
   checked.sides.resize(paths.size());
@@ -71,7 +71,7 @@ CheckedFiles open_files(const PathList& paths, const ImageFolderOptions& options
   cpu::parallel_for(paths.size(), cost_of_a_file, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       try {
-        ImageFile file(op, paths[i]);
+        ImageFile file = paths.open(index.op, i);
         const DecodedImage image = examine(file, options);
         if (options.check_files) checked.checksums[i] = checksum_of(file);
         checked.sides[i] = StoredSize(image.header);
@@ -83,22 +83,22 @@ CheckedFiles open_files(const PathList& paths, const ImageFolderOptions& options
     }
   });
   for (const auto& [i, image] : bad) checked.skipped.push_back(image);
-  if (!options.white_level) checked.white_level = find_white_level(std::move(largest), paths);
+  if (!options.white_level) checked.white_level = find_white_level(std::move(largest), index);
   return checked;
 }
 
-CheckedFiles check_files(FolderIndex& index, const ImageFolderOptions& options) {
+CheckedFiles check_files(ImageIndex& index, const ImageFolderOptions& options) {
   if (!options.check_files && !options.skip_bad_images && (options.white_level || !seems_16_bit(index.paths)))
     return {};
-  CheckedFiles checked = open_files(index.paths, options);
+  CheckedFiles checked = open_files(index, options);
   if (checked.skipped.empty()) return checked;
 
   const auto& [path, reason] = checked.skipped.front();
   if (std::ssize(checked.skipped) == index.paths.size())
-    fail(op, "{}: {}. No image in the folder can be read", path.string(), reason);
+    fail(index.op, "{}: {}. No image in the folder can be read", path.string(), reason);
   if (!options.skip_bad_images) {
-    fail(op, "{}: {}. Found bad so far: {} of {} images. {}", path.string(), reason, checked.skipped.size(),
-         index.paths.size(), way_out);
+    fail(index.op, "{}: {}. Found bad so far: {} of {} images. {}", path.string(), reason,
+         checked.skipped.size(), index.paths.size(), way_out);
   }
   std::vector<int64_t> bad;
   for (int64_t i = 0; i < index.paths.size(); ++i) {
@@ -111,7 +111,7 @@ CheckedFiles check_files(FolderIndex& index, const ImageFolderOptions& options) 
   return checked;
 }
 
-void refuse_bad_image(const FileError& error) {
+void refuse_bad_image(std::string_view op, const FileError& error) {
   fail(op, "{}: {}. {}", error.path.string(), error.reason, way_out);
 }
 

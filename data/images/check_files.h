@@ -1,10 +1,10 @@
-// Checking an image folder's files before training: their sizes, their white level, and which are bad.
+// Checking a set's files before training: their sizes, their white level, and which are bad.
 #pragma once
 
 #include "wick/data/image_folder.h"
 #include "wick/data/images/exif.h"
-#include "wick/data/images/folder_index.h"
 #include "wick/data/images/format.h"
+#include "wick/data/images/image_index.h"
 
 namespace wick::data {
 
@@ -32,13 +32,13 @@ struct CheckedFiles {
 };
 
 /// Opens every file. A bad one keeps its place in `sides` and `checksums`, with zeros.
-CheckedFiles open_files(const PathList& paths, const ImageFolderOptions& options);
+CheckedFiles open_files(const ImageIndex& index, const ImageFolderOptions& options);
 
 /// Opens as much as the options ask for. Takes the bad files out of `index`, or throws if they may not be
 /// skipped.
-CheckedFiles check_files(FolderIndex& index, const ImageFolderOptions& options);
+CheckedFiles check_files(ImageIndex& index, const ImageFolderOptions& options);
 
 /// Throws `error`, which reading the file gave, with the way out.
-[[noreturn]] void refuse_bad_image(const FileError& error);
+[[noreturn]] void refuse_bad_image(std::string_view op, const FileError& error);
 
 }  // namespace wick::data

@@ -75,14 +75,8 @@ const Signature* signature_of(std::string_view start) {
   return has(svg.offset, svg.bytes) && start.find("<svg") != std::string_view::npos ? &svg : nullptr;
 }
 
-bool has_image_content(const std::string& path) {
-  std::string start;
-  try {
-    start = io::InputFile({}, path).head(signature_bytes);
-  } catch (const Error&) {
-    // Neither its name nor anything else speaks for a broken link or a pipe.
-    return false;
-  }
+bool has_image_content(const io::InputFile& file) {
+  const std::string start = file.head(signature_bytes);
   const Signature* signature = signature_of(start);
   return signature != nullptr && (signature->confirms == nullptr || signature->confirms(start));
 }

@@ -26,7 +26,7 @@ struct Signature {
 const Signature* signature_of(std::string_view start);
 
 /// Both also know formats that Wick cannot read, so that no such image is left out unnoticed.
-bool has_image_content(const std::string& path);
+bool has_image_content(const io::InputFile& file);
 bool has_image_name(std::string_view name);
 
 /// The case of ASCII letters does not count.

@@ -11,47 +11,22 @@
 
 namespace wick::data {
 
-void PathList::enter(std::string folder) { folders_.push_back({std::move(folder), std::ssize(names_)}); }
-
-void PathList::add(std::string_view name) {
-  name_starts_.push_back(std::ssize(names_));
-  names_.append(name).push_back('\0');
-}
-
-void PathList::remove(const std::vector<int64_t>& indices) {
-  for (const int64_t index : indices) name_starts_[index] = -1;
-  std::erase(name_starts_, -1);
-}
-
-void PathList::shrink_to_fit() {
-  folders_.shrink_to_fit();
-  names_.shrink_to_fit();
-  name_starts_.shrink_to_fit();
-}
-
-std::string PathList::operator[](int64_t index) const {
-  const int64_t start = name_starts_[index];
-  const auto after = std::ranges::upper_bound(folders_, start, {}, &Folder::first_name_start);
-  return std::prev(after)->path + '/' + &names_[start];
-}
-
 namespace {
-
-constexpr std::string_view op = "ImageFolder";
 
 class Indexer {
  public:
-  Indexer(const std::vector<std::string>& classes, const std::vector<std::string>& extensions)
-      : extensions_(extensions), has_given_classes_(!classes.empty()) {
-    index_.classes = classes;
+  Indexer(const Folder& root, const std::vector<std::string>& classes)
+      : root_(root),
+        has_given_classes_(!classes.empty()),
+        index_{.op = std::string(root.op()), .classes = classes, .paths = PathList(root.packed())} {
     for (const std::string& name : classes) {
       if (!labels_.emplace(name, std::ssize(labels_)).second)
-        fail(op, "the option classes has \"{}\" twice", name);
+        fail(index_.op, "the option classes has \"{}\" twice", name);
     }
   }
 
-  FolderIndex run(const Folder& root) && {
-    const Folder& top = find_classes(root);
+  ImageIndex run() && {
+    const Folder& top = find_classes(root_);
     index_.root = top.path();
     ignore(top.contents().others, top.contents().other_example, top);
     const std::vector<std::string_view> loose = top.images();
@@ -60,7 +35,7 @@ class Indexer {
       if (std::ranges::count(index_.left_out, folder.name()) == 0) add_class(folder);
     }
     if (!has_images_ && !loose.empty()) {
-      fail(op,
+      fail(index_.op,
            "{}: the path is one level off: it holds images, such as {}, but no class folders of them; give "
            "its parent, or put the images in one folder for each class",
            index_.root, loose[0]);
@@ -83,7 +58,7 @@ class Indexer {
     const Layout layout = find_layout(named != nullptr ? *named : root);
     if (layout.train != layout.top) {
       fail(
-          op,
+          index_.op,
           "{}: the path is one level off: its folders ({}) are parts of a data set, not classes; give one of "
           "them, such as {}, or if they are the classes, name them in the option classes",
           layout.top->path(), listed(names_of(layout.top->filled())), layout.train->path());
@@ -134,40 +109,38 @@ class Indexer {
   void check_classes() const {
     const std::string& example = index_.ignored_example;
     std::string sought;
-    if (!extensions_.empty()) {
-      sought = fmt::format("; an image's name ends in one of {}", fmt::join(extensions_, " "));
+    if (!root_.extensions().empty()) {
+      sought = fmt::format("; an image's name ends in one of {}", fmt::join(root_.extensions(), " "));
       if (!example.empty()) sought += ", unlike " + example;
     } else if (!example.empty()) {
       sought = fmt::format("; {} is no image", example);
     }
-    if (!has_images_) fail(op, "{}: it has no class folders with images{}", index_.root, sought);
+    if (!has_images_) fail(index_.op, "{}: it has no class folders with images{}", index_.root, sought);
     if (!empty_.empty() && !has_given_classes_) {
-      fail(op,
+      fail(index_.op,
            "{}: some class folders have no images ({}); fill or remove them, or name the classes in the "
            "option classes{}",
            index_.root, listed(empty_), sought);
     }
     if (!unknown_.empty()) {
-      fail(op, "{}: some folders ({}) are not among the classes given ({}); rename or remove them",
+      fail(index_.op, "{}: some folders ({}) are not among the classes given ({}); rename or remove them",
            index_.root, listed(unknown_), listed(index_.classes));
     }
   }
 
-  const std::vector<std::string>& extensions_;
+  const Folder& root_;
   bool has_given_classes_;
   bool has_images_ = false;
   std::map<std::string, int64_t> labels_;
   /// The class folders that have no images, and those that have images but no label.
   std::vector<std::string> empty_, unknown_;
-  FolderIndex index_;
+  ImageIndex index_;
 };
 
 }  // namespace
 
-FolderIndex index_folder(const std::filesystem::path& root, const std::vector<std::string>& classes,
-                         const std::vector<std::string>& extensions) {
-  Indexer indexer(classes, extensions);
-  return std::move(indexer).run(Folder(op, root, extensions));
+ImageIndex index_folder(const Folder& root, const std::vector<std::string>& classes) {
+  return Indexer(root, classes).run();
 }
 
 std::vector<std::string> torchvision_extensions() {

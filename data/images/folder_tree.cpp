@@ -7,12 +7,12 @@
 
 #include <algorithm>
 #include <span>
-#include <unordered_set>
 
 #include "wick/base/descriptor.h"
 #include "wick/base/text.h"
 #include "wick/base/utf8.h"
 #include "wick/data/images/detect_format.h"
+#include "wick/data/images/packed_files.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cpu/parallel.h"
 
@@ -37,28 +37,54 @@ std::string_view stem_of(std::string_view name) { return name.substr(0, name.rfi
 
 /// Whether the file annotates an image, as a.txt does a.jpg. Opening each would double the time to open a
 /// set.
-bool is_annotation(std::string_view name, const std::unordered_set<std::string_view>& image_stems) {
-  constexpr std::string_view endings[] = {".txt", ".xml", ".json"};
+bool is_annotation(std::string_view name, const std::vector<std::string_view>& image_stems) {
+  constexpr std::string_view endings[] = {".txt", ".xml", ".json", ".cls"};
   return std::ranges::any_of(endings, [&](std::string_view ending) { return has_ending(name, ending); }) &&
-         image_stems.contains(stem_of(name));
+         std::ranges::binary_search(image_stems, stem_of(name));
 }
 
-/// For each of the `files` in `folder`, 1 if its content is an image's. `images` are those known by name.
-std::vector<uint8_t> tell_by_content(std::span<const std::string> files, const Folder& folder,
-                                     const std::vector<std::string_view>& images) {
+bool is_image_inside(const Folder& folder, std::string_view name) try {
+  const std::string path = folder.path_of(name);
+  return has_image_content(folder.packed() ? folder.packed()->open({}, path) : ImageFile({}, path));
+} catch (const Error&) {
+  // Neither its name nor anything else speaks for a broken link or a pipe.
+  return false;
+}
+
+enum class Kind : uint8_t { other, annotation, image };
+
+/// What each of the `files` in `folder` is. `images` are those known by name.
+std::vector<Kind> tell_by_content(std::span<const std::string> files, const Folder& folder,
+                                  const std::vector<std::string_view>& images) {
   constexpr int64_t cost_of_opening = 2000;
-  std::unordered_set<std::string_view> stems(images.size());
-  for (const std::string_view name : images) stems.insert(stem_of(name));
+  if (files.empty()) return {};
+  std::vector<std::string_view> stems;
+  stems.reserve(images.size());
+  for (const std::string_view name : images) stems.push_back(stem_of(name));
+  std::ranges::sort(stems);
+  std::vector<Kind> kinds(files.size(), Kind::annotation);
   std::vector<int64_t> unknown;
   for (int64_t i = 0; i < std::ssize(files); ++i) {
     if (!is_annotation(files[i], stems)) unknown.push_back(i);
   }
-  std::vector<uint8_t> is_image(files.size());
   cpu::parallel_for(std::ssize(unknown), cost_of_opening, [&](int64_t begin, int64_t end) {
     for (const int64_t i : std::span(unknown).subspan(begin, end - begin))
-      is_image[i] = has_image_content(folder.path_of(files[i])) ? 1 : 0;
+      kinds[i] = folder.extensions().empty() && is_image_inside(folder, files[i]) ? Kind::image : Kind::other;
   });
-  return is_image;
+  return kinds;
+}
+
+void append_sorted(std::vector<std::string_view> names, std::string& buffer) {
+  std::ranges::sort(names, before_in_python);
+  for (const std::string_view name : names) buffer.append(name).push_back('\0');
+  buffer.shrink_to_fit();
+}
+
+std::vector<std::string_view> names_in_buffer(std::string_view buffer) {
+  std::vector<std::string_view> names;
+  for (; !buffer.empty(); buffer.remove_prefix(names.back().size() + 1))
+    names.push_back(buffer.substr(0, buffer.find('\0')));
+  return names;
 }
 
 void add_other(std::string_view name, Folder::Contents& contents) {
@@ -81,29 +107,26 @@ struct Folder::Rules {
     const auto unnamed =
         std::ranges::partition(files, [&](const std::string& name) { return takes_name(name); });
     std::vector<std::string_view> images(files.begin(), unnamed.begin());
-    const std::vector<uint8_t> is_image = extensions.empty() && !unnamed.empty()
-                                              ? tell_by_content(unnamed, folder, images)
-                                              : std::vector<uint8_t>(unnamed.size());
+    const std::vector<Kind> kinds = tell_by_content(unnamed, folder, images);
+    std::vector<std::string_view> others;
     for (int64_t i = 0; i < std::ssize(unnamed); ++i) {
-      if (is_image[i] != 0) {
-        images.emplace_back(unnamed[i]);
-      } else {
-        add_other(unnamed[i], contents);
-      }
+      if (kinds[i] != Kind::annotation) (kinds[i] == Kind::image ? images : others).emplace_back(unnamed[i]);
+      if (kinds[i] != Kind::image) add_other(unnamed[i], contents);
     }
-    std::ranges::sort(images, before_in_python);
-    for (const std::string_view name : images) contents.image_names.append(name).push_back('\0');
-    contents.image_names.shrink_to_fit();
     contents.image_count = std::ssize(images);
+    append_sorted(std::move(images), contents.image_names);
+    append_sorted(std::move(others), contents.other_names);
   }
 
   std::string op;
   std::vector<std::string> extensions;
+  std::shared_ptr<const PackedFiles> packed;
 };
 
 Folder::Folder(std::string_view op, const std::filesystem::path& root,
-               const std::vector<std::string>& extensions)
-    : rules_(std::make_shared<const Rules>(Rules{std::string(op), extensions})), path_(root) {
+               const std::vector<std::string>& extensions, std::shared_ptr<const PackedFiles> packed)
+    : rules_(std::make_shared<const Rules>(Rules{std::string(op), extensions, std::move(packed)})),
+      path_(root) {
   const auto identity = [&](const std::string& path) {
     struct stat status{};
     if (stat(path.c_str(), &status) != 0) refuse(path);
@@ -113,6 +136,7 @@ Folder::Folder(std::string_view op, const std::filesystem::path& root,
   std::error_code error;
   std::filesystem::path above = std::filesystem::canonical(root, error);
   name_ = above.filename();
+  if (rules_->packed) name_.resize(without_archive_ending(name_).size());
   while (above.has_relative_path()) ancestors_.push_back(identity(above = above.parent_path()));
 }
 
@@ -122,9 +146,14 @@ Folder::Folder(const Folder& parent, std::string name, Identity identity)
       name_(std::move(name)),
       ancestors_(parent.ancestors_) {
   ancestors_.push_back(identity);
+  if (rules_->packed) name_.resize(without_archive_ending(name_).size());
 }
 
 std::string_view Folder::op() const { return rules_->op; }
+
+const std::vector<std::string>& Folder::extensions() const { return rules_->extensions; }
+
+const std::shared_ptr<const PackedFiles>& Folder::packed() const { return rules_->packed; }
 
 std::string Folder::path_of(std::string_view entry) const {
   return fmt::format("{}{}{}", path_, path_.ends_with('/') ? "" : "/", entry);
@@ -135,13 +164,9 @@ const Folder::Contents& Folder::contents() const {
   return *contents_;
 }
 
-std::vector<std::string_view> Folder::images() const {
-  std::vector<std::string_view> names;
-  for (std::string_view rest = contents().image_names; !rest.empty();
-       rest.remove_prefix(names.back().size() + 1))
-    names.push_back(rest.substr(0, rest.find('\0')));
-  return names;
-}
+std::vector<std::string_view> Folder::images() const { return names_in_buffer(contents().image_names); }
+
+std::vector<std::string_view> Folder::other_files() const { return names_in_buffer(contents().other_names); }
 
 std::vector<const Folder*> Folder::filled() const {
   std::vector<const Folder*> folders;
@@ -161,12 +186,27 @@ void Folder::refuse(const std::string& path) const {
 }
 
 Folder::Contents Folder::list() const {
+  Contents contents;
+  std::vector<std::string> files = rules_->packed ? list_packed(contents) : list_disk(contents);
+  std::ranges::sort(contents.folders, before_in_python, &Folder::name);
+  rules_->sort_out(std::move(files), *this, contents);
+  return contents;
+}
+
+std::vector<std::string> Folder::list_packed(Contents& contents) const {
+  PackedFiles::Listing listing = rules_->packed->list(path_);
+  contents.others = static_cast<int64_t>(std::erase_if(listing.folders, is_litter) +
+                                         std::erase_if(listing.files, is_litter));
+  for (std::string& name : listing.folders) contents.folders.push_back(Folder(*this, std::move(name), {}));
+  return std::move(listing.files);
+}
+
+std::vector<std::string> Folder::list_disk(Contents& contents) const {
   struct Close {
     void operator()(DIR* stream) const { closedir(stream); }
   };
   const std::unique_ptr<DIR, Close> stream(opendir(path_.c_str()));
   if (stream == nullptr) refuse(path_);
-  Contents contents;
   std::vector<std::string> files;
   while (true) {
     errno = 0;
@@ -187,9 +227,7 @@ Folder::Contents Folder::list() const {
     }
   }
   if (errno != 0) refuse(path_);
-  std::ranges::sort(contents.folders, before_in_python, &Folder::name);
-  rules_->sort_out(std::move(files), *this, contents);
-  return contents;
+  return files;
 }
 
 bool before_in_python(std::string_view a, std::string_view b) {

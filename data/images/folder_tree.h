@@ -11,6 +11,8 @@
 
 namespace wick::data {
 
+class PackedFiles;
+
 /// A folder is not thread-safe.
 class Folder {
  public:
@@ -23,19 +25,28 @@ class Folder {
     /// How many entries are neither, and the least name among them that is not hidden or a system's litter.
     int64_t others = 0;
     std::string other_example;
+    /// The files that are neither images, nor annotations of one, nor litter. Each name ends in a zero.
+    std::string other_names;
   };
 
   /// `op` opens the error messages. Without `extensions`, an image is told by its name or by its content.
-  Folder(std::string_view op, const std::filesystem::path& root, const std::vector<std::string>& extensions);
+  /// With `packed`, the tree is that of its files, and not the disk's.
+  Folder(std::string_view op, const std::filesystem::path& root, const std::vector<std::string>& extensions,
+         std::shared_ptr<const PackedFiles> packed = nullptr);
 
   std::string_view op() const;
+  const std::vector<std::string>& extensions() const;
+  const std::shared_ptr<const PackedFiles>& packed() const;
   const std::string& path() const { return path_; }
+  /// That of an archive lacks its ending.
   const std::string& name() const { return name_; }
   std::string path_of(std::string_view entry) const;
 
   const Contents& contents() const;
   /// The images that lie in this folder itself.
   std::vector<std::string_view> images() const;
+  /// Those of `other_names`, in Python's order.
+  std::vector<std::string_view> other_files() const;
   /// The folders in this one that have images, at any depth.
   std::vector<const Folder*> filled() const;
 
@@ -47,6 +58,9 @@ class Folder {
 
   [[noreturn]] void refuse(const std::string& path) const;
   Contents list() const;
+  /// Each adds the folders to `contents`, and returns the files.
+  std::vector<std::string> list_disk(Contents& contents) const;
+  std::vector<std::string> list_packed(Contents& contents) const;
   bool has_images() const;
 
   std::shared_ptr<const Rules> rules_;

@@ -38,12 +38,12 @@ void ImageFile::load(int64_t offset, int64_t count) {
   end_ = offset + length;
 }
 
-bool any_sampled_file(int64_t count, const std::function<std::string(int64_t index)>& path_of,
+bool any_sampled_file(int64_t count, const std::function<ImageFile(int64_t index)>& open,
                       bool (*test)(ImageFile& file)) {
   const int64_t tries = std::min<int64_t>(count, 16);
   for (int64_t i = 0; i < tries; ++i) {
     try {
-      ImageFile file({}, path_of(i * count / tries));
+      ImageFile file = open(i * count / tries);
       if (test(file)) return true;
     } catch (const FileError&) {
       continue;

@@ -47,9 +47,9 @@ class ImageFile : public io::InputFile {
   int64_t end_ = 0;
 };
 
-/// Whether `test` holds for any of a few files, which are spread over the `count` that `path_of` gives. A bad
+/// Whether `test` holds for any of a few files, which are spread over the `count` that `open` gives. A bad
 /// file counts for nothing here, and is refused when it is read.
-bool any_sampled_file(int64_t count, const std::function<std::string(int64_t index)>& path_of,
+bool any_sampled_file(int64_t count, const std::function<ImageFile(int64_t index)>& open,
                       bool (*test)(ImageFile& file));
 
 inline const uint8_t* unsigned_data(std::string_view bytes) {

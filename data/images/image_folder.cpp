@@ -1,147 +1,15 @@
 #include "wick/data/image_folder.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include "wick/base/bytes.h"
-#include "wick/base/checksum.h"
-#include "wick/data/image_source.h"
-#include "wick/data/images/check_files.h"
-#include "wick/data/images/decode.h"
-#include "wick/data/images/exif.h"
-#include "wick/data/images/image_cache.h"
-#include "wick/data/indices.h"
-#include "wick/tensor/creation.h"
+#include "wick/data/images/folder_index.h"
+#include "wick/data/images/image_files.h"
 
 namespace wick::data {
-namespace {
-
-constexpr char op[] = "ImageFolder";
-
-std::string counted(int64_t count, std::string_view one, std::string_view many) {
-  return fmt::format("{} {}", count, count == 1 ? one : many);
-}
-
-std::string summary(const FolderIndex& index, const CheckedFiles& checked, bool turns) {
-  std::string line = fmt::format("{} of {} in {}", counted(index.paths.size(), "image", "images"),
-                                 counted(std::ssize(index.classes), "class", "classes"), index.root);
-  if (!index.left_out.empty())
-    line += fmt::format("; {}/ left out, as no class", fmt::join(index.left_out, "/ and "));
-  if (index.ignored > 0) line += "; " + counted(index.ignored, "other file", "other files") + " ignored";
-  if (!index.ignored_example.empty())
-    line +=
-        ", such as " + std::filesystem::path(index.ignored_example).lexically_relative(index.root).string();
-  const int64_t turned =
-      std::ranges::count_if(checked.sides, [](StoredSize sides) { return sides.orientation != 1; });
-  if (turned > 0)
-    line += "; " + counted(turned, "EXIF rotation", "EXIF rotations") + (turns ? " applied" : " ignored");
-  if (checked.white_level) line += fmt::format("; 16-bit images have white at {}", *checked.white_level);
-  if (!checked.skipped.empty())
-    line += "; " + counted(std::ssize(checked.skipped), "bad image", "bad images") + " skipped";
-  return line;
-}
-
-class ImageFiles final : public ImageSource {
- public:
-  ImageFiles(FolderIndex index, CheckedFiles checked, const ImageFolderOptions& options)
-      : ImageSource(tensor(index.labels), index.classes),
-        reading_{options.apply_exif_orientation, options.drop_alpha,
-                 options.white_level ? options.white_level : checked.white_level},
-        summary_(summary(index, checked, options.apply_exif_orientation)),
-        root_length_(index.root.size() + (index.root.ends_with('/') ? 0 : 1)),
-        paths_(std::move(index.paths)),
-        checked_(std::move(checked)),
-        has_cache_(options.cache_bytes > 0),
-        cache_(options.cache_bytes) {}
-
-  Tensor image(int64_t index) const override {
-    Tensor image = cache_.find(index);
-    if (image.defined()) return image;
-    const DecodedImage decoded = decode(index);
-    image = reading_.apply_exif_orientation ? upright(decoded.pixels, decoded.header.orientation)
-                                            : decoded.pixels;
-    cache_.offer(index, image);
-    return image;
-  }
-
-  std::optional<Shape> shape(int64_t index) const override {
-    if (checked_.sides.empty()) return std::nullopt;
-    const StoredSize sides = checked_.sides[index];
-    const Size2d size = reading_.apply_exif_orientation ? sides.upright() : Size2d(sides.height, sides.width);
-    return Shape{3, size.height, size.width};
-  }
-
-  std::string name(int64_t index) const override { return paths_[index]; }
-  bool decodes_at_each_use() const override { return !has_cache_; }
-  ReadImageOptions read_options() const override { return reading_; }
-
-  /// The CRC-32 of the path below the root and then, if the files were checked, of its checksum.
-  uint32_t fingerprint(int64_t index) const override {
-    const uint32_t crc = io::crc32_of(paths_[index].substr(root_length_));
-    return checked_.checksums.empty() ? crc
-                                      : io::crc32_of(io::packed<int64_t>(checked_.checksums[index]), crc);
-  }
-
-  std::string describe() const override { return summary_; }
-  const std::vector<BadImage>& skipped() const { return checked_.skipped; }
-
- private:
-  DecodedImage decode(int64_t index) const {
-    const std::string path = paths_[index];
-    DecodedImage decoded{};
-    try {
-      ImageFile file(op, path);
-      decoded = decode_image(file, reading_.drop_alpha, reading_.white_level.value_or(full_white_level));
-    } catch (const FileError& error) {
-      refuse_bad_image(error);
-    }
-    // Callers may have made room for what shape() told them.
-    if (!checked_.sides.empty() && StoredSize(decoded.header) != checked_.sides[index])
-      fail(op, "{}: it has changed since the folder was opened; open the folder again", path);
-    if (decoded.header.is_16_bit && !reading_.white_level) {
-      fail(op, "{}: it has 16 bits, but the set has no scale for such images; set check_files or white_level",
-           path);
-    }
-    return decoded;
-  }
-
-  ReadImageOptions reading_;
-  std::string summary_;
-  size_t root_length_;
-  PathList paths_;
-  CheckedFiles checked_;
-  bool has_cache_;
-  mutable ImageCache cache_;
-};
-
-std::shared_ptr<const ImageSource> open_folder(const std::filesystem::path& root,
-                                               const ImageFolderOptions& options) {
-  if (options.cache_bytes < 0) fail(op, "cache_bytes is {}, but must not be negative", options.cache_bytes);
-  check_white_level(op, options.white_level);
-  FolderIndex index = index_folder(root, options.classes, options.extensions);
-  CheckedFiles checked = check_files(index, options);
-  return std::make_shared<ImageFiles>(std::move(index), std::move(checked), options);
-}
-
-}  // namespace
 
 ImageFolder::ImageFolder(const std::filesystem::path& root, const ImageFolderOptions& options)
-    : ImageDataset(open_folder(root, options), options.transform) {}
+    : ImageDataset(
+          open_index(index_folder(Folder("ImageFolder", root, options.extensions), options.classes), options),
+          options.transform) {}
 
-std::filesystem::path ImageFolder::path(int64_t index) const {
-  check_indices(op, {&index, 1}, size());
-  return ImageSource::of(*this).name(index);
-}
-
-const std::vector<BadImage>& ImageFolder::skipped() const {
-  // Assigning through the base class can put other images here.
-  static const std::vector<BadImage> none;
-  const auto* files = dynamic_cast<const ImageFiles*>(&ImageSource::of(*this));
-  return files != nullptr ? files->skipped() : none;
-}
-
-std::optional<int64_t> ImageFolder::white_level() const {
-  return ImageSource::of(*this).read_options().white_level;
-}
+std::filesystem::path ImageFolder::path(int64_t index) const { return name(index); }
 
 }  // namespace wick::data

@@ -2,3 +2,4 @@ wick_add_tests(data folder_loader_test.cpp loader_test.cpp subset_test.cpp worke
 add_subdirectory(images)
 add_subdirectory(transforms)
 add_subdirectory(sets)
+add_subdirectory(labels)

@@ -7,7 +7,7 @@
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   return wick::fuzz::parses_or_refuses([&] {
     const std::filesystem::path path = wick::fuzz::as_file(data, size);
-    wick::data::has_image_content(path);
+    wick::data::has_image_content(wick::io::InputFile("fuzz", path));
     wick::data::ImageFile file("fuzz", path);
     const wick::data::ImageHeader header = wick::data::read_image_header(file);
     // A few bytes can rightly hold a huge, plain image, which would take the time of thousands of inputs.

@@ -18,7 +18,7 @@ namespace {
 
 /// Whether a photo was here when `checkpoint` was written, and a folder of them has changed since. Data that
 /// was copied as a whole has no such photo.
-bool has_changed_since(const data::ImageFolder& photos, const std::filesystem::path& checkpoint) {
+bool has_changed_since(const data::ImageDataset& photos, const std::filesystem::path& checkpoint) {
   const auto status_of = [](const std::filesystem::path& path) {
     struct stat status{};
     stat(path.c_str(), &status);
@@ -29,8 +29,8 @@ bool has_changed_since(const data::ImageFolder& photos, const std::filesystem::p
   std::set<std::filesystem::path> folders;
   for (int64_t i = 0; i < photos.size(); ++i) {
     // A copy can keep its mtime, but its ctime tells when it arrived.
-    was_here = was_here || status_of(photos.path(i)).st_ctime <= saved;
-    folders.insert(photos.path(i).parent_path());
+    was_here = was_here || status_of(photos.name(i)).st_ctime <= saved;
+    folders.insert(std::filesystem::path(photos.name(i)).parent_path());
   }
   return was_here &&
          std::ranges::any_of(folders, [&](const auto& folder) { return status_of(folder).st_mtime > saved; });
@@ -38,7 +38,7 @@ bool has_changed_since(const data::ImageFolder& photos, const std::filesystem::p
 
 }  // namespace
 
-SplitIndices format_1_split(const data::ImageFolder& photos, double fraction, const Flags& flags) {
+data::SplitIndices format_1_split(const data::ImageDataset& photos, double fraction, const Flags& flags) {
   const int64_t held =
       std::clamp<int64_t>(std::llround(fraction * static_cast<double>(photos.size())), 1, photos.size() - 1);
   const auto [rest, part] = data::random_split(photos, {photos.size() - held, held}, flags.seed);

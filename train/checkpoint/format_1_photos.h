@@ -1,23 +1,15 @@
 // Going on with the photos of a run from checkpoint format 1, which does not list them.
 #pragma once
 
-#include <vector>
-
-#include "wick/data/image_folder.h"
+#include "wick/data/split_indices.h"
 #include "wick/train/checkpoint/dataset_fingerprint.h"
 #include "wick/train/flags.h"
 
 namespace wick::training {
 
-/// Indices into a folder of photos.
-struct SplitIndices {
-  std::vector<int64_t> train;
-  std::vector<int64_t> held_out;
-};
-
 /// Format 1 split without regard to the classes, and stored nothing of it but the size of each evaluation.
 /// Throws if the photos show a sign of having changed.
-SplitIndices format_1_split(const data::ImageFolder& photos, double fraction, const Flags& flags);
+data::SplitIndices format_1_split(const data::ImageDataset& photos, double fraction, const Flags& flags);
 
 /// Format 1's folders had only the files that torchvision takes. Throws if a split set has any other, since a
 /// split by position would then put other photos on each side.

@@ -96,7 +96,7 @@ void check_same_reading(const RunState& saved, const RunState& now, const data::
   const data::ReadImageOptions& began = *saved.read_options;
   if (source.all_images().defined() || began == *now.read_options) return;
   for (int64_t i = 0; i < images->size(); ++i) {
-    data::ImageFile file("--resume", source.name(i));
+    data::ImageFile file = source.file("--resume", i);
     if (data::is_read_alike(file, began, *now.read_options)) continue;
     fail("--resume",
          "{} would get other pixels than the run began with; give the ImageFolder .apply_exif_orientation = "

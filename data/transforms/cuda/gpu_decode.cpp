@@ -107,7 +107,7 @@ class GpuDecoder {
 GpuDecode make_gpu_decode(const ImageSource& source, std::span<const Step> steps, Device device) {
   if (!source.decodes_at_each_use() || !ResizedCrop::might_take(steps)) return {};
   // Without JPEGs, it is cheaper to send each batch in one piece.
-  if (!any_sampled_file(source.labels().numel(), [&](int64_t i) { return source.name(i); }, is_jpeg))
+  if (!any_sampled_file(source.labels().numel(), [&](int64_t i) { return source.file(op, i); }, is_jpeg))
     return {};
   std::shared_ptr<JpegDecoder> decoder = JpegDecoder::of(device);
   if (!decoder) return {};

@@ -1,0 +1,1 @@
+target_sources(wick PRIVATE find_images.cpp open_images.cpp)
