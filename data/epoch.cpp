@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "wick/data/sampler.h"
+#include "wick/data/indices.h"
+#include "wick/data/shard_order.h"
 #include "wick/ops/autocast.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
+#include "wick/tensor/generator.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/view.h"
@@ -43,8 +45,12 @@ std::vector<Tensor> prepare_pinned(const BatchMaker& maker, const BatchIndices& 
 
 }  // namespace
 
+int64_t BatchPlan::samples_of_all_ranks() const {
+  return options.sampler ? options.sampler->size() : std::ssize(*indices);
+}
+
 int64_t BatchPlan::samples() const {
-  const int64_t all = std::ssize(*indices);
+  const int64_t all = samples_of_all_ranks();
   return shard_size(pads_shards ? all : std::max<int64_t>(all - options.shard.rank, 0), options.shard);
 }
 
@@ -56,8 +62,7 @@ int64_t BatchPlan::batches() const {
 Epoch::Epoch(std::shared_ptr<const BatchPlan> plan, uint64_t number, int64_t first_batch)
     : plan_(std::move(plan)), number_(number), batches_(plan_->batches()), batch_(first_batch) {
   const LoaderOptions& options = plan_->options;
-  const auto seed = options.shuffle ? std::optional(options.seed + number) : std::nullopt;
-  order_ = shard_order(std::ssize(*plan_->indices), options.shard, seed);
+  order_ = choose_order();
   order_.resize(plan_->samples());
   for (int64_t& index : order_) index = (*plan_->indices)[index];
   if (const int64_t workers = options.num_workers.value_or(0); workers > 0) {
@@ -66,14 +71,32 @@ Epoch::Epoch(std::shared_ptr<const BatchPlan> plan, uint64_t number, int64_t fir
   }
 }
 
+std::vector<int64_t> Epoch::choose_order() const {
+  const LoaderOptions& options = plan_->options;
+  const int64_t samples = std::ssize(*plan_->indices);
+  if (!options.sampler) {
+    const auto seed = options.shuffle ? std::optional(options.seed + number_) : std::nullopt;
+    return shard_order(samples, options.shard, seed);
+  }
+  const Autocast full_precision(false);
+  const OwnSequence sequence(branch(sample_key(options.seed, number_, 0), Drawer::sampler));
+  const std::vector<int64_t> order = (*options.sampler)(static_cast<int64_t>(number_));
+  check_indices("Sampler", order, samples);
+  return deal(order, options.shard);
+}
+
+RandomKey Epoch::key_at(int64_t place) const {
+  const LoaderOptions& options = plan_->options;
+  return sample_key(options.seed, number_, options.shard.rank + place * options.shard.world_size);
+}
+
 std::vector<Tensor> Epoch::prepare(int64_t batch) const {
   // A scope around the loop does not reach the workers, so it must not reach the loop's own thread either.
   const Autocast full_precision(false);
   const LoaderOptions& options = plan_->options;
   const int64_t first = batch * options.batch_size;
   std::vector<RandomKey> keys(std::min(options.batch_size, std::ssize(order_) - first));
-  for (int64_t i = 0; i < std::ssize(keys); ++i)
-    keys[i] = sample_key(options.seed, number_, options.shard.rank + (first + i) * options.shard.world_size);
+  for (int64_t i = 0; i < std::ssize(keys); ++i) keys[i] = key_at(first + i);
   const BatchIndices samples{.indices = {&order_[first], keys.size()}, .keys = keys};
   if (options.device.is_cuda()) return prepare_pinned(*plan_->maker, samples);
   return plan_->maker->prepare(samples,
@@ -109,7 +132,14 @@ Batch Epoch::arrive_on_gpu() {
 
 const Batch& Epoch::current() {
   if (done()) fail("Loader", "the epoch has no batch left");
-  if (!current_) current_ = plan_->options.device.is_cuda() ? arrive_on_gpu() : Batch(prepared());
+  const LoaderOptions& options = plan_->options;
+  if (!current_) current_ = options.device.is_cuda() ? arrive_on_gpu() : Batch(prepared());
+  if (options.batch_transform && !is_transformed_) {
+    const Autocast full_precision(false);
+    const OwnSequence sequence(branch(key_at(batch_ * options.batch_size), Drawer::batch_transform));
+    current_ = options.batch_transform(*current_);
+    is_transformed_ = true;
+  }
   return *current_;
 }
 
@@ -120,6 +150,7 @@ void Epoch::advance() {
     on_the_way_.reset();
   }
   current_.reset();
+  is_transformed_ = false;
   ++batch_;
 }
 

@@ -12,6 +12,15 @@
 
 namespace wick::data {
 
+/// Who draws in a loader, besides the samples.
+enum class Drawer : uint8_t { sampler = 1, collate_fn, batch_transform };
+
+/// The start of that one's sequence, which lies further along a sample's than any sample draws.
+inline RandomKey branch(RandomKey sample, Drawer drawer) {
+  sample.draw += static_cast<uint64_t>(drawer) << 40U;
+  return sample;
+}
+
 /// What all the epochs of a loader share.
 struct BatchPlan {
   std::shared_ptr<const Dataset> dataset;
@@ -24,6 +33,7 @@ struct BatchPlan {
   std::optional<cuda::Stream> copy_stream{};
   bool pads_shards = true;
 
+  int64_t samples_of_all_ranks() const;
   /// These count one epoch of this rank.
   int64_t samples() const;
   int64_t batches() const;
@@ -40,6 +50,9 @@ class Epoch {
   void advance();
 
  private:
+  std::vector<int64_t> choose_order() const;
+  /// `place` counts this rank's samples.
+  RandomKey key_at(int64_t place) const;
   std::vector<Tensor> prepare(int64_t batch) const;
   std::vector<Tensor> prepared();
   std::vector<Tensor> start_upload(std::vector<Tensor> tensors) const;
@@ -51,6 +64,8 @@ class Epoch {
   int64_t batches_;
   int64_t batch_;
   std::optional<Batch> current_;
+  /// Whether `current_` has been through the batch_transform.
+  bool is_transformed_ = false;
   /// The next batch, whose copy to the GPU has begun.
   std::optional<std::vector<Tensor>> on_the_way_;
   /// This member is last, so that its threads have ended before the rest goes.

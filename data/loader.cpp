@@ -21,16 +21,15 @@ constexpr int most_default_workers = 16;
 
 std::atomic<int> cores_for_workers = 0;
 
-/// Makes batches of any set but Wick's images. The whole batch draws from the sequence of its first sample.
+/// Makes batches of any set but Wick's images, and of any set with a collate_fn.
 class PlainBatchMaker final : public BatchMaker {
  public:
   PlainBatchMaker(const Dataset& dataset, const LoaderOptions& options)
       : dataset_(dataset), options_(options) {}
 
   std::vector<Tensor> prepare(const BatchIndices& samples, const Staging& /*staging*/) const override {
-    const OwnSequence sequence(samples.keys.front());
     std::vector<Tensor> tensors;
-    for (Tensor tensor : dataset_.get_batch(samples.indices)) {
+    for (Tensor tensor : options_.collate_fn ? collated(samples) : stacked(samples)) {
       check_defined(op, {"a tensor of the batch", tensor});
       if (options_.device.is_cpu()) tensor = tensor.to(options_.device);
       if (options_.dtype && is_floating(tensor.dtype())) tensor = tensor.to(*options_.dtype);
@@ -40,6 +39,22 @@ class PlainBatchMaker final : public BatchMaker {
   }
 
  private:
+  /// The whole batch draws from the sequence of its first sample.
+  Batch stacked(const BatchIndices& samples) const {
+    const OwnSequence sequence(samples.keys.front());
+    return dataset_.get_batch(samples.indices);
+  }
+
+  Batch collated(const BatchIndices& samples) const {
+    std::vector<Sample> each;
+    for (size_t i = 0; i < samples.indices.size(); ++i) {
+      const OwnSequence sequence(samples.keys[i]);
+      each.push_back(dataset_.get(samples.indices[i]));
+    }
+    const OwnSequence sequence(branch(samples.keys.front(), Drawer::collate_fn));
+    return options_.collate_fn(each);
+  }
+
   const Dataset& dataset_;
   LoaderOptions options_;
 };
@@ -59,6 +74,18 @@ void check(const LoaderOptions& options) {
   require_available(options.device);
 }
 
+void check_sampler(const LoaderOptions& options, int64_t samples) {
+  if (!options.sampler) return;
+  if (options.shuffle)
+    fail(op, "got both a sampler and shuffle, but the sampler decides the order; set shuffle = false");
+  if (const int64_t weights = options.sampler->dataset_size().value_or(samples); weights != samples) {
+    fail(op,
+         "the sampler has {} weights, but the data set has {} samples; give a weight for each sample, not "
+         "for each class",
+         weights, samples);
+  }
+}
+
 uint64_t choose_seed(const LoaderOptions& options) {
   if (options.seed != LoaderOptions::no_seed) return options.seed;
   // Ranks may seed themselves apart, but their shards are parts of one order.
@@ -70,6 +97,7 @@ std::shared_ptr<const BatchPlan> make_plan(std::shared_ptr<const Dataset> datase
   if (!dataset) fail(op, "the data set is null");
   if (dataset->size() < 0) fail(op, "the data set's size is {}, but must not be negative", dataset->size());
   check(options);
+  check_sampler(options, dataset->size());
 
   std::vector<int64_t> indices(dataset->size());
   std::iota(indices.begin(), indices.end(), 0);
@@ -79,7 +107,8 @@ std::shared_ptr<const BatchPlan> make_plan(std::shared_ptr<const Dataset> datase
                  .options = options,
                  .was_given_seed = options.seed != LoaderOptions::no_seed};
   plan.options.seed = choose_seed(options);
-  if (const auto* images = dynamic_cast<const ImageDataset*>(&whole)) {
+  if (const auto* images = dynamic_cast<const ImageDataset*>(&whole);
+      images != nullptr && !options.collate_fn) {
     plan.maker = with_multi_hot_targets(
         image_batch_maker(*images, indices, options.device, options.dtype,
                           /*share_batches=*/options.batch_size > 1, options.decode_on_gpu),
@@ -110,6 +139,8 @@ const LoaderOptions& Loader::options() const { return plan_->options; }
 
 bool Loader::was_given_seed() const { return plan_->was_given_seed; }
 
+int64_t Loader::num_samples() const { return plan_->samples_of_all_ranks(); }
+
 int64_t Loader::size() const { return plan_->batches(); }
 
 void Loader::set_epoch(int64_t epoch, int64_t first_batch) {
@@ -123,6 +154,8 @@ void Loader::set_epoch(int64_t epoch, int64_t first_batch) {
 Loader Loader::for_evaluation() const {
   BatchPlan plan = *plan_;
   plan.options.shuffle = plan.options.drop_last = plan.pads_shards = false;
+  plan.options.sampler.reset();
+  plan.options.batch_transform = nullptr;
   Loader loader = *this;
   loader.plan_ = std::make_shared<const BatchPlan>(std::move(plan));
   loader.set_epoch(0);

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <concepts>
+#include <functional>
 #include <iterator>
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "wick/data/dataset.h"
+#include "wick/data/sampler.h"
 #include "wick/data/shard.h"
 
 namespace wick::data {
@@ -35,6 +38,13 @@ struct LoaderOptions {
   /// Lets a GPU decode and resize an ImageFolder's JPEG files, unless cuda::settings().deterministic is set.
   /// Its pixels differ slightly from the CPU's.
   bool decode_on_gpu = true;
+  /// Chooses each epoch's samples, in place of `shuffle`.
+  std::optional<Sampler> sampler{};
+  /// Makes a batch of its samples, in place of stacking them. Workers call it, if there are any.
+  std::function<Batch(const std::vector<Sample>& samples)> collate_fn{};
+  /// Changes each batch once it is on the device, as MixUp does. The loop's thread calls it. What it draws
+  /// with rand() and the like depends only on the seed, the epoch, the batch and the rank.
+  std::function<Batch(const Batch& batch)> batch_transform{};
 };
 
 // These are internal.
@@ -72,13 +82,16 @@ class Loader {
   /// The options, with the seed and the number of workers that are in use.
   const LoaderOptions& options() const;
   bool was_given_seed() const;
+  /// The samples of an epoch on all ranks together: the sampler's number, or else the data set's.
+  int64_t num_samples() const;
   /// The number of batches in an epoch.
   int64_t size() const;
   /// Chooses the next loop: its epoch, and the batch at which it starts. Epochs count from 0, and go up by
   /// themselves with each loop.
   void set_epoch(int64_t epoch, int64_t first_batch = 0);
   /// A loader with which the ranks together see each sample exactly once: in order, with no padding and no
-  /// batch dropped. One rank may get a batch fewer than another, or none.
+  /// batch dropped. One rank may get a batch fewer than another, or none. It has no `sampler` and no
+  /// `batch_transform`.
   [[nodiscard]] Loader for_evaluation() const;
 
   Iterator begin();

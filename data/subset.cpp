@@ -6,7 +6,7 @@
 
 #include "wick/data/image_source.h"
 #include "wick/data/indices.h"
-#include "wick/data/sampler.h"
+#include "wick/data/shard_order.h"
 #include "wick/data/split_indices.h"
 
 namespace wick::data {

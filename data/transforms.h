@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "wick/data/batch.h"
 #include "wick/ops/size2d.h"
 #include "wick/tensor/tensor.h"
 
@@ -23,6 +24,10 @@ class Transform {
   Transform() = default;
   /// It leaves `image` as it is. Random choices come from the same sequence as rand().
   Tensor operator()(const Tensor& image) const;
+  /// Transforms an image, and moves the pixels of its mask alike. The mask is [H, W] or [K, H, W], of any
+  /// type, and keeps its values. Where it has no pixel to show, it gets `mask_fill`, such as an ignored
+  /// label.
+  Sample operator()(const Tensor& image, const Tensor& mask, double mask_fill) const;
 
   /// This type is internal.
   struct Steps;
@@ -86,6 +91,10 @@ struct RandomHorizontalFlip : Transform {
   explicit RandomHorizontalFlip(double p = 0.5);
 };
 
+struct RandomVerticalFlip : Transform {
+  explicit RandomVerticalFlip(double p = 0.5);
+};
+
 struct ResizeOptions {
   InterpolationMode interpolation = InterpolationMode::bilinear;
 };
@@ -106,6 +115,70 @@ struct RandomResizedCropOptions {
 
 struct RandomResizedCrop : Transform {
   explicit RandomResizedCrop(Size2d size, const RandomResizedCropOptions& options = {});
+};
+
+/// A range of angles, written as `{low, high}`, or as `30` for -30 to 30.
+struct Degrees {
+  constexpr Degrees(double reach) : low(0 - reach), high(reach) {}
+  constexpr Degrees(double low, double high) : low(low), high(high) {}
+
+  double low;
+  double high;
+};
+
+struct RandomRotationOptions {
+  InterpolationMode interpolation = InterpolationMode::nearest;
+  /// {x, y} in pixels. The default is the middle.
+  std::optional<std::array<double, 2>> center{};
+  double fill = 0;
+};
+
+/// Turns the image anticlockwise, and keeps its size.
+struct RandomRotation : Transform {
+  explicit RandomRotation(Degrees degrees, const RandomRotationOptions& options = {});
+};
+
+struct RandomAffineOptions {
+  /// The greatest shift, as fractions of the width and of the height.
+  std::array<double, 2> translate = {0, 0};
+  std::array<double, 2> scale = {1, 1};
+  /// This one is along x. torchvision takes both shears as one list of four.
+  Degrees shear = 0;
+  Degrees shear_y = 0;
+  InterpolationMode interpolation = InterpolationMode::nearest;
+  double fill = 0;
+  /// {x, y} in pixels. The default is the middle.
+  std::optional<std::array<double, 2>> center{};
+};
+
+/// Shears, scales, turns clockwise and shifts the image, and keeps its size.
+struct RandomAffine : Transform {
+  explicit RandomAffine(Degrees degrees, const RandomAffineOptions& options = {});
+};
+
+struct RandAugmentOptions {
+  int64_t num_ops = 2;
+  /// The bin of every op's magnitude, counted from 0.
+  int64_t magnitude = 9;
+  int64_t num_magnitude_bins = 31;
+  InterpolationMode interpolation = InterpolationMode::nearest;
+  double fill = 0;
+};
+
+/// Runs some of fourteen changes of geometry and colour on a uint8 image.
+struct RandAugment : Transform {
+  explicit RandAugment(const RandAugmentOptions& options = {});
+};
+
+struct TrivialAugmentWideOptions {
+  int64_t num_magnitude_bins = 31;
+  InterpolationMode interpolation = InterpolationMode::nearest;
+  double fill = 0;
+};
+
+/// Runs one of RandAugment's ops on a uint8 image, at a random magnitude from a wider range.
+struct TrivialAugmentWide : Transform {
+  explicit TrivialAugmentWide(const TrivialAugmentWideOptions& options = {});
 };
 
 struct ColorJitterOptions {
@@ -131,6 +204,20 @@ struct ToTensor : Transform {
 struct Normalize : Transform {
   /// Each list has one value for each channel, or one for all.
   Normalize(const std::vector<double>& mean, const std::vector<double>& std);
+};
+
+struct RandomErasingOptions {
+  double p = 0.5;
+  std::array<double, 2> scale = {0.02, 0.33};
+  std::array<double, 2> ratio = {0.3, 3.3};
+  double value = 0;
+  /// Erases with standard normal noise instead, as torchvision's value="random" does.
+  bool random_value = false;
+};
+
+/// Overwrites a random box. Its place is usually last, after Normalize.
+struct RandomErasing : Transform {
+  explicit RandomErasing(const RandomErasingOptions& options = {});
 };
 
 /// A function of your own. In a loader, what it draws with rand() and the like depends only on the sample.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "wick/data/sampler.h"
+#include "wick/data/shard_order.h"
 #include "wick/nn/batch_norm.h"
 #include "wick/nn/record.h"
 #include "wick/ops/reshape.h"
@@ -12,7 +12,7 @@ namespace wick::training {
 
 void check_last_batch(nn::Module& model, data::Loader batches) {
   const data::LoaderOptions& options = batches.options();
-  const int64_t samples = data::shard_size(batches.dataset().size(), options.shard);
+  const int64_t samples = data::shard_size(batches.num_samples(), options.shard);
   auto* const layer = dynamic_cast<nn::Layer*>(&model);
   if (options.drop_last || samples % options.batch_size != 1 || layer == nullptr) return;
   const auto is_batch_norm = [](const nn::NamedModule& named) {

@@ -14,6 +14,7 @@
 #include "wick/optim/whole_state.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cpu/parallel.h"
+#include "wick/tensor/generator.h"
 #include "wick/tensor/io/file.h"
 #include "wick/tensor/random.h"
 #include "wick/train/checkpoint/initial_state.h"
@@ -58,6 +59,20 @@ Task task_of(LossLog losses, bool has_class_indices) {
   return has_class_indices ? Task::multiclass : Task::other;
 }
 
+/// `rank` is that of the labels: 1 in a batch, and 0 in a sample.
+bool holds_class_indices(const data::Batch& tensors, int64_t rank) {
+  return std::any_of(tensors.begin(), tensors.end(), [&](const Tensor& tensor) {
+    return tensor.dim() == rank && !is_floating(tensor.dtype());
+  });
+}
+
+/// MixUp and its like turn class indices into probabilities, so only a sample still shows them.
+bool hides_class_indices(const data::Loader& loader) {
+  if (!loader.options().batch_transform) return false;
+  const OwnSequence sequence(RandomKey{});
+  return holds_class_indices(loader.dataset().get(0), 0);
+}
+
 /// A loader that was given no seed goes on with the one that its run began with.
 data::Loader with_seed(const data::Loader& loader, uint64_t seed) {
   data::LoaderOptions options = loader.options();
@@ -88,6 +103,7 @@ struct Run::State {
     check_shards(loader, flags.world);
     share_settings(model, flags.world);
     check_last_batch(model, loader);
+    has_hidden_class_indices = hides_class_indices(loader);
     if (options.folder.empty()) {
       options.folder = prepare_out(flags);
     } else if (is_leader()) {
@@ -126,7 +142,7 @@ struct Run::State {
   std::filesystem::path best_path() const { return options.folder / best_name; }
   const data::Dataset& samples() const { return options.source ? *options.source : loader.dataset(); }
   int64_t global_batch_size() const {
-    return std::min(loader.options().batch_size, loader.dataset().size()) * loader.options().shard.world_size;
+    return std::min(loader.options().batch_size, loader.num_samples()) * loader.options().shard.world_size;
   }
 
   std::vector<CheckpointPart> all_parts() {
@@ -280,9 +296,7 @@ struct Run::State {
     data::Batch next = **position;
     ++batch;
     loss_log() = {};
-    has_class_indices = std::any_of(next.begin(), next.end(), [](const Tensor& tensor) {
-      return tensor.dim() == 1 && !is_floating(tensor.dtype());
-    });
+    has_class_indices = has_hidden_class_indices || holds_class_indices(next, 1);
     const int64_t samples = next.size() > 0 && next[0].dim() > 0 ? next[0].size(0) : 0;
     under_way = {.step = run.step + 1,
                  .epoch = run.epochs + 1,
@@ -328,6 +342,7 @@ struct Run::State {
   int64_t last_saved_step = 0;
   bool must_stop = false;
   bool has_class_indices = false;
+  bool has_hidden_class_indices = false;
   bool has_taken_a_step = false;
 };
 

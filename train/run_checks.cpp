@@ -32,8 +32,9 @@ int64_t checksum_of(const data::Loader& loader) {
   std::vector<Tensor> marks{full({}, record.size), tensor(record.fingerprints), tensor(record.subset)};
   if (record.fingerprints.empty()) {
     // A loader gives the samples' random choices a sequence that is the same on every rank.
-    const data::Batch batch =
-        *with_options(loader, {.batch_size = loader.options().batch_size, .seed = 0}).begin();
+    const data::LoaderOptions plain{
+        .batch_size = loader.options().batch_size, .seed = 0, .collate_fn = loader.options().collate_fn};
+    const data::Batch batch = *with_options(loader, plain).begin();
     marks.insert(marks.end(), batch.begin(), batch.end());
   }
   return checksum_of(marks);
@@ -46,7 +47,8 @@ void check_shards(const data::Loader& loader, const dist::World& world) {
   const data::LoaderOptions& options = loader.options();
   const bool is_sharded = options.shard.world_size > 1;
   const int64_t share = is_sharded ? options.shard.rank : checksum_of(loader);
-  const auto order = is_sharded && options.shuffle ? static_cast<int64_t>(options.seed) : 0;
+  const auto order =
+      is_sharded && (options.shuffle || options.sampler) ? static_cast<int64_t>(options.seed) : 0;
   const Tensor ranks =
       dist::gather_from_ranks(world, tensor(std::vector{options.shard.world_size, share, order}));
   const auto distinct = [&](int64_t column) {

@@ -1,6 +1,7 @@
 set(sources
-  apply.cpp eval_transform.cpp fused_transform.cpp image_batch_maker.cpp random_params.cpp serialization.cpp
-  shape_inference.cpp transforms.cpp cpu/colour.cpp cpu/fused_kernel.cpp cpu/geometry.cpp cpu/resize.cpp)
+  affine.cpp apply.cpp auto_augment.cpp eval_transform.cpp fused_transform.cpp image_batch_maker.cpp mask.cpp
+  random_params.cpp serialization.cpp shape_inference.cpp transforms.cpp cpu/colour.cpp cpu/fused_kernel.cpp
+  cpu/geometry.cpp cpu/levels.cpp cpu/resize.cpp cpu/warp.cpp)
 if(WICK_HAS_CUDA)
   list(APPEND sources cuda/fused_kernel.cu)
 endif()

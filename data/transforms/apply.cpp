@@ -1,11 +1,13 @@
 // Running steps on one image, on the host.
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "wick/data/images/decode.h"
 #include "wick/data/transforms/cpu/image_ops.h"
 #include "wick/data/transforms/shape_inference.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/generator.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
 
@@ -34,6 +36,10 @@ struct Apply {
     return choose_flip(flip) ? mirror(image) : image;
   }
 
+  Tensor operator()(const step::RandomVerticalFlip& flip) const {
+    return choose_flip(flip) ? upside_down(image) : image;
+  }
+
   Tensor operator()(const step::Resize& step) const {
     // A file of a few bytes, one pixel high, would otherwise take gigabytes.
     if (step.keeps_proportions && result.shape[1] * result.shape[2] > most_pixels) {
@@ -48,6 +54,33 @@ struct Apply {
     return resize(cut(image, choose_box(crop, size()), {}), crop.size, crop.options.interpolation);
   }
 
+  Tensor operator()(const step::RandomRotation& rotation) const {
+    const InverseAffine map = choose_rotation(rotation, size());
+    return warp(image, map, rotation.options.interpolation, rotation.options.fill);
+  }
+
+  Tensor operator()(const step::RandomAffine& affine) const {
+    const InverseAffine map = inverse_affine(choose_affine(affine, size()));
+    return warp(image, map, affine.options.interpolation, affine.options.fill);
+  }
+
+  Tensor operator()(const step::RandAugment& augment) const { return augmented(augment); }
+  Tensor operator()(const step::TrivialAugmentWide& augment) const { return augmented(augment); }
+
+  Tensor operator()(const step::RandomErasing& erasing) const {
+    const auto [box, noise] = choose_erasure(erasing, size());
+    if (box.size.height == 0 || box.size.width == 0) return image;
+    Tensor erased = copy_of(image);
+    if (erasing.options.random_value) {
+      const OwnSequence sequence(noise);
+      cut(erased, box, {}).normal_();
+    } else {
+      const double value = erasing.options.value;
+      cut(erased, box, {}).fill_(image.dtype() == DType::uint8 ? std::trunc(value) : value);
+    }
+    return erased;
+  }
+
   Tensor operator()(const step::ColorJitter& jitter) const {
     Tensor adjusted = image;
     for (const Adjustment& adjustment : choose_adjustments(jitter)) adjusted = adjust(adjusted, adjustment);
@@ -58,6 +91,14 @@ struct Apply {
   Tensor operator()(const step::ToTensor& /*step*/) const { return to_float(image); }
   Tensor operator()(const step::Normalize& step) const { return normalize(image, step); }
   Tensor operator()(const step::Lambda& lambda) const { return (*lambda.function)(image); }
+
+  template <class Augment>
+  Tensor augmented(const Augment& augment) const {
+    Tensor changed = image;
+    for (const AugmentOp& op : choose_ops(augment, size()))
+      changed = apply_op(changed, op, augment.options.interpolation, augment.options.fill);
+    return changed;
+  }
 
   Size2d size() const { return {image.size(1), image.size(2)}; }
 

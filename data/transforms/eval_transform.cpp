@@ -11,6 +11,20 @@ struct OfSteps : Transform {
   explicit OfSteps(std::vector<Step> list) : Transform(std::make_shared<Steps>(Steps{std::move(list)})) {}
 };
 
+/// Whether a step other than a crop does the same every time, as a flip with p = 1 or a fixed turn does.
+bool is_certain(const Step& step) {
+  const auto is_fixed = [](Degrees range) { return range.low == range.high; };
+  if (const auto* flip = std::get_if<step::RandomHorizontalFlip>(&step)) return flip->p == 1;
+  if (const auto* flip = std::get_if<step::RandomVerticalFlip>(&step)) return flip->p == 1;
+  if (const auto* rotation = std::get_if<step::RandomRotation>(&step)) return is_fixed(rotation->degrees);
+  if (const auto* affine = std::get_if<step::RandomAffine>(&step)) {
+    const RandomAffineOptions& options = affine->options;
+    return is_fixed(affine->degrees) && is_fixed(options.shear) && is_fixed(options.shear_y) &&
+           options.scale[0] == options.scale[1] && options.translate == std::array{0.0, 0.0};
+  }
+  return !is<step::ColorJitter, step::RandAugment, step::TrivialAugmentWide, step::RandomErasing>(step);
+}
+
 }  // namespace
 
 Transform without_randomness(const Transform& transform) {
@@ -25,9 +39,7 @@ Transform without_randomness(const Transform& transform) {
       const int64_t side = std::max(resized->size.height, resized->size.width);
       steps.emplace_back(step::Resize{side, true, {resized->options.interpolation}});
       steps.emplace_back(step::CenterCrop{resized->size});
-    } else if (const auto* flip = std::get_if<step::RandomHorizontalFlip>(&step)) {
-      if (flip->p == 1) steps.push_back(step);
-    } else if (!is<step::ColorJitter>(step)) {
+    } else if (is_certain(step)) {
       steps.push_back(step);
     }
   }

@@ -5,7 +5,7 @@
 
 namespace wick::data {
 
-/// The transform with a central crop in place of each random crop, and without flips and jitter.
+/// The transform with a central crop in place of each random crop, and without the other random steps.
 Transform without_randomness(const Transform& transform);
 
 /// Puts steps before `transform` that give an image the channels and size of the training images.

@@ -1,5 +1,6 @@
 // The kernel that finishes a batch of images. It pads, crops and flips bytes, makes them floats and
-// normalises them; then it may enlarge them bilinearly, and crop, flip and normalise once more.
+// normalises them; then it may enlarge them bilinearly, and crop, flip and normalise once more. Last, it
+// may erase a box.
 #pragma once
 
 #include "wick/data/transforms/pixel_maths.h"
@@ -24,12 +25,25 @@ struct Placement {
   AxisMap columns;
 };
 
+/// The part of a finished image that is erased, which may be empty.
+struct ErasedBox {
+  WICK_HOST_DEVICE bool holds(int64_t row, int64_t column) const {
+    return row >= top && row < bottom && column >= left && column < right;
+  }
+
+  int32_t top;
+  int32_t left;
+  int32_t bottom;
+  int32_t right;
+};
+
 /// All that differs between the samples of a batch.
 struct SampleParams {
   int64_t image;
   Placement before_resize;
   /// This placement has no padding.
   Placement after_resize;
+  ErasedBox erased;
 };
 inline constexpr int64_t params_length = sizeof(SampleParams) / sizeof(int64_t);
 
@@ -86,6 +100,8 @@ struct FusedSettings {
   Filter<float> down;
   Filter<float> across;
   Normalization after_resize;
+
+  float erased_value = 0;
 };
 
 /// uint8 [N, C, H, W] with rows that are dense in the order W, C.

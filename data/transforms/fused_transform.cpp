@@ -37,7 +37,9 @@ bool FusedTransform::might_take(const Step& step) {
     return crop->options.padding_mode == PaddingMode::constant;
   if (const auto* resize = std::get_if<step::Resize>(&step))
     return resize->options.interpolation == InterpolationMode::bilinear;
-  return is<step::CenterCrop, step::RandomHorizontalFlip, step::ToTensor, step::Normalize>(step);
+  if (const auto* erasing = std::get_if<step::RandomErasing>(&step)) return !erasing->options.random_value;
+  return is<step::CenterCrop, step::RandomHorizontalFlip, step::RandomVerticalFlip, step::ToTensor,
+            step::Normalize>(step);
 }
 
 std::optional<FusedTransform> FusedTransform::of(std::span<const Step> steps, const ImageSpec& input) {
@@ -55,6 +57,13 @@ std::optional<FusedTransform> FusedTransform::of(std::span<const Step> steps, co
 }
 
 bool FusedTransform::add(const Step& step, Size2d result) {
+  if (erasing_ != nullptr) return false;
+  if (const auto* erasing = std::get_if<step::RandomErasing>(&step)) {
+    erasing_ = erasing;
+    const double value = erasing->options.value;
+    settings_.erased_value = static_cast<float>(settings_.is_float ? value : std::trunc(value));
+    return true;
+  }
   if (const auto* normalize = std::get_if<step::Normalize>(&step)) return add_normalize(*normalize);
   if (is<step::ToTensor>(step)) {
     settings_.is_float = true;
@@ -106,7 +115,7 @@ bool FusedTransform::add_resize(Size2d result) {
 }
 
 SampleParams FusedTransform::choose(int64_t image) const {
-  SampleParams params{image, whole(input_), {}};
+  SampleParams params{image, whole(input_), {}, {}};
   Placement* placement = &params.before_resize;
   for (const auto& [step, from, to] : moves_) {
     if (const auto* pad = std::get_if<step::Pad>(step)) {
@@ -117,10 +126,17 @@ SampleParams FusedTransform::choose(int64_t image) const {
       narrow(*placement, choose_box(*central, from));
     } else if (const auto* flip = std::get_if<step::RandomHorizontalFlip>(step)) {
       if (choose_flip(*flip)) reverse(placement->columns, static_cast<int32_t>(from.width));
+    } else if (const auto* vertical = std::get_if<step::RandomVerticalFlip>(step)) {
+      if (choose_flip(*vertical)) reverse(placement->rows, static_cast<int32_t>(from.height));
     } else {
       params.after_resize = whole(to);
       placement = &params.after_resize;
     }
+  }
+  if (erasing_ != nullptr) {
+    const auto [top, left, size] = choose_erasure(*erasing_, output_.size()).box;
+    params.erased = {static_cast<int32_t>(top), static_cast<int32_t>(left),
+                     static_cast<int32_t>(top + size.height), static_cast<int32_t>(left + size.width)};
   }
   return params;
 }

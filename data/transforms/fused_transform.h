@@ -42,6 +42,8 @@ class FusedTransform {
   ImageSpec output_;
   FusedSettings settings_;
   std::vector<Move> moves_;
+  /// It is the last step, if there is one.
+  const step::RandomErasing* erasing_ = nullptr;
   bool pads_ = false;
   /// Whether a Normalize has come since the start, or since the resize.
   bool normalizes_ = false;

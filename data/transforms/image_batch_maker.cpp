@@ -139,7 +139,7 @@ size_t fused_start(std::span<const Step> steps) {
   do {
     if (start == 0 || !FusedTransform::might_take(steps[--start])) return steps.size();
   } while (!is<step::ToTensor>(steps[start]));
-  while (start > 0 && is<step::RandomHorizontalFlip>(steps[start - 1])) --start;
+  while (start > 0 && is<step::RandomHorizontalFlip, step::RandomVerticalFlip>(steps[start - 1])) --start;
   return start;
 }
 

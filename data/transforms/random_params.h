@@ -2,7 +2,10 @@
 // exactly one next_host_key(), whatever it draws.
 #pragma once
 
+#include "wick/data/transforms/affine.h"
+#include "wick/data/transforms/auto_augment.h"
 #include "wick/data/transforms/steps.h"
+#include "wick/tensor/philox.h"
 
 namespace wick::data {
 
@@ -25,6 +28,22 @@ Box choose_box(const step::CenterCrop& crop, Size2d image);
 Box choose_box(const step::RandomResizedCrop& crop, Size2d image);
 
 bool choose_flip(const step::RandomHorizontalFlip& flip);
+bool choose_flip(const step::RandomVerticalFlip& flip);
+
+InverseAffine choose_rotation(const step::RandomRotation& rotation, Size2d image);
+AffineParams choose_affine(const step::RandomAffine& affine, Size2d image);
+
+std::vector<AugmentOp> choose_ops(const step::RandAugment& augment, Size2d image);
+std::vector<AugmentOp> choose_ops(const step::TrivialAugmentWide& augment, Size2d image);
+
+struct Erasure {
+  /// It is empty if the image stays as it is.
+  Box box;
+  /// The start of the sequence from which noise is drawn.
+  RandomKey noise;
+};
+
+Erasure choose_erasure(const step::RandomErasing& erasing, Size2d image);
 
 enum class ColorProperty : uint8_t { brightness, contrast, saturation, hue };
 

@@ -35,6 +35,7 @@ struct Arguments {
   static Json padding(Size2d sides) {
     return sides.height == sides.width ? Json(sides.width) : Json{sides.width, sides.height};
   }
+  static Json range(Degrees degrees) { return {degrees.low, degrees.high}; }
 
   Json operator()(const step::Pad& pad) const {
     const auto& [fill, mode] = pad.options;
@@ -54,6 +55,7 @@ struct Arguments {
     return all;
   }
   Json operator()(const step::RandomHorizontalFlip& flip) const { return {{"p", flip.p}}; }
+  Json operator()(const step::RandomVerticalFlip& flip) const { return {{"p", flip.p}}; }
   Json operator()(const step::Resize& resize) const {
     const Json sides = resize.keeps_proportions ? Json(resize.size.height) : size(resize.size);
     const InterpolationMode mode = resize.options.interpolation;
@@ -64,6 +66,38 @@ struct Arguments {
     const Json sides = size(crop.size);
     return {
         {"size", sides}, {"scale", scale}, {"ratio", ratio}, {"interpolation", mode}, {"antialias", true}};
+  }
+  Json operator()(const step::RandomRotation& rotation) const {
+    const auto& [mode, center, fill] = rotation.options;
+    Json all{{"degrees", range(rotation.degrees)}, {"interpolation", mode}, {"fill", fill}};
+    if (center) all["center"] = *center;
+    return all;
+  }
+  Json operator()(const step::RandomAffine& affine) const {
+    const auto& [translate, scale, shear, shear_y, mode, fill, center] = affine.options;
+    Json all{{"degrees", range(affine.degrees)}, {"translate", translate}, {"scale", scale}};
+    all["shear"] = {shear.low, shear.high, shear_y.low, shear_y.high};
+    all["interpolation"] = mode;
+    all["fill"] = fill;
+    if (center) all["center"] = *center;
+    return all;
+  }
+  Json operator()(const step::RandAugment& augment) const {
+    const auto& [ops, magnitude, bins, mode, fill] = augment.options;
+    return {{"num_ops", ops},
+            {"magnitude", magnitude},
+            {"num_magnitude_bins", bins},
+            {"interpolation", mode},
+            {"fill", fill}};
+  }
+  Json operator()(const step::TrivialAugmentWide& augment) const {
+    const auto& [bins, mode, fill] = augment.options;
+    return {{"num_magnitude_bins", bins}, {"interpolation", mode}, {"fill", fill}};
+  }
+  Json operator()(const step::RandomErasing& erasing) const {
+    const auto& [p, scale, ratio, value, is_random] = erasing.options;
+    return {
+        {"p", p}, {"scale", scale}, {"ratio", ratio}, {"value", is_random ? Json("random") : Json(value)}};
   }
   Json operator()(const step::ColorJitter& jitter) const {
     const auto& [brightness, contrast, saturation, hue] = jitter.options;
@@ -94,21 +128,42 @@ Pair pair_of(const Json& value) {
 Transform make_step(const Json& step) {
   const auto at = [&](const char* key) { return step.contains(key) ? step.at(key) : Json(); };
   const auto real = [&](const char* key) { return step.value(key, 0.0); };
+  const auto whole = [&](const char* key) { return pair_of<Size2d>(at(key)).height; };
+  const auto degrees = [&](const char* key, size_t first = 0) {
+    return Degrees(at(key).at(first).get<double>(), at(key).at(first + 1).get<double>());
+  };
   const std::string name = step.value("name", "");
   const auto size = pair_of<Size2d>(at("size"));
   const auto padding = pair_of<Padding>(at("padding").is_null() ? Json(0) : at("padding"));
   const auto padding_mode = at("padding_mode").get<PaddingMode>();
   const auto mode = at("interpolation").get<InterpolationMode>();
+  std::optional<std::array<double, 2>> center;
+  if (step.contains("center")) center = at("center").get<std::array<double, 2>>();
   if (name == "Pad") return Pad(padding, {real("fill"), padding_mode});
   if (name == "RandomCrop")
     return RandomCrop(size, {padding, step.contains("pad_if_needed"), real("fill"), padding_mode});
   if (name == "CenterCrop") return CenterCrop(size, {step.contains("rounds_down")});
   if (name == "RandomHorizontalFlip") return RandomHorizontalFlip(real("p"));
+  if (name == "RandomVerticalFlip") return RandomVerticalFlip(real("p"));
   if (name == "Resize") return at("size").is_array() ? Resize(size, {mode}) : Resize(size.height, {mode});
   if (name == "RandomResizedCrop") return RandomResizedCrop(size, {at("scale"), at("ratio"), mode});
+  if (name == "RandomRotation") return RandomRotation(degrees("degrees"), {mode, center, real("fill")});
+  if (name == "RandomAffine") {
+    return RandomAffine(degrees("degrees"), {at("translate"), at("scale"), degrees("shear"),
+                                             degrees("shear", 2), mode, real("fill"), center});
+  }
+  if (name == "RandAugment")
+    return RandAugment(
+        {whole("num_ops"), whole("magnitude"), whole("num_magnitude_bins"), mode, real("fill")});
+  if (name == "TrivialAugmentWide")
+    return TrivialAugmentWide({whole("num_magnitude_bins"), mode, real("fill")});
+  if (name == "RandomErasing") {
+    const bool is_random = at("value").is_string();
+    return RandomErasing({real("p"), at("scale"), at("ratio"), is_random ? 0 : real("value"), is_random});
+  }
   if (name == "ColorJitter")
     return ColorJitter({real("brightness"), real("contrast"), real("saturation"), real("hue")});
-  if (name == "Grayscale") return Grayscale(pair_of<Size2d>(at("num_output_channels")).height);
+  if (name == "Grayscale") return Grayscale(whole("num_output_channels"));
   if (name == "ToTensor") return ToTensor();
   if (name == "Normalize") return Normalize(at("mean"), at("std"));
   if (name == "Lambda") fail(op, "it has a Lambda, whose code only the training program holds");

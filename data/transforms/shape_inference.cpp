@@ -54,6 +54,18 @@ struct Output {
     return image;
   }
 
+  ImageSpec operator()(const step::RandomErasing& erasing) const {
+    check_fill(erasing.options.value, "value");
+    if (erasing.options.random_value && image.dtype == DType::uint8)
+      fail(op, "the image is uint8, but random_value needs float32; put ToTensor() first");
+    return image;
+  }
+
+  ImageSpec operator()(const step::RandomRotation& rotation) const { return warped(rotation.options); }
+  ImageSpec operator()(const step::RandomAffine& affine) const { return warped(affine.options); }
+  ImageSpec operator()(const step::RandAugment& /*augment*/) const { return augmented(); }
+  ImageSpec operator()(const step::TrivialAugmentWide& /*augment*/) const { return augmented(); }
+  ImageSpec operator()(const step::RandomVerticalFlip& /*flip*/) const { return image; }
   ImageSpec operator()(const step::CenterCrop& crop) const { return resized(crop.size); }
   ImageSpec operator()(const step::RandomResizedCrop& crop) const { return resized(crop.size); }
   ImageSpec operator()(const step::RandomHorizontalFlip& /*flip*/) const { return image; }
@@ -69,9 +81,23 @@ struct Output {
     return {{channels, image.shape[1], image.shape[2]}, image.dtype};
   }
 
-  void check_fill(double fill) const {
+  template <class Options>
+  ImageSpec warped(const Options& options) const {
+    check_fill(options.fill);
+    if (options.interpolation == InterpolationMode::bicubic && image.dtype != DType::uint8)
+      fail(op, "the image is float32, but a bicubic warp needs uint8; put it before ToTensor()");
+    return image;
+  }
+
+  ImageSpec augmented() const {
+    if (image.dtype != DType::uint8)
+      fail(op, "the image is float32, but uint8 is expected; put it before ToTensor()");
+    return recoloured(image.channels());
+  }
+
+  void check_fill(double fill, const char* name = "fill") const {
     if (image.dtype == DType::uint8 && (fill < 0 || fill > 255))
-      fail(op, "fill is {}, but the image is uint8, which holds 0 to 255", fill);
+      fail(op, "{} is {}, but the image is uint8, which holds 0 to 255", name, fill);
   }
 
   const char* op;

@@ -25,6 +25,9 @@ struct CenterCrop {
 struct RandomHorizontalFlip {
   double p;
 };
+struct RandomVerticalFlip {
+  double p;
+};
 struct Resize {
   Size2d size;
   /// Whether `size` is the shorter side, twice.
@@ -34,6 +37,20 @@ struct Resize {
 struct RandomResizedCrop {
   Size2d size;
   RandomResizedCropOptions options;
+};
+struct RandomRotation {
+  Degrees degrees;
+  RandomRotationOptions options;
+};
+struct RandomAffine {
+  Degrees degrees;
+  RandomAffineOptions options;
+};
+struct RandAugment {
+  RandAugmentOptions options;
+};
+struct TrivialAugmentWide {
+  TrivialAugmentWideOptions options;
 };
 struct ColorJitter {
   ColorJitterOptions options;
@@ -49,6 +66,9 @@ struct Normalize {
   std::vector<double> mean;
   std::vector<double> std;
 };
+struct RandomErasing {
+  RandomErasingOptions options;
+};
 struct Lambda {
   /// The function is shared, so that composing does not copy what it captured.
   std::shared_ptr<const std::function<Tensor(const Tensor&)>> function;
@@ -56,14 +76,30 @@ struct Lambda {
 
 }  // namespace step
 
-using Step = std::variant<step::Pad, step::RandomCrop, step::CenterCrop, step::RandomHorizontalFlip,
-                          step::Resize, step::RandomResizedCrop, step::ColorJitter, step::Grayscale,
-                          step::ToTensor, step::Normalize, step::Lambda>;
+using Step =
+    std::variant<step::Pad, step::RandomCrop, step::CenterCrop, step::RandomHorizontalFlip,
+                 step::RandomVerticalFlip, step::Resize, step::RandomResizedCrop, step::RandomRotation,
+                 step::RandomAffine, step::RandAugment, step::TrivialAugmentWide, step::ColorJitter,
+                 step::Grayscale, step::ToTensor, step::Normalize, step::RandomErasing, step::Lambda>;
 
 inline const char* name_of(const Step& step) {
-  constexpr std::array names{"Pad",      "RandomCrop",        "CenterCrop",  "RandomHorizontalFlip",
-                             "Resize",   "RandomResizedCrop", "ColorJitter", "Grayscale",
-                             "ToTensor", "Normalize",         "Lambda"};
+  constexpr std::array names{"Pad",
+                             "RandomCrop",
+                             "CenterCrop",
+                             "RandomHorizontalFlip",
+                             "RandomVerticalFlip",
+                             "Resize",
+                             "RandomResizedCrop",
+                             "RandomRotation",
+                             "RandomAffine",
+                             "RandAugment",
+                             "TrivialAugmentWide",
+                             "ColorJitter",
+                             "Grayscale",
+                             "ToTensor",
+                             "Normalize",
+                             "RandomErasing",
+                             "Lambda"};
   static_assert(names.size() == std::variant_size_v<Step>);
   return names[step.index()];
 }

@@ -47,10 +47,36 @@ void check_not_negative(std::string_view op, std::string_view name, double value
   if (value < 0) fail(op, "{} is {}, but it cannot be negative", name, value);
 }
 
-void check_range(std::string_view op, std::string_view name, std::array<double, 2> range) {
-  for (const double end : range) check_not_negative(op, name, end);
+void check_order(std::string_view op, std::string_view name, std::array<double, 2> range) {
   if (range[0] > range[1])
     fail(op, "{} is {{{}, {}}}, but the lower end must come first", name, range[0], range[1]);
+}
+
+void check_range(std::string_view op, std::string_view name, std::array<double, 2> range) {
+  for (const double end : range) check_not_negative(op, name, end);
+  check_order(op, name, range);
+}
+
+void check_positive_range(std::string_view op, std::string_view name, std::array<double, 2> range) {
+  check_range(op, name, range);
+  if (range[0] == 0) fail(op, "{} starts at 0, but it must be positive", name);
+}
+
+void check_degrees(std::string_view op, std::string_view name, Degrees degrees) {
+  for (const double end : {degrees.low, degrees.high}) check_finite(op, name, end);
+  check_order(op, name, {degrees.low, degrees.high});
+}
+
+template <class Options>
+void check_warp(std::string_view op, Degrees degrees, const Options& options) {
+  check_degrees(op, "degrees", degrees);
+  check_finite(op, "fill", options.fill);
+  for (const double place : options.center.value_or(std::array{0.0, 0.0})) check_finite(op, "center", place);
+}
+
+void check_count(std::string_view op, std::string_view name, int64_t value, int64_t lowest, int64_t highest) {
+  if (value < lowest || value > highest)
+    fail(op, "{} is {}, but a value from {} to {} is expected", name, value, lowest, highest);
 }
 
 }  // namespace
@@ -87,6 +113,10 @@ RandomHorizontalFlip::RandomHorizontalFlip(double p) : Transform(only(step::Rand
   check_within("RandomHorizontalFlip", "p", p, 1);
 }
 
+RandomVerticalFlip::RandomVerticalFlip(double p) : Transform(only(step::RandomVerticalFlip{p})) {
+  check_within("RandomVerticalFlip", "p", p, 1);
+}
+
 Resize::Resize(int64_t shorter_side, const ResizeOptions& options)
     : Transform(only(step::Resize{shorter_side, true, options})) {
   check_pair("Resize", "size", shorter_side, 1);
@@ -102,8 +132,37 @@ RandomResizedCrop::RandomResizedCrop(Size2d size, const RandomResizedCropOptions
   constexpr std::string_view op = "RandomResizedCrop";
   check_pair(op, "size", size, 1);
   check_range(op, "scale", options.scale);
-  check_range(op, "ratio", options.ratio);
-  if (options.ratio[0] == 0) fail(op, "ratio starts at 0, but it must be positive");
+  check_positive_range(op, "ratio", options.ratio);
+}
+
+RandomRotation::RandomRotation(Degrees degrees, const RandomRotationOptions& options)
+    : Transform(only(step::RandomRotation{degrees, options})) {
+  check_warp("RandomRotation", degrees, options);
+}
+
+RandomAffine::RandomAffine(Degrees degrees, const RandomAffineOptions& options)
+    : Transform(only(step::RandomAffine{degrees, options})) {
+  constexpr std::string_view op = "RandomAffine";
+  check_warp(op, degrees, options);
+  for (const double fraction : options.translate) check_within(op, "translate", fraction, 1);
+  check_positive_range(op, "scale", options.scale);
+  check_degrees(op, "shear", options.shear);
+  check_degrees(op, "shear_y", options.shear_y);
+}
+
+RandAugment::RandAugment(const RandAugmentOptions& options) : Transform(only(step::RandAugment{options})) {
+  constexpr std::string_view op = "RandAugment";
+  check_count(op, "num_ops", options.num_ops, 0, largest_setting);
+  check_count(op, "num_magnitude_bins", options.num_magnitude_bins, 2, largest_setting);
+  check_count(op, "magnitude", options.magnitude, 0, options.num_magnitude_bins - 1);
+  check_within(op, "fill", options.fill, 255);
+}
+
+TrivialAugmentWide::TrivialAugmentWide(const TrivialAugmentWideOptions& options)
+    : Transform(only(step::TrivialAugmentWide{options})) {
+  constexpr std::string_view op = "TrivialAugmentWide";
+  check_count(op, "num_magnitude_bins", options.num_magnitude_bins, 2, largest_setting);
+  check_within(op, "fill", options.fill, 255);
 }
 
 ColorJitter::ColorJitter(const ColorJitterOptions& options) : Transform(only(step::ColorJitter{options})) {
@@ -133,6 +192,18 @@ Normalize::Normalize(const std::vector<double>& mean, const std::vector<double>&
     check_finite(op, "std", value);
     if (static_cast<float>(value) == 0) fail(op, "std is {}, which would divide by zero", value);
   }
+}
+
+RandomErasing::RandomErasing(const RandomErasingOptions& options)
+    : Transform(only(step::RandomErasing{options})) {
+  constexpr std::string_view op = "RandomErasing";
+  check_within(op, "p", options.p, 1);
+  check_range(op, "scale", options.scale);
+  check_within(op, "scale", options.scale[1], 1);
+  check_positive_range(op, "ratio", options.ratio);
+  check_finite(op, "value", options.value);
+  if (options.random_value && options.value != 0)
+    fail(op, "got both the value {} and random_value, but can use only one", options.value);
 }
 
 Lambda::Lambda(std::function<Tensor(const Tensor& image)> function)

@@ -1,4 +1,4 @@
-// Changing each pixel's values where it lies: grey, jitter, to float and normalise.
+// Changing each pixel's values where it lies: grey, jitter, sharpen, to float and normalise.
 #include <algorithm>
 #include <vector>
 
@@ -104,6 +104,31 @@ Tensor to_grey(const Tensor& image, int64_t channels) {
 Tensor adjust(const Tensor& image, const Adjustment& adjustment) {
   return visit_rows(
       image, [&](const auto& rows) { return adjusted(image, rows, adjustment.property, adjustment.amount); });
+}
+
+Tensor sharpen(const Tensor& bytes, float factor) {
+  Tensor result = new_image(bytes.size(0), {bytes.size(1), bytes.size(2)}, DType::uint8);
+  // The outermost pixels lack neighbours, and stay as they are.
+  copy_into(result, bytes);
+  cpu::vectorized([factor, from = Rows<uint8_t>(bytes), to = Rows<uint8_t>(result)] {
+    const int64_t step = from.channels;
+    const int64_t end = from.length() - step;
+    const float amount = factor;
+    for (int64_t y = 1; y + 1 < from.height; ++y) {
+      const uint8_t* const above = from[y - 1];
+      const uint8_t* const row = from[y];
+      const uint8_t* const below = from[y + 1];
+      uint8_t* const target = to[y];
+      const auto column = [=](int64_t at) { return above[at] + row[at] + below[at]; };
+#pragma omp simd
+      for (int64_t i = step; i < end; ++i) {
+        // Pillow's SMOOTH filter weighs a pixel 5 times, and each of its eight neighbours once.
+        const int sum = column(i - step) + column(i) + column(i + step) + 4 * row[i];
+        target[i] = stretch(static_cast<uint8_t>(static_cast<uint16_t>(sum + 6) / 13), row[i], amount);
+      }
+    }
+  });
+  return result;
 }
 
 Tensor to_float(const Tensor& bytes) {

@@ -1,6 +1,7 @@
 // Finishing a batch of images on the CPU. A byte has only 256 values, so their results are looked up.
 #include "wick/data/transforms/fused_kernel.h"
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -148,11 +149,21 @@ void finish(const FusedSettings& settings, const ByteImages& images, const Sampl
   const Size2d size(batch.size(2), batch.size(3));
   const int64_t each = size.height * size.width * images.channels;
   T* const out = elements<T>(batch);
+  const auto erase = [&](int64_t i) {
+    const ErasedBox& box = all_params[i].erased;
+    for (int64_t y = box.top; y < box.bottom; ++y) {
+      std::fill_n(out + i * each + (y * size.width + box.left) * images.channels,
+                  (box.right - box.left) * images.channels, convert<T>(settings.erased_value));
+    }
+  };
   cpu::parallel_for(batch.size(0), each, [&](int64_t begin, int64_t end) {
     if constexpr (!std::is_integral_v<T>) {
       if (settings.resizes) {
         Enlarger enlarger(settings, images, size);
-        for (int64_t i = begin; i < end; ++i) enlarger.enlarge(all_params[i], out + i * each);
+        for (int64_t i = begin; i < end; ++i) {
+          enlarger.enlarge(all_params[i], out + i * each);
+          erase(i);
+        }
         return;
       }
     }
@@ -160,6 +171,7 @@ void finish(const FusedSettings& settings, const ByteImages& images, const Sampl
     for (int64_t i = begin; i < end; ++i) {
       if (i + 1 < end) prefetch(images, all_params[i + 1]);
       placer.place(all_params[i], size, out + i * each);
+      erase(i);
     }
   });
 }

@@ -84,4 +84,13 @@ Tensor mirror(const Tensor& image) {
   return visit_rows(image, [](const auto& rows) { return mirrored(rows); });
 }
 
+Tensor upside_down(const Tensor& image) {
+  return visit_rows(image, []<class T>(const Rows<T>& from) {
+    Tensor result = new_image(from.channels, from.size(), dtype_of<T>);
+    const Rows<T> to(result);
+    for (int64_t y = 0; y < to.height; ++y) std::copy_n(from[to.height - 1 - y], to.length(), to[y]);
+    return result;
+  });
+}
+
 }  // namespace wick::data

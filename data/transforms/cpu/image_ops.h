@@ -13,6 +13,9 @@ Tensor with_dense_rows(const Tensor& image);
 Tensor cut(const Tensor& image, const Box& box, const PadOptions& padding);
 /// Swaps left and right.
 Tensor mirror(const Tensor& image);
+Tensor upside_down(const Tensor& image);
+/// The result has the image's size. Floats cannot be bicubic.
+Tensor warp(const Tensor& image, const InverseAffine& map, InterpolationMode interpolation, double fill);
 Tensor resize(const Tensor& image, Size2d size, InterpolationMode interpolation);
 /// Makes only the `window` of the resized image, which lies within `size`.
 Tensor resize(const Tensor& image, Size2d size, const Box& window, InterpolationMode interpolation);
@@ -20,6 +23,17 @@ Tensor resize(const Tensor& image, Size2d size, const Box& window, Interpolation
 // These two take 1 or 3 channels.
 Tensor to_grey(const Tensor& image, int64_t channels);
 Tensor adjust(const Tensor& image, const Adjustment& adjustment);
+
+/// Moves each value `factor` times as far from that of a smoothed image.
+Tensor sharpen(const Tensor& bytes, float factor);
+/// Keeps the highest bits of each value.
+Tensor posterize(const Tensor& bytes, int bits);
+/// Inverts the values from the threshold up.
+Tensor solarize(const Tensor& bytes, double threshold);
+/// Stretches each channel to the whole range.
+Tensor autocontrast(const Tensor& bytes);
+/// Makes each channel's histogram flat.
+Tensor equalize(const Tensor& bytes);
 
 Tensor to_float(const Tensor& bytes);
 Tensor normalize(const Tensor& floats, const step::Normalize& step);

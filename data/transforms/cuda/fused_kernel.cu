@@ -28,6 +28,11 @@ __global__ void fused_transform_kernel(const __grid_constant__ FusedSettings set
     const int64_t row = item / width % height;
     const SampleParams& params = all_params[item / width / height];
     T* const target = out + item * images.channels;
+    if (params.erased.holds(row, column)) {
+#pragma unroll 1
+      for (int c = 0; c < images.channels; ++c) target[c] = convert<T>(settings.erased_value);
+      return;
+    }
     if (!settings.resizes) {
       const Pixel pixel(images, params, row, column);
 #pragma unroll 1

@@ -13,7 +13,7 @@ using namespace data;
 const Device gpu = Device::cuda();
 const std::vector<int64_t> indices = {7, 1, 3, 2};
 /// For each sample, its label, its index and its parameters.
-constexpr int64_t parcel_bytes = int64_t{4} * 80;
+constexpr int64_t parcel_bytes = int64_t{4} * 96;
 const Compose augment({Pad(4), RandomCrop(32), RandomHorizontalFlip(), ToTensor(), imagenet_normalize});
 
 // They need the allocator's cache, without which every free waits, so they have a run of their own.
