@@ -30,10 +30,10 @@ constexpr std::array adam_settings{
     Setting{"weight_decay", &Hyperparameters::weight_decay},
     Setting{"decoupled_weight_decay", &Hyperparameters::decoupled_weight_decay},
 };
-constexpr std::array<std::string_view, 2> adam_moments{"exp_avg", "exp_avg_sq"};
+constexpr std::array adam_moments{Moment{"exp_avg"}, Moment{"exp_avg_sq"}};
 
-constexpr Method adam{"Adam", &OptimKernels::adam, adam_settings, adam_moments, true, check_adam<false>};
-constexpr Method adamw{"AdamW", &OptimKernels::adam, adam_settings, adam_moments, true, check_adam<true>};
+constexpr Method adam{"Adam", &OptimKernels::adam, adam_settings, adam_moments, check_adam<false>};
+constexpr Method adamw{"AdamW", &OptimKernels::adam, adam_settings, adam_moments, check_adam<true>};
 
 template <class Options>
 Hyperparameters hyperparameters_of(const Options& options) {

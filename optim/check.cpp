@@ -38,6 +38,10 @@ std::vector<int64_t> StateReader::take_integers(const std::string& key) {
   return tensor.to_vector<int64_t>();
 }
 
+std::vector<double> StateReader::take_reals(const std::string& key) {
+  return take_floating(key, {contains(key) ? state_.at(key).numel() : 0}).to_vector<double>();
+}
+
 void StateReader::check_all_taken() const {
   for (const auto& [key, tensor] : state_) {
     if (!taken_.contains(key)) fail(op, "the state has \"{}\", for which this {} has no place", key, owner_);

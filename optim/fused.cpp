@@ -1,5 +1,7 @@
 #include "wick/optim/fused.h"
 
+#include <algorithm>
+#include <cstring>
 #include <unordered_map>
 
 #include "wick/base/trace.h"
@@ -12,6 +14,7 @@
 #include "wick/tensor/layout.h"
 #include "wick/tensor/leaves.h"
 #include "wick/tensor/modes.h"
+#include "wick/tensor/rounded_copy.h"
 
 namespace wick::optim::detail {
 namespace {
@@ -25,6 +28,22 @@ std::string state_key(size_t param, std::string_view name) { return fmt::format(
 
 Tensor real(double value) { return full({}, value, {.dtype = DType::float64}); }
 
+constexpr int64_t settings_words = sizeof(Hyperparameters) / sizeof(int64_t);
+
+/// Writes a row of `table` for each of `rows`, from row `first` on.
+void upload(const std::vector<Hyperparameters>& rows, const Tensor& table, int64_t first = 0) {
+  const Tensor host = empty({std::ssize(rows), settings_words}, {.dtype = DType::int64});
+  std::memcpy(host.data_ptr(), rows.data(), rows.size() * sizeof(Hyperparameters));
+  copy_into(table.slice(0, first, first + std::ssize(rows)), host);
+}
+
+std::vector<Hyperparameters> rows_of(const std::vector<FusedGroup>& groups) {
+  std::vector<Hyperparameters> rows;
+  rows.reserve(groups.size());
+  for (const FusedGroup& group : groups) rows.push_back(group.scaled(group.settings()));
+  return rows;
+}
+
 /// The state of parameter number `index`, which has none if it was never updated. It is copied as it is: the
 /// next step gives it the type, device and order in memory that the parameter has then.
 ParamState read_state(StateReader& reader, const Method& method, size_t index, const Shape& shape) {
@@ -34,7 +53,10 @@ ParamState read_state(StateReader& reader, const Method& method, size_t index, c
   if (!reader.contains(state_key(index, "step"))) return state;
   state.step = full({}, reader.take_count(state_key(index, "step")), {.dtype = DType::int64});
   for (size_t i = 0; i < method.moments.size(); ++i) {
-    state.moments.at(i) = copy_of(reader.take_floating(state_key(index, method.moments[i]), shape));
+    const std::string key = state_key(index, method.moments[i].name);
+    // A later moment is made only when a setting first asks for it.
+    if (i > 0 && method.moments[i].asked_for_by != nullptr && !reader.contains(key)) continue;
+    state.moments.at(i) = copy_of(reader.take_floating(key, shape));
   }
   return state;
 }
@@ -66,6 +88,10 @@ void FusedOptimizer::add_param_group(const ParamGroup& group) {
     const std::string name = fmt::format("parameter {} of group {}", i, groups_.size());
     check_floating(method_->name, {name, param});
     if (!param.is_leaf()) fail(method_->name, "{} is the result of an op, but must be a leaf", name);
+    if (param.dim() < method_->least_dims) {
+      fail(method_->name, "{} is {}, but must have {} dimensions or more; give it to another optimiser", name,
+           param.shape(), method_->least_dims);
+    }
     if (const auto [earlier, is_new] = group_of.emplace(&impl(param), groups_.size()); !is_new) {
       fail(method_->name, "{} was given before, in group {}, but this {} may be given only once", name,
            earlier->second, param.shape());
@@ -75,7 +101,10 @@ void FusedOptimizer::add_param_group(const ParamGroup& group) {
   settings.lr = group.lr.value_or(settings.lr);
   settings.momentum = group.momentum.value_or(settings.momentum);
   settings.weight_decay = group.weight_decay.value_or(settings.weight_decay);
-  groups_.emplace_back(*method_, group.params, settings);
+  check_not_negative(method_->name, "lr_scale", group.lr_scale);
+  method_->check(method_->name, settings);
+  groups_.emplace_back(*method_, group.params, settings, group.lr_scale);
+  tables_.clear();
   for (const Tensor& param : group.params) note_optimised(param);
   note_change();
 }
@@ -84,8 +113,28 @@ void FusedOptimizer::step() {
   const trace::Span span("optimiser");
   const NoGrad no_grad;
   // Every group is checked before any is changed.
-  for (FusedGroup& group : groups_) group.prepare();
-  for (FusedGroup& group : groups_) group.update();
+  for (FusedGroup& group : groups_) {
+    group.prepare();
+    if (group.device()) make_table(*group.device());
+  }
+  for (const Tensor& table : tables_) {
+    std::vector<Slot> slots;
+    for (int64_t g = 0; g < group_count(); ++g) {
+      if (groups_[g].device() == table.device()) groups_[g].add_slots(g, slots);
+    }
+    if (!slots.empty()) (kernels<OptimKernels>(table.device()).*method_->kernel)(slots, table);
+    for (const Slot& slot : slots) {
+      if (slot.rounded.defined()) finish_rounded_copy(slot.param);
+    }
+  }
+  for (const FusedGroup& group : groups_) group.unstage();
+}
+
+void FusedOptimizer::make_table(Device device) {
+  if (std::ranges::count(tables_, device, &Tensor::device) > 0) return;
+  const Tensor table = allocate({group_count(), settings_words}, DType::int64, device);
+  upload(rows_of(groups_), table);
+  tables_.push_back(table);
 }
 
 int64_t FusedOptimizer::group_count() const { return std::ssize(groups_); }
@@ -109,13 +158,31 @@ GroupSettings FusedOptimizer::settings(int64_t group) const {
 
 void FusedOptimizer::set_settings(int64_t group, const GroupSettings& settings) {
   check_group(group);
-  check_not_negative(method_->name, "initial_lr", settings.initial_lr.value_or(0));
-  Hyperparameters values = groups_[group].settings();
-  values.lr = settings.lr;
-  values.momentum = settings.momentum;
-  values.weight_decay = settings.weight_decay;
-  groups_[group].set_settings(values);
-  groups_[group].initial_lr = settings.initial_lr;
+  change_settings(group, {settings});
+}
+
+void FusedOptimizer::set_all_settings(const std::vector<GroupSettings>& groups) {
+  change_settings(0, groups);
+}
+
+void FusedOptimizer::change_settings(int64_t first, const std::vector<GroupSettings>& groups) {
+  std::vector<Hyperparameters> changed;
+  std::vector<Hyperparameters> rows;
+  for (int64_t g = first; const GroupSettings& settings : groups) {
+    const FusedGroup& group = groups_.at(g++);
+    Hyperparameters& values = changed.emplace_back(group.settings());
+    values.lr = settings.lr;
+    values.momentum = settings.momentum;
+    values.weight_decay = settings.weight_decay;
+    check_not_negative(method_->name, "initial_lr", settings.initial_lr.value_or(0));
+    method_->check(method_->name, values);
+    rows.push_back(group.scaled(values));
+  }
+  for (const Tensor& table : tables_) upload(rows, table, first);
+  for (size_t i = 0; i < groups.size(); ++i) {
+    groups_[first + i].set_settings(changed[i]);
+    groups_[first + i].initial_lr = groups[i].initial_lr;
+  }
 }
 
 StateDict FusedOptimizer::state_dict() const {
@@ -131,7 +198,8 @@ StateDict FusedOptimizer::state_dict() const {
       if (state.step.defined()) {
         saved.set(state_key(index, "step"), state.step.detach());
         for (size_t i = 0; i < method_->moments.size(); ++i) {
-          saved.set(state_key(index, method_->moments[i]), state.moments.at(i).detach());
+          const Tensor& moment = state.moments.at(i);
+          if (moment.defined()) saved.set(state_key(index, method_->moments[i].name), moment.detach());
         }
       }
       if (state.remainder.defined()) saved.set(state_key(index, "remainder"), state.remainder.detach());
@@ -165,7 +233,7 @@ void FusedOptimizer::load_state_dict(const StateDict& state) {
     }
     method_->check("load_state_dict", settings);
 
-    FusedGroup& group = loaded.emplace_back(*method_, params, settings);
+    FusedGroup& group = loaded.emplace_back(*method_, params, settings, groups_[g].lr_scale());
     if (const std::string key = group_key(g, "initial_lr"); reader.contains(key)) {
       const double initial_lr = reader.take_floating(key, {}).item();
       check_not_negative("load_state_dict", key, initial_lr);
@@ -177,6 +245,7 @@ void FusedOptimizer::load_state_dict(const StateDict& state) {
   }
   std::vector<Position> positions = ScheduleList::read(reader, schedules_prefix);
   reader.check_all_taken();
+  for (const Tensor& table : tables_) upload(rows_of(loaded), table);
   for (size_t g = 0; g < groups_.size(); ++g) {
     groups_[g].set_settings(loaded[g].settings());
     groups_[g].initial_lr = loaded[g].initial_lr;

@@ -1,4 +1,4 @@
-// The base of SGD, Adam and AdamW, which updates each group of parameters in one pass.
+// The base of Wick's optimisers, which updates all of a device's parameters in one pass.
 #pragma once
 
 #include <memory>
@@ -33,11 +33,19 @@ class FusedOptimizer : public Optimizer {
                  const std::vector<ParamGroup>& groups);
 
  private:
+  void set_all_settings(const std::vector<GroupSettings>& groups) override;
+  /// Checks the settings of the groups from `first` on, and uploads them at once, so that a captured step
+  /// sees them.
+  void change_settings(int64_t first, const std::vector<GroupSettings>& groups);
+  /// Does nothing if `device` has one.
+  void make_table(Device device);
   void check_group(int64_t group) const;
 
   const Method* method_;
   std::unique_ptr<const Hyperparameters> defaults_;
   std::vector<FusedGroup> groups_;
+  /// For each device that has had a step, every group's settings as the kernels read them.
+  std::vector<Tensor> tables_;
 };
 
 }  // namespace wick::optim::detail

@@ -9,51 +9,37 @@
 #include "wick/tensor/rounded_copy.h"
 
 namespace wick::optim::detail {
-namespace {
-
-constexpr int64_t settings_words = sizeof(Hyperparameters) / sizeof(int64_t);
-
-/// Whether `tensor` is of this type, and otherwise like the dense `model`.
-bool is_like(const Tensor& tensor, const Tensor& model, DType dtype) {
-  return tensor.defined() && tensor.dtype() == dtype && tensor.device() == model.device() &&
-         tensor.shape() == model.shape() && has_strides(tensor, model.strides());
-}
-
-Tensor upload(const Hyperparameters& settings, const Tensor& target) {
-  const Tensor host = empty({settings_words}, {.dtype = DType::int64});
-  std::memcpy(host.data_ptr(), &settings, sizeof settings);
-  return target.copy_(host);
-}
-
-}  // namespace
 
 FusedGroup::FusedGroup(const Method& method, const std::vector<Tensor>& params,
-                       const Hyperparameters& settings)
-    : states(params.size()), method_(&method), params_(params), scratch_(params.size()) {
-  set_settings(settings);
-}
+                       const Hyperparameters& settings, double lr_scale)
+    : states(params.size()),
+      method_(&method),
+      params_(params),
+      scratch_(params.size()),
+      settings_(settings),
+      lr_scale_(lr_scale) {}
 
 void FusedGroup::set_settings(const Hyperparameters& settings) {
-  method_->check(method_->name, settings);
-  if (device_settings_.defined()) upload(settings, device_settings_);
-  // SGD's first step with momentum has buffers to make.
+  // The first step with momentum has buffers to make.
   if (settings_.momentum == 0 && settings.momentum != 0) note_change();
   settings_ = settings;
 }
 
+Hyperparameters FusedGroup::scaled(Hyperparameters settings) const {
+  settings.lr *= lr_scale_;
+  return settings;
+}
+
 void FusedGroup::prepare() {
-  std::optional<Device> device;
+  device_.reset();
   for (size_t i = 0; i < params_.size(); ++i) {
     if (!params_[i].grad().defined()) continue;
-    if (device && params_[i].device() != *device) {
+    if (device_ && params_[i].device() != *device_) {
       fail(method_->name, "a group has parameters on {} and on {}, but each device needs its own group",
-           *device, params_[i].device());
+           *device_, params_[i].device());
     }
-    device = params_[i].device();
+    device_ = params_[i].device();
     prepare_param(i);
-  }
-  if (device && (!device_settings_.defined() || device_settings_.device() != *device)) {
-    device_settings_ = upload(settings_, allocate({settings_words}, DType::int64, *device));
   }
 }
 
@@ -90,38 +76,30 @@ void FusedGroup::prepare_param(size_t index) {
     state.remainder = allocate_like(dense, DType::float32).zero_();
   }
   fit(state.remainder);
-  if (!state.step.defined()) {
-    if (!method_->always_has_state && settings_.momentum == 0) return;
-    ParamState fresh{.step = zeros({}, {.dtype = DType::int64, .device = param.device()}),
-                     .remainder = state.remainder};
-    for (size_t i = 0; i < method_->moments.size(); ++i) {
-      fresh.moments.at(i) = allocate_like(dense, compute_dtype(dtype)).zero_();
-    }
-    state = fresh;
+  if (!state.step.defined() && !method_->moments.front().is_used(settings_)) return;
+  for (size_t i = 0; i < method_->moments.size(); ++i) {
+    if (!state.moments.at(i).defined() && method_->moments[i].is_used(settings_))
+      state.moments.at(i) = allocate_like(dense, compute_dtype(dtype)).zero_();
   }
+  if (!state.step.defined()) state.step = zeros({}, {.dtype = DType::int64, .device = param.device()});
   if (state.step.device() != param.device()) state.step = copy_as(state.step, DType::int64, param.device());
   for (Tensor& moment : state.moments) fit(moment);
 }
 
-void FusedGroup::update() {
+void FusedGroup::add_slots(int64_t number, std::vector<Slot>& slots) const {
   const auto staged = [](const Tensor& tensor, const Tensor& scratch) {
     return scratch.defined() ? scratch.copy_(tensor) : tensor;
   };
-  std::vector<Slot> slots;
-  slots.reserve(params_.size());
   for (size_t i = 0; i < params_.size(); ++i) {
     const Tensor grad = params_[i].grad();
     if (!grad.defined()) continue;
     const Tensor param = staged(params_[i], scratch_[i].param);
-    slots.push_back({param, staged(grad, scratch_[i].grad), states[i], begin_rounded_copy(param)});
+    slots.push_back({param, staged(grad, scratch_[i].grad), states[i], begin_rounded_copy(param), number});
+    if (method_->precondition != nullptr) method_->precondition(slots.back(), settings_);
   }
-  if (slots.empty()) return;
+}
 
-  (kernels<OptimKernels>(device_settings_.device()).*method_->kernel)(slots, device_settings_);
-  for (const Slot& slot : slots) {
-    if (slot.rounded.defined()) finish_rounded_copy(slot.param);
-  }
-
+void FusedGroup::unstage() const {
   for (size_t i = 0; i < params_.size(); ++i) {
     if (scratch_[i].param.defined() && params_[i].grad().defined()) params_[i].copy_(scratch_[i].param);
   }

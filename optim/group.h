@@ -1,4 +1,4 @@
-// One group of a fused optimiser: its parameters, their state, and the step that updates them.
+// One group of a fused optimiser: its parameters, their state, and their slots in a step.
 #pragma once
 
 #include <optional>
@@ -10,18 +10,25 @@ namespace wick::optim::detail {
 
 class FusedGroup {
  public:
-  FusedGroup(const Method& method, const std::vector<Tensor>& params, const Hyperparameters& settings);
+  FusedGroup(const Method& method, const std::vector<Tensor>& params, const Hyperparameters& settings,
+             double lr_scale);
 
   const std::vector<Tensor>& params() const { return params_; }
   const Hyperparameters& settings() const { return settings_; }
-  /// Checks the settings and uploads them at once, so that a captured step sees them.
   void set_settings(const Hyperparameters& settings);
+  double lr_scale() const { return lr_scale_; }
+  /// `settings` with the rate at which this group moves.
+  Hyperparameters scaled(Hyperparameters settings) const;
 
   /// Makes state and scratch where they are lacking or the parameter has moved, and throws if the group
-  /// cannot be updated. Once steps are steady it allocates and uploads nothing.
+  /// cannot be updated. Once steps are steady it allocates nothing.
   void prepare();
-  /// Call it after prepare(), under NoGrad.
-  void update();
+  /// That of the parameters in which prepare() found gradients, if there were any.
+  std::optional<Device> device() const { return device_; }
+  /// Adds a slot for each of them, in the group with this `number`. Call it under NoGrad.
+  void add_slots(int64_t number, std::vector<Slot>& slots) const;
+  /// After the kernel, copies each updated stand-in to its parameter.
+  void unstage() const;
 
   std::vector<ParamState> states;
   std::optional<double> initial_lr;
@@ -39,7 +46,8 @@ class FusedGroup {
   std::vector<Tensor> params_;
   std::vector<Scratch> scratch_;
   Hyperparameters settings_;
-  Tensor device_settings_;
+  double lr_scale_;
+  std::optional<Device> device_;
 };
 
 }  // namespace wick::optim::detail

@@ -1,6 +1,7 @@
 #include "wick/optim/optimizer.h"
 
 #include "wick/optim/schedule_list.h"
+#include "wick/tensor/error.h"
 #include "wick/tensor/leaves.h"
 
 namespace wick::optim {
@@ -44,12 +45,26 @@ void Optimizer::zero_grad() {
 
 void Optimizer::set_lr(double lr, std::optional<int64_t> group) {
   if (!group) {
-    for (int64_t each = 0; each < group_count(); ++each) set_lr(lr, each);
-    return;
+    std::vector<GroupSettings> groups;
+    for (int64_t each = 0; each < group_count(); ++each) groups.emplace_back(settings(each)).lr = lr;
+    return set_all_settings(groups);
   }
   GroupSettings changed = settings(*group);
   changed.lr = lr;
   set_settings(*group, changed);
+}
+
+void Optimizer::set_all_settings(const std::vector<GroupSettings>& groups) {
+  std::vector<GroupSettings> before;
+  try {
+    for (int64_t group = 0; group < std::ssize(groups); ++group) {
+      before.push_back(settings(group));
+      set_settings(group, groups[group]);
+    }
+  } catch (const Error&) {
+    for (int64_t group = 0; group < std::ssize(before); ++group) set_settings(group, before[group]);
+    throw;
+  }
 }
 
 }  // namespace wick::optim

@@ -20,6 +20,9 @@ struct ParamGroup {
   /// For Adam, this is the first beta.
   std::optional<double> momentum{};
   std::optional<double> weight_decay{};
+  /// The group moves at this multiple of its rate. lr() and schedules see the rate without it, so whatever
+  /// they do, the groups keep their ratios.
+  double lr_scale = 1;
 };
 
 /// The settings of a group that may change during training.
@@ -68,6 +71,8 @@ class Optimizer {
 
   /// The optimiser whose settings and state this one merely hands on, if any.
   virtual const Optimizer* wrapped_optimizer() const { return nullptr; }
+  /// Gives every group its settings. If any are refused, no group changes.
+  virtual void set_all_settings(const std::vector<GroupSettings>& groups);
 
   std::shared_ptr<detail::ScheduleList> schedule_list_;
 };

@@ -14,19 +14,6 @@ std::vector<GroupSettings> settings_of(const Optimizer& optimizer) {
   return groups;
 }
 
-void set_all(Optimizer& optimizer, const std::vector<GroupSettings>& groups) {
-  std::vector<GroupSettings> before;
-  try {
-    for (int64_t group = 0; group < std::ssize(groups); ++group) {
-      before.push_back(optimizer.settings(group));
-      optimizer.set_settings(group, groups[group]);
-    }
-  } catch (const Error&) {
-    for (int64_t group = 0; group < std::ssize(before); ++group) optimizer.set_settings(group, before[group]);
-    throw;
-  }
-}
-
 void write_rates(const Optimizer& optimizer, StateDict& state, const std::string& prefix) {
   std::vector<double> lrs;
   std::vector<double> initial_lrs;

@@ -15,8 +15,6 @@ inline bool is_same_rate(double a, double b, double initial) { return std::abs(a
 
 /// The settings of every group, each with its `initial_lr` filled in.
 std::vector<GroupSettings> settings_of(const Optimizer& optimizer);
-/// Gives every group its settings. If the optimiser refuses any, no group changes.
-void set_all(Optimizer& optimizer, const std::vector<GroupSettings>& groups);
 
 /// Saves the settings that schedules change, with one element for each group.
 void write_rates(const Optimizer& optimizer, StateDict& state, const std::string& prefix);

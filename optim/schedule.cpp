@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <numbers>
 
 #include "wick/optim/rates.h"
 #include "wick/optim/schedule_list.h"
+#include "wick/tensor/element_types.h"
 
 namespace wick::optim {
 namespace {
@@ -21,7 +23,8 @@ enum Kind : int64_t {
   cosine_kind,
   linear_kind,
   one_cycle_kind,
-  sequential_kind
+  sequential_kind,
+  plateau_kind
 };
 
 /// Goes from 1 to 0 as `progress` goes from 0 to 1.
@@ -59,7 +62,7 @@ void LRScheduler::step() {
 void LRScheduler::move_to(int64_t epoch) {
   std::vector<GroupSettings> groups = settings_of(list_->optimizer());
   for (int64_t group = 0; group < std::ssize(groups); ++group) adjust(groups[group], group, epoch);
-  set_all(list_->optimizer(), groups);
+  list_->set_all(groups);
   last_epoch_ = epoch;
 }
 
@@ -67,7 +70,7 @@ void LRScheduler::move_to(int64_t epoch) {
 // may be loaded before the schedule is made or after.
 StateDict LRScheduler::state_dict() const {
   StateDict state;
-  Position{last_epoch_, outline()}.write(state, "");
+  Position::of(*this).write(state, "");
   write_rates(list_->optimizer(), state, "");
   return state;
 }
@@ -78,7 +81,7 @@ void LRScheduler::load_state_dict(const StateDict& state) {
   const Position position = Position::read(reader, "");
   read_rates(reader, "", groups);
   reader.check_all_taken();
-  set_all(list_->optimizer(), groups);
+  list_->set_all(groups);
   list_->load(*this, position);
 }
 
@@ -225,6 +228,74 @@ void OneCycleLR::adjust(GroupSettings& settings, int64_t group, int64_t epoch) c
 }
 
 std::vector<int64_t> OneCycleLR::outline() const { return {one_cycle_kind, total_steps_}; }
+
+ReduceLROnPlateau::ReduceLROnPlateau(Optimizer& optimizer, const ReduceLROnPlateauOptions& options)
+    : LRScheduler(optimizer),
+      options_(options),
+      best_((options.mode == PlateauMode::min ? 1 : -1) * std::numeric_limits<double>::infinity()) {
+  constexpr std::string_view op = "ReduceLROnPlateau";
+  check_below_one(op, "factor", options.factor);
+  check_not_negative(op, "patience", static_cast<double>(options.patience));
+  check_not_negative(op, "threshold", options.threshold);
+  if (options.threshold_mode == ThresholdMode::rel) check_below_one(op, "threshold", options.threshold);
+  check_not_negative(op, "cooldown", static_cast<double>(options.cooldown));
+  check_not_negative(op, "min_lr", options.min_lr);
+  check_not_negative(op, "eps", options.eps);
+  start();
+}
+
+bool ReduceLROnPlateau::is_better(double metric) const {
+  const double sign = options_.mode == PlateauMode::min ? 1 : -1;
+  const double best = sign * best_;
+  // PyTorch's margin changes sides when the best is negative, so that a flat metric is always better.
+  const double bar = options_.threshold_mode == ThresholdMode::rel
+                         ? best * (1 - std::copysign(options_.threshold, best))
+                         : best - options_.threshold;
+  return sign * metric < bar;
+}
+
+void ReduceLROnPlateau::step(double metric) {
+  ++num_bad_epochs_;
+  if (is_better(metric)) {
+    best_ = metric;
+    num_bad_epochs_ = 0;
+  }
+  if (cooldown_counter_ > 0) {
+    --cooldown_counter_;
+    num_bad_epochs_ = 0;
+  }
+  if (num_bad_epochs_ > options_.patience) {
+    reductions_.push_back(last_epoch() + 1);
+    cooldown_counter_ = options_.cooldown;
+    num_bad_epochs_ = 0;
+  }
+  LRScheduler::step();
+}
+
+void ReduceLROnPlateau::adjust(GroupSettings& settings, int64_t /*group*/, int64_t epoch) const {
+  if (std::ranges::count(reductions_, epoch) == 0) return;
+  const double reduced = std::max(settings.lr * options_.factor, options_.min_lr);
+  if (settings.lr - reduced > options_.eps) settings.lr = reduced;
+}
+
+std::vector<int64_t> ReduceLROnPlateau::outline() const { return {plateau_kind}; }
+
+std::vector<double> ReduceLROnPlateau::memory() const {
+  std::vector<double> numbers{best_, static_cast<double>(num_bad_epochs_),
+                              static_cast<double>(cooldown_counter_)};
+  std::ranges::copy(reductions_, std::back_inserter(numbers));
+  return numbers;
+}
+
+void ReduceLROnPlateau::recall(const std::vector<double>& memory) {
+  // A position without an outline may have been that of any schedule.
+  if (memory.size() < 3) return;
+  best_ = memory[0];
+  num_bad_epochs_ = convert<int64_t>(memory[1]);
+  cooldown_counter_ = convert<int64_t>(memory[2]);
+  reductions_.clear();
+  for (size_t i = 3; i < memory.size(); ++i) reductions_.push_back(convert<int64_t>(memory[i]));
+}
 
 void SequentialLR::take_over() {
   constexpr std::string_view op = "SequentialLR";

@@ -9,6 +9,10 @@
 
 namespace wick::optim {
 
+namespace detail {
+struct Position;
+}
+
 /// The optimiser's state holds the positions of its schedules. One that is loaded with another length than it
 /// was saved with goes on from the rate that its new curve has there.
 class LRScheduler {
@@ -35,6 +39,7 @@ class LRScheduler {
  private:
   friend class SequentialLR;
   friend class detail::ScheduleList;
+  friend struct detail::Position;
 
   /// Turns a group's settings of the epoch before into those of `epoch`. They always have an `initial_lr`.
   virtual void adjust(GroupSettings& settings, int64_t group, int64_t epoch) const = 0;
@@ -42,6 +47,9 @@ class LRScheduler {
   virtual std::vector<int64_t> outline() const { return {0}; }
   /// Whether this schedule, at any length, would have gone from `initial` to `lr` by `epoch`.
   virtual bool fits_some_length(double /*initial*/, double /*lr*/, int64_t /*epoch*/) const { return false; }
+  /// What a schedule has learnt from its steps, which is saved with its position.
+  virtual std::vector<double> memory() const { return {}; }
+  virtual void recall(const std::vector<double>& /*memory*/) {}
   void move_to(int64_t epoch);
 
   std::shared_ptr<detail::ScheduleList> list_;
@@ -138,6 +146,52 @@ class OneCycleLR final : public LRScheduler {
   std::vector<double> max_lrs_;
   int64_t total_steps_;
   OneCycleLROptions options_;
+};
+
+enum class PlateauMode : uint8_t { min, max };
+enum class ThresholdMode : uint8_t { rel, abs };
+
+struct ReduceLROnPlateauOptions {
+  /// Whether the metric should fall, as a loss does, or rise.
+  PlateauMode mode = PlateauMode::min;
+  double factor = 0.1;
+  int64_t patience = 10;
+  /// By how much a metric must beat the best to count as better: a share of the best, or a difference.
+  double threshold = 1e-4;
+  ThresholdMode threshold_mode = ThresholdMode::rel;
+  /// So many epochs after a reduction do not count against the patience.
+  int64_t cooldown = 0;
+  double min_lr = 0;
+  /// A reduction of this size or less is not made.
+  double eps = 1e-8;
+};
+
+/// Multiplies the rate by `factor` when more than `patience` metrics in a row have been no better than the
+/// best. Its steps need a metric, so it cannot stand in for another schedule.
+class ReduceLROnPlateau final : private LRScheduler {
+ public:
+  explicit ReduceLROnPlateau(Optimizer& optimizer, const ReduceLROnPlateauOptions& options = {});
+
+  /// Every rank must give the same metric. NaN is never better.
+  void step(double metric);
+
+  using LRScheduler::last_epoch;
+  using LRScheduler::load_state_dict;
+  using LRScheduler::state_dict;
+
+ private:
+  void adjust(GroupSettings& settings, int64_t group, int64_t epoch) const override;
+  std::vector<int64_t> outline() const override;
+  std::vector<double> memory() const override;
+  void recall(const std::vector<double>& memory) override;
+  bool is_better(double metric) const;
+
+  ReduceLROnPlateauOptions options_;
+  double best_;
+  int64_t num_bad_epochs_ = 0;
+  int64_t cooldown_counter_ = 0;
+  /// The epochs that began with a reduction, so that another schedule's new length does not undo them.
+  std::vector<int64_t> reductions_;
 };
 
 /// Schedules in turn. At each milestone the next one starts, from the initial rate:

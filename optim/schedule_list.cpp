@@ -7,6 +7,10 @@
 
 namespace wick::optim::detail {
 
+Position Position::of(const LRScheduler& schedule) {
+  return {schedule.last_epoch(), schedule.outline(), schedule.memory()};
+}
+
 Position Position::read(StateReader& reader, const std::string& prefix) {
   Position position{.epoch = reader.take_count(prefix + "last_epoch")};
   // Loading may go through every epoch again.
@@ -14,12 +18,14 @@ Position Position::read(StateReader& reader, const std::string& prefix) {
   if (position.epoch > most)
     fail("load_state_dict", "\"{}last_epoch\" is {}, but must be at most {}", prefix, position.epoch, most);
   if (reader.contains(prefix + "outline")) position.outline = reader.take_integers(prefix + "outline");
+  if (reader.contains(prefix + "memory")) position.memory = reader.take_reals(prefix + "memory");
   return position;
 }
 
 void Position::write(StateDict& state, const std::string& prefix) const {
   state.set(prefix + "last_epoch", full({}, epoch, {.dtype = DType::int64}));
   if (!outline.empty()) state.set(prefix + "outline", tensor(outline));
+  if (!memory.empty()) state.set(prefix + "memory", tensor(memory));
 }
 
 const std::shared_ptr<ScheduleList>& ScheduleList::of(const Optimizer& optimizer) {
@@ -72,6 +78,7 @@ bool ScheduleList::claim(Slot& slot) {
   if (position == waiting_.end()) return false;
   slot.loaded = *position;
   slot.schedule->last_epoch_ = position->epoch;
+  slot.schedule->recall(position->memory);
   waiting_.erase(position);
   return true;
 }
@@ -80,7 +87,7 @@ void ScheduleList::start(LRScheduler& schedule) {
   schedule.move_to(0);
   Slot& slot = *find(schedule);
   if (!claim(slot)) return;
-  set_all(optimizer(), slot.found);
+  set_all(slot.found);
   move_to_new_curves();
 }
 
@@ -93,7 +100,7 @@ void ScheduleList::write(StateDict& state, const std::string& prefix) const {
   const auto write_next = [&](const Position& position) {
     position.write(state, fmt::format("{}{}.", prefix, number++));
   };
-  for (const Slot& slot : slots_) write_next({slot.schedule->last_epoch(), slot.schedule->outline()});
+  for (const Slot& slot : slots_) write_next(Position::of(*slot.schedule));
   std::ranges::for_each(waiting_, write_next);
 }
 
@@ -115,6 +122,7 @@ void ScheduleList::load(std::vector<Position> positions) {
 
 void ScheduleList::load(LRScheduler& schedule, const Position& position) {
   schedule.last_epoch_ = position.epoch;
+  schedule.recall(position.memory);
   if (Slot* const slot = find(schedule)) slot->loaded = position;
   move_to_new_curves();
 }
@@ -154,7 +162,7 @@ void ScheduleList::move_to_new_curves() {
       return;
     for (int64_t group = 0; group < std::ssize(groups); ++group)
       groups[group] = replayed(groups[group], group);
-    set_all(optimizer(), groups);
+    set_all(groups);
   } catch (const Error&) {
     // The position is past the new end, which the next step reports if there is one.
     return;

@@ -14,7 +14,10 @@ struct Position {
   int64_t epoch = 0;
   /// What LRScheduler::outline() gave. It is empty in the states of the first release.
   std::vector<int64_t> outline{};
+  /// What LRScheduler::memory() gave.
+  std::vector<double> memory{};
 
+  static Position of(const LRScheduler& schedule);
   static Position read(StateReader& reader, const std::string& prefix);
   void write(StateDict& state, const std::string& prefix) const;
 };
@@ -28,6 +31,8 @@ class ScheduleList {
 
   /// Throws if the optimiser has been destroyed.
   Optimizer& optimizer() const;
+  /// Gives each of its groups these settings. If it refuses any, no group changes.
+  void set_all(const std::vector<GroupSettings>& groups) const { optimizer().set_all_settings(groups); }
   bool empty() const { return slots_.empty() && waiting_.empty(); }
 
   void add(LRScheduler& schedule);

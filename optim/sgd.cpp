@@ -26,8 +26,8 @@ constexpr std::array sgd_settings{
     Setting{"weight_decay", &Hyperparameters::weight_decay},
     Setting{"nesterov", &Hyperparameters::nesterov},
 };
-constexpr std::array<std::string_view, 1> sgd_moments{"momentum_buffer"};
-constexpr Method sgd{"SGD", &OptimKernels::sgd, sgd_settings, sgd_moments, false, check_sgd};
+constexpr std::array sgd_moments{Moment{"momentum_buffer", &Hyperparameters::momentum}};
+constexpr Method sgd{"SGD", &OptimKernels::sgd, sgd_settings, sgd_moments, check_sgd};
 
 Hyperparameters hyperparameters_of(const SGDOptions& options) {
   return {.lr = options.lr,

@@ -20,6 +20,16 @@ struct Hyperparameters {
   double beta2 = 0;
   double eps = 0;
   double decoupled_weight_decay = 0;
+  // RMSprop's, beside `eps`.
+  double alpha = 0;
+  double centered = 0;
+  double maximize = 0;
+  // Muon's, beside `nesterov` and `eps`.
+  double ns_a = 0;
+  double ns_b = 0;
+  double ns_c = 0;
+  double ns_steps = 0;
+  double match_rms_adamw = 0;
 };
 
 /// The float32 value of a bfloat16 parameter. A remainder too large to have come from rounding is ignored,
@@ -99,5 +109,48 @@ class AdamUpdate {
   C step_size_;
   C root_correction_;
 };
+
+template <class C>
+class RmspropUpdate {
+ public:
+  /// It has no correction for its first steps, so it ignores their number.
+  WICK_HOST_DEVICE RmspropUpdate(const Hyperparameters& settings, int64_t /*steps*/)
+      : lr_(static_cast<C>(settings.lr)),
+        sign_(settings.maximize != 0 ? -1 : 1),
+        weight_decay_(static_cast<C>(settings.weight_decay)),
+        alpha_(static_cast<C>(settings.alpha)),
+        square_rate_(static_cast<C>(1 - settings.alpha)),
+        mean_rate_(static_cast<C>(settings.centered != 0 ? 1 - settings.alpha : 0)),
+        eps_(static_cast<C>(settings.eps)),
+        momentum_(static_cast<C>(settings.momentum)) {}
+
+  /// The new parameter. All three moments start at zero, and one that the settings do not ask for must be
+  /// given as zero each time.
+  WICK_HOST_DEVICE C operator()(C param, C grad, C& mean_square, C& buffer, C& mean) const {
+    grad = weight_decay_ == 0 ? sign_ * grad : sign_ * grad + weight_decay_ * param;
+    mean_square = alpha_ * mean_square + square_rate_ * grad * grad;
+    mean += mean_rate_ * (grad - mean);
+    buffer = momentum_ * buffer + grad / (std::sqrt(mean_square - mean * mean) + eps_);
+    return param - lr_ * buffer;
+  }
+
+ private:
+  C lr_;
+  C sign_;
+  C weight_decay_;
+  C alpha_;
+  C square_rate_;
+  C mean_rate_;
+  C eps_;
+  C momentum_;
+};
+
+/// `average`, moved `weight` of the way to `value`. A weight of 1 copies exactly, and an infinity that does
+/// not change, as in a mask, stays.
+template <class C>
+WICK_HOST_DEVICE C moved_average(C average, C value, C weight) {
+  const C moved = average + weight * (value - average);
+  return weight == 1 || average == value ? value : moved;
+}
 
 }  // namespace wick::optim::detail

@@ -42,7 +42,7 @@ void WholeState::load_state_dict(const StateDict& state) {
   if (!added.empty()) {
     std::vector<GroupSettings> groups = settings_of(*optimizer_);
     read_rates(reader, prefix, groups);
-    set_all(*optimizer_, groups);
+    list.set_all(groups);
   }
   list.load(std::move(positions));
 }
@@ -54,7 +54,7 @@ bool WholeState::adopt_schedule(const StateDict& state) {
   StateReader reader("schedule", state);
   const Position position = Position::read(reader, "");
   read_rates(reader, "", groups);
-  set_all(*optimizer_, groups);
+  ScheduleList::of(*optimizer_)->set_all(groups);
   ScheduleList::of(*optimizer_)->load({position});
   return true;
 }

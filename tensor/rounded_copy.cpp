@@ -65,6 +65,14 @@ Tensor begin_rounded_copy(const Tensor& weight) {
 
 void finish_rounded_copy(const Tensor& weight) { impl(weight).rounded_copy->stamp = Stamp::of(impl(weight)); }
 
+const void* borrow_address_to_read(const Tensor& weight) {
+  const TensorImpl& self = impl(weight);
+  const bool is_up_to_date = self.rounded_copy && self.rounded_copy->stamp == Stamp::of(self);
+  const void* const address = borrow_address(weight);
+  if (is_up_to_date) finish_rounded_copy(weight);
+  return address;
+}
+
 void outdate_rounded_copies() { ++generation; }
 
 }  // namespace wick

@@ -15,6 +15,9 @@ Tensor begin_rounded_copy(const Tensor& weight);
 /// Call it once that update has been queued.
 void finish_rounded_copy(const Tensor& weight);
 
+/// As borrow_address(), for work that only reads the weight, so a copy that is up to date stays so.
+const void* borrow_address_to_read(const Tensor& weight);
+
 /// Call it when queued work may have been dropped, since that work may have included writing a copy.
 void outdate_rounded_copies();
 

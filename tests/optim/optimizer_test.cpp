@@ -7,6 +7,13 @@ using namespace optim;
 
 constexpr SGDOptions nesterov{.lr = 0.1, .momentum = 0.9, .weight_decay = 0.2, .nesterov = true};
 constexpr AdamOptions adam_options{.lr = 0.2, .betas = {0.4, 0.9}, .eps = 0.1, .weight_decay = 0.3};
+constexpr RMSpropOptions rmsprop_options{.lr = 0.1,
+                                         .alpha = 0.8,
+                                         .eps = 0.1,
+                                         .weight_decay = 0.2,
+                                         .momentum = 0.5,
+                                         .centered = true,
+                                         .maximize = true};
 
 /// Every step must agree, whatever the layouts of the parameters and of their gradients.
 template <class Make>
@@ -61,6 +68,90 @@ TEST_P(Optimizers, AdamWFollowsPyTorch) {
                  maker<AdamW>(AdamWOptions{.lr = 0.2, .betas = {0.4, 0.9}, .eps = 0.1, .weight_decay = 0.3}));
 }
 
+TEST_P(Optimizers, RMSpropFollowsPyTorch) {
+  expect_follows(fixture("optimizers/steps/rmsprop"), target(), maker<RMSprop>(RMSpropOptions{}));
+  expect_follows(fixture("optimizers/steps/rmsprop_momentum"), target(),
+                 maker<RMSprop>(RMSpropOptions{.lr = 0.05, .weight_decay = 0.3, .momentum = 0.6}));
+  expect_follows(fixture("optimizers/steps/rmsprop_centered"), target(),
+                 maker<RMSprop>(RMSpropOptions{.lr = 0.05, .alpha = 0.9, .centered = true}));
+  expect_follows(fixture("optimizers/steps/rmsprop_options"), target(), maker<RMSprop>(rmsprop_options));
+}
+
+TEST_P(Optimizers, MuonFollowsPyTorch) {
+  const auto expect_ends_at = [](const StateDict& expected, const MuonOptions& options) {
+    for (const Layout layout : layouts) {
+      const Params params = make_matrices(target(), layout);
+      Muon muon(params, options);
+      run(muon, params, 0, steps);
+      // Only a float64 parameter's Newton-Schulz steps are not in bfloat16.
+      const DType precision = target().dtype == DType::float64 ? DType::float64 : DType::bfloat16;
+      EXPECT_EQ(difference(joined(params), expected.at("params"), tolerance(precision)), "");
+    }
+  };
+  expect_ends_at(fixture("optimizers/muon/defaults"), {.lr = 0.1});
+  expect_ends_at(fixture("optimizers/muon/options"), {.lr = 0.2,
+                                                      .weight_decay = 0.05,
+                                                      .momentum = 0.6,
+                                                      .nesterov = false,
+                                                      .ns_coefficients = {2, -1.5, 0.5},
+                                                      .eps = 4,
+                                                      .ns_steps = 3,
+                                                      .adjust_lr_fn = AdjustLR::match_rms_adamw});
+}
+
+/// Each step has another rate, so a graph that kept the last one would differ.
+TEST_P(Optimizers, CapturedStepsAreThePlainOnes) {
+  const auto expect_alike = [](const auto& make) {
+    const auto train = [&](bool is_captured) {
+      const Params params = make_matrices(target());
+      auto optimizer = make(params);
+      const auto step = [&](const Tensor& /*on_the_device*/) { optimizer.step(); };
+      auto captured = capture(step);
+      for (int i = 0; i < 4; ++i) {
+        set_grads(params, 3 * i + 1);
+        optimizer.set_lr(0.1 / (i + 1));
+        is_captured ? void(captured(params[0])) : step(params[0]);
+      }
+      return joined(params);
+    };
+    expect_same(train(true), train(false));
+  };
+  expect_alike(maker<RMSprop>(rmsprop_options));
+  expect_alike([](const Params& p) {
+    return Muon({{.params = {p[0]}}, {.params = {p[1], p[2]}, .lr_scale = 0.5}}, {.ns_steps = 2});
+  });
+}
+
+/// PyTorch's twin has a peak rate for each group.
+TEST_P(Optimizers, AScaledGroupKeepsItsRatioUnderAScheduleThatSetsRates) {
+  const Params p = make_params(target());
+  Adam adam({{.params = {p[0]}}, {.params = {p[1], p[2]}, .momentum = 0.5, .lr_scale = 0.25}});
+  OneCycleLR schedule(adam, 0.3, steps, {.cycle_momentum = false});
+  for (int step = 0; step < steps; ++step) {
+    // Loading must leave the scale as it is.
+    if (step == 5) adam.load_state_dict(adam.state_dict());
+    run(adam, p, step, step + 1);
+    schedule.step();
+  }
+  expect_close(joined(p), fixture("optimizers/steps/adam_scaled").at("params").select(0, -1));
+}
+
+TEST_P(Optimizers, OneGroupsSettingsAndANewGroupReachTheKernel) {
+  const auto make_param = [] {
+    const Tensor param = zeros({3}, target().options()).requires_grad_();
+    param.set_grad(ones({3}, target().options()));
+    return param;
+  };
+  const Params p{make_param(), make_param(), make_param()};
+  SGD sgd({{.params = {p[0]}}, {.params = {p[1]}, .lr_scale = 0.5}}, {.lr = 1});
+  sgd.step();
+  sgd.set_lr(8, 1);
+  sgd.step();
+  sgd.add_param_group({.params = {p[2]}, .lr = 3});
+  sgd.step();
+  expect_same(stack(p).select(1, 0), tensor({-3.0, -8.5, -3.0}));
+}
+
 TEST_P(Optimizers, GroupsFollowPyTorch) {
   expect_follows(fixture("optimizers/steps/sgd_groups"), target(), [](const Params& p) {
     return SGD({{.params = {p[0]}}, {.params = {p[1], p[2]}, .lr = 0.3, .momentum = 0}},
@@ -109,6 +200,8 @@ void expect_follows_when_large(const StateDict& expected, const Target& target, 
 TEST_P(Optimizers, LargeParametersGiveTheSameOnAnyThreads) {
   expect_follows_when_large(fixture("optimizers/steps/sgd_nesterov"), target(), maker<SGD>(nesterov));
   expect_follows_when_large(fixture("optimizers/steps/adam_options"), target(), maker<Adam>(adam_options));
+  expect_follows_when_large(fixture("optimizers/steps/rmsprop_options"), target(),
+                            maker<RMSprop>(rmsprop_options));
 }
 
 /// One group of many sets of the parameters. Each set must end as the first does, and as PyTorch's.
@@ -130,12 +223,14 @@ void expect_follows_when_many(const StateDict& expected, const Target& target, i
   expect_same(joined(all).reshape({sets, -1}), joined(first).expand({sets, -1}));
 }
 
-// A GPU's launch takes a table of 64 tensors, or one of 511.
+// A GPU's launch takes a table of 64 tensors, or one of 511; RMSprop's has 454.
 TEST_P(Optimizers, GroupsOfManyTensors) {
   for (const int sets : {22, 193}) {
     expect_follows_when_many(fixture("optimizers/steps/sgd_nesterov"), target(), sets, maker<SGD>(nesterov));
     expect_follows_when_many(fixture("optimizers/steps/adam_options"), target(), sets,
                              maker<Adam>(adam_options));
+    expect_follows_when_many(fixture("optimizers/steps/rmsprop_options"), target(), sets,
+                             maker<RMSprop>(rmsprop_options));
   }
 }
 
@@ -272,6 +367,10 @@ TEST(Optimizer, RefusesBadArguments) {
   expect_error([&] { Adam(p, {.betas = {0.9, 1}}); }, "Adam: betas are 0.9 and 1, but must be in [0, 1)");
   expect_error([&] { AdamW(p, {.eps = -1}); }, "AdamW: eps is -1");
   expect_error([&] { AdamW(p, {.weight_decay = -1}); }, "AdamW: weight_decay is -1");
+  expect_error([&] { SGD({{.params = p, .lr_scale = -1}}, {}); }, "SGD: lr_scale is -1");
+  expect_error([&] { RMSprop(p, {.alpha = 1.5}); }, "RMSprop: alpha is 1.5");
+  expect_error([&] { Muon(p, {}); }, "Muon: parameter 1 of group 0 is [5], but must have 2 dimensions");
+  expect_error([&] { Muon({p[0]}, {.ns_steps = 100}); }, "Muon: ns_steps is 100");
 }
 
 TEST(Optimizer, RefusedStepChangesNothing) {

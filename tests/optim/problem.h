@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "tests/support/suite.h"
+#include "wick/optim/muon.h"
+#include "wick/optim/rmsprop.h"
 #include "wick/wick.h"
 
 namespace wick::test {
@@ -16,6 +18,15 @@ inline const Target exact{Device::cpu(), DType::float64};
 inline Params make_params(const Target& target, Layout layout = Layout::row_major) {
   Params params;
   for (const Shape& shape : {Shape{2, 3, 1, 2}, Shape{5}, Shape{}}) {
+    params.push_back(laid_out(target.place(pattern(shape, params.size())), layout).requires_grad_());
+  }
+  return params;
+}
+
+/// Muon's: a filter, which PyTorch gets as a matrix, and a tall and a wide matrix.
+inline Params make_matrices(const Target& target, Layout layout = Layout::row_major) {
+  Params params;
+  for (const Shape& shape : {Shape{3, 2, 3, 2}, Shape{7, 2}, Shape{4, 9}}) {
     params.push_back(laid_out(target.place(pattern(shape, params.size())), layout).requires_grad_());
   }
   return params;

@@ -43,6 +43,75 @@ TEST_F(Schedules, LinearToZero) {
                  LinearLR(sgd, {.start_factor = 1, .end_factor = 0, .total_iters = 15}));
 }
 
+/// Before every step it resumes from the optimiser's state alone, with the schedule made before loading or
+/// after.
+void expect_plateau_follows(const StateDict& expected, const ReduceLROnPlateauOptions& options) {
+  const Params p = make_params(exact);
+  const auto make = [&] { return SGD({{.params = {p[0]}}, {.params = {p[1]}, .lr = 0.02}}, {.lr = 0.5}); };
+  const Tensor metrics = pattern({int64_t{3} * steps}, 7) + 3;
+  StateDict state = make().state_dict();
+  for (int64_t step = 0; step < metrics.numel(); ++step) {
+    SGD sgd = make();
+    if (step % 2 == 0) sgd.load_state_dict(state);
+    ReduceLROnPlateau schedule(sgd, options);
+    if (step % 2 == 1) sgd.load_state_dict(state);
+    schedule.step(metrics[step].item());
+    ASSERT_EQ((std::vector{sgd.lr(0), sgd.lr(1)}), expected.at("rates")[step].to_vector<double>()) << step;
+    state = sgd.state_dict();
+  }
+}
+
+TEST(Plateau, FollowsPyTorch) {
+  expect_plateau_follows(fixture("optimizers/plateau/defaults"), {});
+  expect_plateau_follows(fixture("optimizers/plateau/relative"), {.mode = PlateauMode::max,
+                                                                  .factor = 0.5,
+                                                                  .patience = 2,
+                                                                  .threshold = 0.2,
+                                                                  .cooldown = 3,
+                                                                  .min_lr = 0.004});
+  expect_plateau_follows(
+      fixture("optimizers/plateau/absolute"),
+      {.factor = 0.7, .patience = 1, .threshold = 0.4, .threshold_mode = ThresholdMode::abs, .eps = 0.002});
+}
+
+TEST_F(Schedules, AFlatMetricOfEitherSignOrNanIsAPlateau) {
+  for (const PlateauMode mode : {PlateauMode::min, PlateauMode::max}) {
+    for (const double metric : {2.0, -2.0, double{NAN}}) {
+      sgd.set_lr(1);
+      ReduceLROnPlateau schedule(sgd, {.mode = mode, .factor = 0.5, .patience = 1});
+      for (int step = 0; step < 3; ++step) schedule.step(metric);
+      EXPECT_EQ(sgd.lr(), 0.5) << metric;
+    }
+  }
+}
+
+TEST_F(Schedules, APlateausReductionsOutliveAnotherSchedulesNewLength) {
+  StateDict state;
+  {
+    const CosineAnnealingLR unused(sgd, 4);
+    ReduceLROnPlateau plateau(sgd, {.factor = 0.25, .patience = 0});
+    plateau.step(1);
+    plateau.step(1);
+    state = sgd.state_dict();
+  }
+  const CosineAnnealingLR longer(sgd, 8);
+  const ReduceLROnPlateau plateau(sgd, {.factor = 0.25, .patience = 0});
+  sgd.load_state_dict(state);
+  EXPECT_EQ(sgd.lr(), 0.125);
+}
+
+TEST_F(Schedules, APlateausOwnStateHoldsItsBestAndItsCount) {
+  ReduceLROnPlateau schedule(sgd, {.patience = 1});
+  schedule.step(1);
+  schedule.step(2);
+  const StateDict state = schedule.state_dict();
+  schedule.step(0);
+  schedule.load_state_dict(state);
+  schedule.step(1);
+  EXPECT_EQ(sgd.lr(), 0.05);
+  expect_error([&] { ReduceLROnPlateau(sgd, {.factor = 1}); }, "ReduceLROnPlateau: factor is 1");
+}
+
 TEST_F(Schedules, OneCycle) {
   expect_follows(fixture("optimizers/rates/one_cycle"), OneCycleLR(sgd, 0.3, steps));
 }

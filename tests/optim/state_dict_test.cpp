@@ -17,11 +17,11 @@ StateDict through_a_file(const StateDict& state) {
 
 /// The resumed optimiser is made with default options, so the settings too must come from the state.
 template <class Kind, class Options>
-void expect_resumes(const Target& target, const Options& options) {
+void expect_resumes(const Target& target, const Options& options, decltype(&make_params) make = make_params) {
   // After one step the second parameter has no state yet.
   for (const int stop : {0, 1, 8}) {
-    const Params unbroken = make_params(target, Layout::channels_last);
-    const Params resumed = make_params(target, Layout::channels_last);
+    const Params unbroken = make(target, Layout::channels_last);
+    const Params resumed = make(target, Layout::channels_last);
     Kind first(unbroken, options);
     run(first, unbroken, 0, stop);
 
@@ -46,6 +46,22 @@ TEST_P(OptimizerResume, IsExact) {
   expect_resumes<Adam>(target(),
                        AdamOptions{.lr = 0.1, .betas = {0.7, 0.9}, .eps = 0.01, .weight_decay = 0.1});
   expect_resumes<AdamW>(target(), AdamWOptions{.lr = 0.1, .weight_decay = 0.2});
+  expect_resumes<RMSprop>(target(), RMSpropOptions{.alpha = 0.9, .momentum = 0.5, .maximize = true});
+  expect_resumes<RMSprop>(target(), RMSpropOptions{.eps = 0.1, .weight_decay = 0.2, .centered = true});
+  expect_resumes<Muon>(target(), MuonOptions{.lr = 0.1, .momentum = 0.7, .ns_steps = 1}, make_matrices);
+}
+
+TEST(OptimizerState, RMSpropKeepsOnlyWhatItsSettingsAskFor) {
+  const Params params = make_params(exact);
+  RMSprop rmsprop(params);
+  run(rmsprop, params, 0, 2);
+  rmsprop.set_settings(0, {.lr = 0.1, .momentum = 0.9});
+  rmsprop.load_state_dict(rmsprop.state_dict());
+  EXPECT_TRUE(rmsprop.state_dict().contains("state.0.square_avg"));
+  EXPECT_FALSE(rmsprop.state_dict().contains("state.0.momentum_buffer"));
+  run(rmsprop, params, 2, 3);
+  EXPECT_TRUE(rmsprop.state_dict().contains("state.0.momentum_buffer"));
+  EXPECT_FALSE(rmsprop.state_dict().contains("state.0.grad_avg"));
 }
 
 TEST(OptimizerState, CountsStepsForEachParameter) {
