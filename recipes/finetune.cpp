@@ -1,4 +1,5 @@
 // Fine-tunes a pretrained model on CIFAR-10 or on photos of your own, in the manner of Horovod.
+#include <wick/train/accumulate.h>
 #include <wick/wick.h>
 
 #include <algorithm>
@@ -188,21 +189,14 @@ void train(const Options& own, const training::Flags& flags) {
   const auto criterion = [&](const Tensor& scores, const Tensor& labels) {
     return flags.fix_quirks ? cross_entropy(scores, labels) : nll_loss(scores, labels);
   };
+  const auto loss_of = [&](const Tensor& x, const Tensor& y) {
+    return net.training_loss(net(x), [&](const Tensor& scores) { return criterion(scores, y); });
+  };
   auto step = capture([&](const Tensor& x, const Tensor& y) {
     optimizer.zero_grad();
-    Tensor total;
-    for (int64_t parts = std::min(own.accumulate, y.numel()), begin = 0; parts > 0; --parts) {
-      const dist::NoSync until_the_last(parts > 1);
-      const int64_t end = begin + (y.numel() - begin + parts - 1) / parts;
-      const double share = static_cast<double>(end - begin) / static_cast<double>(y.numel());
-      const auto of_part = [&](const Tensor& scores) { return criterion(scores, y.slice(0, begin, end)); };
-      const Tensor loss = net.training_loss(net(x.slice(0, begin, end)), of_part) * share;
-      loss.backward();
-      total = total.defined() ? total + loss.detach() : loss.detach();
-      begin = end;
-    }
+    Tensor loss = training::accumulate_gradients(own.accumulate, loss_of, x, y);
     optimizer.step();
-    return total;
+    return loss;
   });
 
   training::Run run(

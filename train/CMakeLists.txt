@@ -14,4 +14,6 @@ target_sources(wick PRIVATE
 target_sources(wick PRIVATE
   logs/report/class_table.cpp logs/report/mistakes.cpp logs/report/thumbnails.cpp metrics/by_class.cpp
   metrics/grad_cam.cpp metrics/multilabel.cpp metrics/over_ranks.cpp)
+wick_public_headers(accumulate.h model_ema.h param_groups.h)
+target_sources(wick PRIVATE accumulate.cpp layer_depths.cpp model_ema.cpp param_groups.cpp)
 target_include_directories(wick SYSTEM PRIVATE ${WICK_PROTOZERO_INCLUDE})

@@ -34,3 +34,12 @@ if(WICK_HAS_GLOO)
     wick_add_gpu_run(train seeded */cuda_* CUDA_EMULATOR_DEVICES=3 CUDA_EMULATOR_STREAMS=seeded)
   endif()
 endif()
+
+# The parts of a training step. The moving average's kernels are tested with the optimisers'.
+wick_add_tests(train_step param_groups_test.cpp step_test.cpp)
+wick_test_gpu_targets(train_step)
+target_compile_definitions(train_step_tests PRIVATE
+  WICK_HAS_GLOO=$<BOOL:${WICK_HAS_GLOO}> WICK_EMULATES_GPU=$<AND:$<BOOL:${WICK_HAS_CUDA}>,$<NOT:$<BOOL:${WICK_TEST_ON_GPU}>>>)
+if(WICK_HAS_GLOO)
+  target_link_libraries(train_step_tests PRIVATE test_ranks)
+endif()
