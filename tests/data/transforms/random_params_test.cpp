@@ -46,7 +46,7 @@ TEST_F(RandomParams, EveryPlaceOfACropIsAsLikely) {
 TEST_F(RandomParams, FlipsHaveTheirProbability) {
   for (const double p : {0.0, 0.1, 0.5, 1.0}) {
     int flips = 0;
-    for (int i = 0; i < draws; ++i) flips += choose_flip({p}) ? 1 : 0;
+    for (int i = 0; i < draws; ++i) flips += choose_flip(step::RandomHorizontalFlip{p}) ? 1 : 0;
     expect_share(flips, p);
   }
 }
