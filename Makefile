@@ -30,7 +30,7 @@ configure = if command -v ninja >/dev/null; then export CMAKE_GENERATOR=Ninja; f
 build = $(call configure,$(1)) && cmake --build --preset $(1) --parallel $(JOBS)
 test = $(call build,$(1)) && ctest --preset $(1) --parallel $(JOBS)
 
-.PHONY: build demo test test-long test-ports test-cuda12 test-release test-models fuzz lint bench-programs bench gpu-bundle package
+.PHONY: build demo test test-long test-ports test-cuda12 test-release test-models test-onnx fuzz lint bench-programs bench gpu-bundle package
 .NOTPARALLEL:
 
 build:
@@ -68,6 +68,11 @@ test-models:
 	"$(PYTHON)" tests/nn/models_check.py build/tests/models_probe
 	"$(PYTHON)" tests/nn/layouts_check.py build/tests/pretrained_probe
 	test ! -x build/tests/cuda_tests || WICK_ALL_MODELS=1 build/tests/cuda_tests --gtest_filter='FullSize.*'
+
+test-onnx:
+	@scripts/install.sh build test
+	@$(call build,test) --target onnx_probe
+	"$(PYTHON)" tests/onnx/check.py build/tests/onnx_probe --full
 
 fuzz:
 	@scripts/install.sh build test fuzz

@@ -8,6 +8,7 @@ namespace wick::cli {
 // Each gives `parser` its flags, does its work, and returns the exit status.
 int check(args::Parser& parser);
 int convert(args::Parser& parser);
+int export_run(args::Parser& parser);
 int info(args::Parser& parser);
 int inspect(args::Parser& parser);
 int launch(args::Parser& parser);

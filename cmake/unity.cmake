@@ -2,7 +2,7 @@
 # as one. They must not share a private name. The CPU's kernels stay apart, as the compiler would inline less in them.
 set(folders
   autograd base data/sets dist dist/cpu dist/cuda dist/data_parallel dist/launcher dist/monitor dist/store fetch graph
-  nn nn/models/pretrained ops/cuda optim tensor tensor/io train/checkpoint train/logs train/logs/report
+  graph/onnx nn nn/models/pretrained ops/cuda optim tensor tensor/io train/checkpoint train/logs train/logs/report
   train/metrics)
 
 set_target_properties(wick PROPERTIES UNITY_BUILD ${WICK_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
@@ -16,5 +16,8 @@ foreach(folder IN LISTS folders)
     endif()
   endforeach()
 endforeach()
+# An export's time goes into the model's ops and into copying its weights, so its own code is compiled for size.
+set_property(SOURCE ${PROJECT_BINARY_DIR}/CMakeFiles/wick.dir/Unity/unity_graph_onnx_cxx.cxx train/onnx.cpp
+             PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
 # GCC takes an included file for a header, in which a class may have no member of a private type.
 target_compile_options(wick PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)

@@ -1,4 +1,6 @@
 // Finding what follows the batch, from two records of one model.
+#include <bit>
+
 #include "wick/base/check.h"
 #include "wick/graph/recorder.h"
 
@@ -19,8 +21,9 @@ bool generalize(Graph& graph, Node& node, const Graph& other_graph, const Node& 
     if (!input) continue;
     Value& value = graph.values[*input];
     const Value& others = other_graph.values[*input];
-    if (value.number.to<double>() != others.number.to<double>() || !generalize(value.shape, others.shape))
-      return false;
+    // The bits are compared, since a NaN does not equal itself.
+    const auto bits = [](const Value& of) { return std::bit_cast<uint64_t>(of.number.to<double>()); };
+    if (bits(value) != bits(others) || !generalize(value.shape, others.shape)) return false;
   }
   for (const size_t output : node.outputs) {
     if (!generalize(graph.values[output].shape, other_graph.values[output].shape)) return false;
@@ -36,13 +39,12 @@ bool generalize(Graph& graph, Node& node, const Graph& other_graph, const Node& 
 
 }  // namespace
 
-void generalize(Graph& graph, const Graph& other_batch) {
+void generalize(std::string_view op, Graph& graph, const Graph& other_batch) {
   for (size_t i = 0; i < std::max(graph.nodes.size(), other_batch.nodes.size()); ++i) {
     const bool both_have_it = i < std::min(graph.nodes.size(), other_batch.nodes.size());
     if (both_have_it && generalize(graph, graph.nodes[i], other_batch, other_batch.nodes[i])) continue;
     const Node& node = i < graph.nodes.size() ? graph.nodes[i] : other_batch.nodes[i];
-    fail("record", "the call of {}{}{} differs between two sizes of batch", node.op,
-         node.layer.empty() ? "" : " in ", node.layer);
+    fail(op, "{} differs between two sizes of batch", describe_call(node.op, node.layer));
   }
 }
 

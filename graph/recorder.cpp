@@ -10,14 +10,14 @@ namespace wick::graph {
 namespace {
 
 /// It is null within a recorded op, so that only the outermost call counts.
-thread_local Recorder* current = nullptr;
+thread_local Listener* current = nullptr;
 thread_local bool is_calling_again = false;
 
 template <class Result>
 Result run(std::string_view op, const std::function<Result()>& op_itself) {
   struct Resume {
-    ~Resume() { current = recorder; }
-    Recorder* recorder;
+    ~Resume() { current = listener; }
+    Listener* listener;
   };
   const Resume resume{std::exchange(current, nullptr)};
   const trace::Span span(op);
@@ -68,12 +68,17 @@ void add_finished_call(std::string_view op, const std::vector<Tensor>& inputs,
                {outputs.begin(), outputs.end()});
 }
 
-Recorder::Recorder(const Tensor& input) : outer_(current) {
-  new_value(input, Value::Kind::input);
-  current = this;
+std::string describe_call(std::string_view op, const std::string& layer) {
+  return "the call of " + std::string(op) + (layer.empty() ? "" : " in " + layer);
 }
 
-Recorder::~Recorder() { current = outer_; }
+Listener::Listener() : outer_(std::exchange(current, this)) {}
+
+Listener::~Listener() { current = outer_; }
+
+bool Listener::is_inside_op() const { return current != this; }
+
+Recorder::Recorder(const Tensor& input) { new_value(input, Value::Kind::input); }
 
 void Recorder::name(const Tensor& tensor, Value::Kind kind, const std::string& name) {
   const auto found = known_.find(&impl(tensor));

@@ -7,4 +7,6 @@ target_sources(wick PRIVATE
   dropout.cpp embedding.cpp flatten.cpp init.cpp lambda.cpp layer_call.cpp linear.cpp load_state_dict.cpp module.cpp
   module_list.cpp normalization.cpp pool.cpp record.cpp repr.cpp sequential.cpp summary.cpp unregistered.cpp
   upsample.cpp weighted.cpp)
+wick_public_headers(onnx.h)
+target_sources(wick PRIVATE onnx.cpp)
 add_subdirectory(models)

@@ -1,16 +1,33 @@
-// What layers need to know of record(), whose pass is no part of training. It is also where sizes are
-// inferred.
+// What layers need to know of record() and export_onnx(), whose passes are no part of training. They are also
+// where sizes are inferred.
 #pragma once
 
 #include <functional>
 #include <string_view>
 
 #include "wick/nn/module.h"
+#include "wick/ops/autocast.h"
+#include "wick/tensor/grad_mode.h"
 
 namespace wick::nn {
 
-/// Whether this thread is inside record().
+/// While one lives, layers run in eval mode, without gradients and without Autocast. It puts the random state
+/// back.
+class DryRun {
+ public:
+  [[nodiscard]] DryRun();
+  ~DryRun();
+
+ private:
+  Tensor outer_state_;
+  NoGrad no_grad_;
+  Autocast full_precision_{false};
+};
+
+/// Whether this thread has a DryRun.
 bool is_dry_run();
+/// Whether that is an export's, whose graph will make real predictions.
+bool is_export();
 
 /// For a layer that awaits its input size and is given `x`: calls `build` with the size of dimension `dim`
 /// and the type for its parameters, which then move to the device of `x`. Throws outside record().

@@ -65,8 +65,10 @@ std::string LayerCall::path() const {
 }
 
 bool LayerCall::fires_hooks() const {
-  // A dry run's input is made up, so a hook would gather nonsense, or be spent on it.
-  return (caller_ == nullptr || &caller_->layer_ != &layer_) && layer_.has_forward_hooks() && !is_dry_run();
+  // A dry run's input is made up, so a hook would gather nonsense, or be spent on it. But an export needs
+  // what a hook makes of the output.
+  return (caller_ == nullptr || &caller_->layer_ != &layer_) && layer_.has_forward_hooks() &&
+         (!is_dry_run() || is_export());
 }
 
 Tensor LayerCall::run_hooks(const Tensor& input, const Tensor& output) const {

@@ -5,36 +5,29 @@
 #include "wick/graph/recorder.h"
 #include "wick/nn/dry_run.h"
 #include "wick/nn/repr.h"
-#include "wick/ops/autocast.h"
 #include "wick/ops/reshape.h"
 #include "wick/tensor/check.h"
-#include "wick/tensor/grad_mode.h"
 #include "wick/tensor/random.h"
+#include "wick/tensor/watcher.h"
 
 namespace wick::nn {
 namespace {
 
-/// The random state as the initialisation of inferred layers alone has left it; undefined outside record().
+/// The random state as the initialisation of inferred layers alone has left it; undefined outside a DryRun.
 thread_local Tensor initialisation_state;
 
-class DryRun {
- public:
-  ~DryRun() { set_rng_state(std::exchange(initialisation_state, outer_state_)); }
-
- private:
-  Tensor outer_state_ = std::exchange(initialisation_state, get_rng_state());
-  NoGrad no_grad_;
-  Autocast full_precision_{false};
-};
-
 }  // namespace
+
+DryRun::DryRun() : outer_state_(std::exchange(initialisation_state, get_rng_state())) {}
+
+DryRun::~DryRun() { set_rng_state(std::exchange(initialisation_state, outer_state_)); }
 
 graph::Graph record(Layer& layer, const Tensor& batch, RecordOptions options) {
   check_defined("record", {"batch", batch});
   const DryRun dry_run;
   if (options.dynamic_batch) {
     graph::Graph ops = record(layer, batch);
-    graph::generalize(ops, record(layer, cat({batch, batch.slice(0, 0, 1)})));
+    graph::generalize("record", ops, record(layer, cat({batch, batch.slice(0, 0, 1)})));
     return ops;
   }
   graph::Recorder recorder(batch);
@@ -53,6 +46,8 @@ graph::Graph record(Layer& layer, const Tensor& batch, RecordOptions options) {
 }
 
 bool is_dry_run() { return initialisation_state.defined(); }
+
+bool is_export() { return TensorWatcher::is_active(); }
 
 void build_for(Layer& layer, const Tensor& x, int64_t dim,
                const std::function<void(int64_t size, DType dtype)>& build) {

@@ -8,6 +8,7 @@
 #include "wick/tensor/kernels.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/random.h"
+#include "wick/tensor/watcher.h"
 
 namespace wick {
 namespace {
@@ -41,6 +42,7 @@ SeedExchange& seed_exchange() {
 }  // namespace
 
 RandomKey next_host_key() {
+  TensorWatcher::note(TensorWatcher::Access::draw, "rand");
   return with_sequence([](RandomKey& next) { return RandomKey{next.seed, next.stream, next.draw++}; });
 }
 

@@ -6,6 +6,7 @@
 #include "wick/tensor/kernels.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/view.h"
+#include "wick/tensor/watcher.h"
 
 namespace wick {
 namespace {
@@ -45,12 +46,14 @@ void begin_in_place(std::string_view op, const Tensor& target) {
            target.shape(), d);
     }
   }
+  TensorWatcher::note(TensorWatcher::Access::write_in_place, op, target);
   mark_changed(target);
 }
 
 Operand in_place_source(std::string_view op, const Tensor& target, const Operand& source) {
   if (!source.is_tensor()) return source;
   const Tensor& other = source.tensor();
+  TensorWatcher::note(TensorWatcher::Access::read_in_place, op, other);
   if (is_grad_enabled() && impl(other).requires_grad) {
     fail(op, "the source {} needs a gradient, but a change in place would lose it: detach() it or use NoGrad",
          other.shape());

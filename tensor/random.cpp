@@ -8,11 +8,13 @@
 #include "wick/tensor/kernels.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/philox.h"
+#include "wick/tensor/watcher.h"
 
 namespace wick {
 namespace {
 
-void sample_into(const Tensor& target, const Distribution& distribution) {
+void sample_into(std::string_view op, const Tensor& target, const Distribution& distribution) {
+  TensorWatcher::note(TensorWatcher::Access::draw, op);
   const Device device = target.device();
   const Tensor out = target.is_contiguous() ? target : allocate(target.shape(), target.dtype(), device);
   kernels<RandomKernels>(device).sample(distribution, next_random_key(device), out);
@@ -31,7 +33,7 @@ Tensor Tensor::uniform_(double from, double to) const {
     fail("uniform_", "got the range [{}, {}), but expects finite bounds in order", from, to);
   }
   begin_in_place("uniform_", *this);
-  sample_into(*this, {.kind = Distribution::Kind::uniform, .shift = from, .scale = to - from});
+  sample_into("rand", *this, {.kind = Distribution::Kind::uniform, .shift = from, .scale = to - from});
   return *this;
 }
 
@@ -39,7 +41,7 @@ Tensor Tensor::normal_(double mean, double std) const {
   check_floating("normal_", {"the tensor", *this});
   if (!(std >= 0)) fail("normal_", "got the deviation {}, but expects 0 or more", std);
   begin_in_place("normal_", *this);
-  sample_into(*this, {.kind = Distribution::Kind::normal, .shift = mean, .scale = std});
+  sample_into("randn", *this, {.kind = Distribution::Kind::normal, .shift = mean, .scale = std});
   return *this;
 }
 
@@ -61,7 +63,7 @@ Tensor randint(int64_t low, int64_t high, const Shape& shape, const TensorOption
   check_fits("randint", low, out.dtype());
   check_fits("randint", high - 1, out.dtype());
   const uint64_t span = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
-  sample_into(out, {.kind = Distribution::Kind::integer, .low = low, .span = span});
+  sample_into("randint", out, {.kind = Distribution::Kind::integer, .low = low, .span = span});
   return finish_new(out, options);
 }
 

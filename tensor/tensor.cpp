@@ -5,6 +5,7 @@
 #include "wick/tensor/element_types.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
+#include "wick/tensor/watcher.h"
 
 namespace wick {
 
@@ -53,6 +54,7 @@ void* borrow_address(const Tensor& tensor) {
   const TensorImpl& self = impl(tensor);
   if (self.storage->device.is_cuda()) ++self.storage->accesses;
   StorageLog::note(self.storage);
+  TensorWatcher::note(TensorWatcher::Access::read, "data_ptr", tensor);
   return self.storage->data + self.offset * element_size(self.dtype);
 }
 
@@ -67,12 +69,14 @@ void* Tensor::checked_data(DType wanted) const {
 }
 
 Tensor Tensor::packed_on_cpu(DType dtype) const {
+  TensorWatcher::note(TensorWatcher::Access::read, "to_vector", *this);
   Tensor host = allocate(shape(), dtype, Device::cpu());
   copy_into(host, *this);
   return host;
 }
 
 Scalar Tensor::only_element() const {
+  TensorWatcher::note(TensorWatcher::Access::read, "item", *this);
   if (numel() != 1)
     fail("item", "the tensor {} has {} elements, but exactly 1 is expected", shape(), numel());
   if (is_floating(dtype())) return *packed_on_cpu(DType::float64).data<double>();

@@ -16,4 +16,6 @@ target_sources(wick PRIVATE
   metrics/grad_cam.cpp metrics/multilabel.cpp metrics/over_ranks.cpp)
 wick_public_headers(accumulate.h model_ema.h param_groups.h)
 target_sources(wick PRIVATE accumulate.cpp layer_depths.cpp model_ema.cpp param_groups.cpp)
+wick_public_headers(onnx.h)
+target_sources(wick PRIVATE onnx.cpp)
 target_include_directories(wick SYSTEM PRIVATE ${WICK_PROTOZERO_INCLUDE})

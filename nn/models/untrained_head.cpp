@@ -34,7 +34,7 @@ uint64_t UntrainedHead::changes() const {
 bool UntrainedHead::is_unchanged() const { return !parameters_.empty() && changes() == changes_at_first_; }
 
 void UntrainedHead::check_output(const Tensor& output, bool is_training) {
-  if (has_notified_ || !is_unchanged() || is_dry_run()) return;
+  if (has_notified_ || !is_unchanged() || (is_dry_run() && !is_export())) return;
   if (output.requires_grad()) {
     output.register_hook([pending = std::make_shared<PendingNotice>(shared_from_this())](const Tensor&) {
       pending->cancel();
