@@ -56,3 +56,7 @@ wick_find_optional(oneDNN oneapi/dnnl/dnnl.hpp dnnl libdnnl-dev "Eigen takes its
 wick_find_optional(Gloo gloo/context.h gloo libgloo-dev "a job on CPUs has one process"
                    gloo/transport/tcp/pair.h "virtual bool write" "October 2020")
 wick_find_optional(curl curl/curl.h curl libcurl4-openssl-dev "nothing can be downloaded")
+# Only from 4.5 on does libtiff report a file's errors to its reader, and not to the whole process.
+wick_find_optional(TIFF tiffio.h tiff libtiff-dev "TIFF images are refused" tiffio.h TIFFClientOpenExt "libtiff 4.5")
+wick_find_optional(HEIF libheif/heif.h heif libheif-dev "HEIC and AVIF images are refused"
+                   libheif/heif_version.h "VERSION \"1\\.(1[3-9]|[2-9][0-9])" "libheif 1.13")

@@ -1,6 +1,6 @@
 wick_public_headers(
   batch.h cifar.h dataset.h image_dataset.h image_folder.h loader.h mnist.h read_image.h shard.h subset.h transforms.h
-  write_image.h)
+  read_mask.h write_image.h)
 wick_public_headers(mixup.h sampler.h)
 target_sources(wick PRIVATE batch.cpp dataset.cpp epoch.cpp image_dataset.cpp loader.cpp prefetcher.cpp sampler.cpp
                             subset.cpp)

@@ -8,6 +8,7 @@
 #include "wick/base/checksum.h"
 #include "wick/data/image_source.h"
 #include "wick/data/images/image_file.h"
+#include "wick/data/images/pixel_lease.h"
 #include "wick/data/indices.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/layout.h"
@@ -114,6 +115,7 @@ int64_t ImageDataset::size() const { return source_->labels().numel(); }
 
 Sample ImageDataset::get(int64_t index) const {
   check_indices(op, {&index, 1}, size());
+  const PixelLease lease;
   // Copied, so that neither a Lambda nor the caller can change the set.
   const Tensor image = transform_(copy_of(source_->image(index)));
   if (!is_multilabel()) return {image, full({}, source_->labels().data<int64_t>()[index])};

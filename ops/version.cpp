@@ -68,8 +68,10 @@ std::string images() {
   const std::string jpeg = fmt::format("libjpeg {}", JPEG_LIB_VERSION);
 #endif
   const int webp = WebPGetDecoderVersion();
-  return fmt::format("{}, libpng {}, libwebp {}.{}.{}, giflib {}.{}.{}", jpeg, png_get_libpng_ver(nullptr),
-                     webp >> 16, webp >> 8 & 255, webp & 255, GIFLIB_MAJOR, GIFLIB_MINOR, GIFLIB_RELEASE);
+  return fmt::format("{}, libpng {}, libwebp {}.{}.{}, giflib {}.{}.{}, {}, {}", jpeg,
+                     png_get_libpng_ver(nullptr), webp >> 16, webp >> 8 & 255, webp & 255, GIFLIB_MAJOR,
+                     GIFLIB_MINOR, GIFLIB_RELEASE, WICK_HAS_TIFF ? "libtiff" : "no libtiff",
+                     WICK_HAS_HEIF ? "libheif" : "no libheif");
 }
 
 }  // namespace

@@ -14,6 +14,7 @@ for group in "$@"; do
       required+=(pkg-config libjpeg-dev libpng-dev libgif-dev libwebp-dev libarchive-dev libssl-dev)
       required+=(libutfcpp-dev libprotozero-dev libcsv-dev)
       optional+=(libdnnl-dev libgloo-dev libcurl4-openssl-dev ca-certificates ninja-build)
+      optional+=(libtiff-dev libheif-dev)
       ;;
     demo) required+=(dataset-fashion-mnist) ;;
     test)

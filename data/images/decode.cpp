@@ -6,6 +6,8 @@
 
 #include "wick/data/images/detect_format.h"
 #include "wick/data/images/exif.h"
+#include "wick/data/images/pixel_lease.h"
+#include "wick/data/read_mask.h"
 #include "wick/tensor/layout.h"
 
 namespace wick::data {
@@ -13,7 +15,7 @@ namespace {
 
 const ImageFormat& format_of(ImageFile& file) {
   const Signature* signature = signature_of(file.up_to(0, signature_bytes));
-  if (signature == nullptr) file.refuse_format("a JPEG, PNG, WebP, GIF, BMP or PPM image");
+  if (signature == nullptr) file.refuse_format("a JPEG, PNG, WebP, GIF, BMP, PPM, TIFF, HEIC or AVIF image");
   if (signature->format == nullptr)
     file.refuse("it is {}, which Wick cannot read; convert it to PNG or JPEG", signature->name);
   return *signature->format;
@@ -22,6 +24,14 @@ const ImageFormat& format_of(ImageFile& file) {
 /// Whether it uses 12 bits or fewer of 16, and states no white of its own.
 bool is_almost_black(const DecodedImage& image) {
   return image.white_level == full_white_level && image.largest > 0 && image.largest <= full_white_level / 16;
+}
+
+/// A file of the usual size is read in one go; a large one only once its header has passed.
+ImageHeader read_whole_file(ImageFile& file) {
+  constexpr int64_t usual_bytes = 1 << 20;
+  if (file.size() > usual_bytes) read_image_header(file);
+  file.whole();
+  return read_image_header(file);
 }
 
 }  // namespace
@@ -52,11 +62,9 @@ ImageHeader check_image(ImageFile& file) {
 }
 
 DecodedImage decode_image(ImageFile& file, bool drop_alpha, int64_t white_level) {
-  // A file of the usual size is read in one go; a large one only once its header has passed.
-  constexpr int64_t usual_bytes = 1 << 20;
-  if (file.size() > usual_bytes) read_image_header(file);
-  file.whole();
-  const ImageHeader header = read_image_header(file);
+  const ImageHeader header = read_whole_file(file);
+  const PixelLease lease;
+  lease.claim(header.height * header.width);
   Tensor pixels = allocate({3, header.height, header.width}, {1, 2, 0}, DType::uint8, {});
   Canvas canvas{pixels.data<uint8_t>(), drop_alpha, white_level};
   format_of(file).decode(file, header, canvas);
@@ -105,6 +113,28 @@ Tensor read_image(const std::filesystem::path& path, const ReadImageOptions& opt
         image.largest, full_white_level, white_level_for(image.largest));
   }
   return options.apply_exif_orientation ? upright(image.pixels, image.header.orientation) : image.pixels;
+}
+
+Tensor read_mask(const std::filesystem::path& path) {
+  ImageFile file("read_mask", path);
+  const ImageHeader header = read_whole_file(file);
+  const auto decode_labels = format_of(file).decode_labels;
+  if (decode_labels == nullptr) {
+    file.refuse("it is {}, but a mask must be a PNG or TIFF image; convert it to PNG",
+                signature_of(file.up_to(0, signature_bytes))->name);
+  }
+  Tensor stored = allocate({header.height, header.width}, DType::int64, {});
+  decode_labels(file, header, stored.data<int64_t>());
+  if (header.orientation == 1) return stored;
+  // The walk counts three bytes for a pixel.
+  const PixelWalk walk = upright_walk(header.height, header.width, header.orientation);
+  Tensor labels = allocate({walk.height, walk.width}, DType::int64, {});
+  const int64_t* const corner = stored.data<int64_t>() + walk.corner / 3;
+  auto* next = labels.data<int64_t>();
+  for (int64_t y = 0; y < walk.height; ++y) {
+    for (int64_t x = 0; x < walk.width; ++x) *next++ = corner[(y * walk.down + x * walk.right) / 3];
+  }
+  return labels;
 }
 
 }  // namespace wick::data

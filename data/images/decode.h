@@ -8,8 +8,8 @@
 
 namespace wick::data {
 
-/// Pillow's limit, which is 512 MiB of RGB.
-inline constexpr int64_t most_pixels = 178'956'970;
+/// The largest photos of phones have 200 million.
+inline constexpr int64_t most_pixels = 250'000'000;
 inline constexpr int64_t longest_side = 65'535;
 inline constexpr int64_t most_image_file_bytes = int64_t{1} << 30;
 inline constexpr int64_t full_white_level = 65'535;

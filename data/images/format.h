@@ -21,8 +21,26 @@ struct ImageHeader {
   bool is_16_bit = false;
 };
 
+/// As Pillow's alpha_composite rounds it.
+inline uint8_t composite(int value, int alpha, int background) {
+  return (value * alpha + background * (255 - alpha) + 127) / 255;
+}
+
 /// Where a decoder puts its pixels, and how.
 struct Canvas {
+  /// A 16-bit sample in 8 bits. At a white level of 2^k - 1, those are the top 8 of k.
+  uint8_t narrowed(uint32_t sample, bool shows) {
+    const auto white = static_cast<uint32_t>(white_level);
+    if (shows) largest = std::max<int64_t>(largest, sample);
+    return sample >= white ? 255 : sample * 256 / (white + 1);
+  }
+
+  /// What becomes of a value under this alpha, by which it may have been multiplied already.
+  uint8_t shown(int value, int alpha, bool is_premultiplied) const {
+    if (is_premultiplied) value = alpha == 0 ? 0 : std::min(value * 255 / alpha, 255);
+    return drop_alpha ? value : composite(value, alpha, background);
+  }
+
   /// Height x width x 3 bytes.
   uint8_t* rgb;
   bool drop_alpha;
@@ -34,9 +52,15 @@ struct Canvas {
   int64_t largest = 0;
 };
 
-/// As Pillow's alpha_composite rounds it.
-inline uint8_t composite(int value, int alpha, int background) {
-  return (value * alpha + background * (255 - alpha) + 127) / 255;
+/// The label of a mask's pixel, which has one sample or three equal ones.
+inline int64_t label_of(const ImageFile& file, const uint16_t* pixel, int samples) {
+  if (samples == 3 && (pixel[0] != pixel[1] || pixel[0] != pixel[2])) {
+    file.refuse(
+        "it holds colours, such as ({}, {}, {}), and no labels; take it with read_image, and give each "
+        "colour its label",
+        pixel[0], pixel[1], pixel[2]);
+  }
+  return pixel[0];
 }
 
 struct ImageFormat {
@@ -45,13 +69,17 @@ struct ImageFormat {
   bool (*has_its_end)(ImageFile& file, const ImageHeader& header);
   /// Fills the canvas. The file is in memory, and its header is within the limits.
   void (*decode)(ImageFile& file, const ImageHeader& header, Canvas& canvas);
+  /// The same for height x width labels. It is null if the format is not one for masks.
+  void (*decode_labels)(ImageFile& file, const ImageHeader& header, int64_t* labels) = nullptr;
 };
 
 extern const ImageFormat bmp_format;
 extern const ImageFormat gif_format;
+extern const ImageFormat heif_format;
 extern const ImageFormat jpeg_format;
 extern const ImageFormat png_format;
 extern const ImageFormat pnm_format;
+extern const ImageFormat tiff_format;
 extern const ImageFormat webp_format;
 
 /// As in Pillow, an index that the file gives no colour is black.

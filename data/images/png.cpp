@@ -2,6 +2,7 @@
 #include <png.h>
 
 #include <cstdio>
+#include <vector>
 
 #include "wick/data/images/exif.h"
 #include "wick/data/images/format.h"
@@ -45,18 +46,12 @@ void blend_row(uint8_t* row, int64_t width, uint8_t background) {
   }
 }
 
-/// Turns RGB or RGBA of 16 bits into the same of 8, in place. At a white level of 2^k - 1, that keeps the top
-/// 8 of k bits.
+/// Turns RGB or RGBA of 16 bits into the same of 8, in place.
 void narrow_row(uint8_t* row, int64_t width, int channels, Canvas& canvas) {
-  const auto white = static_cast<uint32_t>(canvas.white_level);
   const uint8_t* wide = row;
   for (int64_t x = 0; x < width; ++x, wide += ptrdiff_t{2} * channels) {
     const uint8_t alpha = channels == 4 ? wide[6] : 255;
-    for (int64_t c = 0; c < 3; ++c) {
-      const uint32_t sample = wide[2 * c] * 256U + wide[2 * c + 1];
-      if (alpha > 0) canvas.largest = std::max<int64_t>(canvas.largest, sample);
-      *row++ = sample >= white ? 255 : sample * 256 / (white + 1);
-    }
+    for (int64_t c = 0; c < 3; ++c) *row++ = canvas.narrowed(wide[2 * c] * 256U + wide[2 * c + 1], alpha > 0);
     if (channels == 4) *row++ = alpha;
   }
 }
@@ -69,7 +64,9 @@ class Decoder {
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
 
-  void run(const ImageHeader& header, Canvas& canvas) {
+  /// `target` is a Canvas, or the labels of a mask.
+  template <class Target>
+  void run(const ImageHeader& header, Target& target) {
     png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, this, stop, [](png_structp, const char*) {});
     info_ = png_create_info_struct(png_);
     if (info_ == nullptr) file_.refuse("libpng could not start");
@@ -77,7 +74,11 @@ class Decoder {
       if (ran_out_) file_.refuse_as_cut();
       file_.refuse("it is a damaged PNG ({})", message_.data());
     }
-    read_pixels(header, canvas);
+    png_set_read_fn(png_, this, supply);
+    // libpng then passes over every chunk that the pixels do not need, without unpacking it.
+    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
+    png_read_info(png_, info_);
+    read_pixels(header, target);
   }
 
  private:
@@ -102,21 +103,37 @@ class Decoder {
   }
 
   void read_pixels(const ImageHeader& header, Canvas& canvas) {
-    png_set_read_fn(png_, this, supply);
-    // libpng then passes over every chunk that the pixels do not need, without unpacking it.
-    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
-    png_read_info(png_, info_);
     png_set_expand(png_);
     if (canvas.drop_alpha) png_set_strip_alpha(png_);
     png_set_gray_to_rgb(png_);
     png_set_read_user_transform_fn(png_, finish_row);
     png_set_user_transform_info(png_, &canvas, 8, 3);
+    read_rows(header, header.width * 3, canvas.rgb);
+  }
+
+  void read_pixels(const ImageHeader& header, int64_t* labels) {
+    const int samples = png_get_channels(png_, info_) >= 3 ? 3 : 1;
+    const int64_t sample_bytes = header.is_16_bit ? 2 : 1;
+    // Each sample of 1, 2 or 4 bits gets a byte, and keeps its value.
+    png_set_packing(png_);
+    png_set_strip_alpha(png_);
+    rows_.resize(header.height * header.width * samples * sample_bytes);
+    read_rows(header, header.width * samples * sample_bytes, rows_.data());
+    const uint8_t* next = rows_.data();
+    for (int64_t i = 0; i < header.height * header.width; ++i) {
+      std::array<uint16_t, 3> pixel{};
+      for (int c = 0; c < samples; ++c, next += sample_bytes)
+        pixel[c] = header.is_16_bit ? next[0] * 256 + next[1] : next[0];
+      labels[i] = label_of(file_, pixel.data(), samples);
+    }
+  }
+
+  void read_rows(const ImageHeader& header, size_t row_bytes, uint8_t* rows) {
     const int passes = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
-    const size_t row_bytes = header.width * 3;
-    if (png_get_rowbytes(png_, info_) != row_bytes) png_error(png_, "its rows do not come to RGB");
+    if (png_get_rowbytes(png_, info_) != row_bytes) png_error(png_, "its rows have the wrong length");
     for (int pass = 0; pass < passes; ++pass) {
-      for (int64_t y = 0; y < header.height; ++y) png_read_row(png_, canvas.rgb + y * row_bytes, nullptr);
+      for (int64_t y = 0; y < header.height; ++y) png_read_row(png_, rows + y * row_bytes, nullptr);
     }
   }
 
@@ -126,12 +143,17 @@ class Decoder {
   png_infop info_ = nullptr;
   bool ran_out_ = false;
   std::array<char, 200> message_{};
+  std::vector<uint8_t> rows_;
 };
 
 void decode(ImageFile& file, const ImageHeader& header, Canvas& canvas) { Decoder(file).run(header, canvas); }
 
+void decode_labels(ImageFile& file, const ImageHeader& header, int64_t* labels) {
+  Decoder(file).run(header, labels);
+}
+
 }  // namespace
 
-const ImageFormat png_format = {read_header, has_its_end, decode};
+const ImageFormat png_format = {read_header, has_its_end, decode, decode_labels};
 
 }  // namespace wick::data

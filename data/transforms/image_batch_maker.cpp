@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "wick/data/batch_maker.h"
+#include "wick/data/images/pixel_lease.h"
 #include "wick/data/transforms/cpu/image_ops.h"
 #include "wick/data/transforms/fused_transform.h"
 #include "wick/data/transforms/gpu_decode.h"
@@ -222,6 +223,7 @@ class ImageByImageMaker final : public ImageMaker {
     };
     const auto make_on_host = [&](int64_t i) {
       const OwnSequence sequence(samples.keys[i]);
+      const PixelLease lease;
       const Tensor image = transformed(samples.indices[i], per_image_steps_);
       if (!image.device().is_cpu()) is_unfit = true;
       const Tensor target = place(i, ImageSpec::of(image));
@@ -245,6 +247,7 @@ class ImageByImageMaker final : public ImageMaker {
     for_each_range(samples, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         const OwnSequence sequence(samples.keys[i]);
+        const PixelLease lease;
         const Tensor image = transformed(samples.indices[i], steps_);
         if (i == 0) {
           spec = ImageSpec::of(image);

@@ -8,6 +8,7 @@
 #include "wick/data/images/decode.h"
 #include "wick/data/images/detect_format.h"
 #include "wick/data/images/jpeg.h"
+#include "wick/data/images/pixel_lease.h"
 #include "wick/data/transforms/cuda/resized_crop.h"
 #include "wick/tensor/generator.h"
 #include "wick/tensor/layout.h"
@@ -60,6 +61,7 @@ class GpuDecoder {
     }
     // The sequence starts anew, so that the host draws the same parameters.
     const OwnSequence sequence(samples.keys[i]);
+    const PixelLease lease;
     const Tensor stored = source_.image(index);
     const Tensor image = with_image_name(source_, index, [&] { return apply_steps(steps_, stored); });
     const Tensor target = place(i, ImageSpec::of(image));

@@ -115,9 +115,7 @@ TEST_F(Folder, TakesWhatIsAnImageByNameOrByContent) {
   EXPECT_THAT(ImageFolder(root_).describe(), HasSubstr("8 other files ignored, such as cat/bmi.csv"));
 
   const std::tuple<std::string, std::string, std::string> bad[] = {
-      {"x.heic", "\0\0\0\030ftypheic"s, "a HEIC image"},
-      {"x.avif", "\0\0\0\034ftypavif"s, "an AVIF image"},
-      {"x", "\0\0\0\030ftypheic"s, "a HEIC image"},
+      {"x.jxl", "\xFF\x0A\xFA", "a JPEG XL image"},
       {"x", std::string(128, '\0') + "DICM", "a DICOM image"},
       {"x.jfif", "", "empty"},
       {"x", "\xFF\xD8\xFF", "cut short"}};
@@ -309,7 +307,7 @@ TEST_F(Folder, RefusesBadImagesAtTheStartOrElseWhenTheyAreRead) {
   add({"cat/a.jpg"});
   const std::pair<std::string, std::string> files[] = {{"", "it is empty"},
                                                        {jpeg.substr(0, jpeg.size() - 20), "it is cut short"},
-                                                       {{"II*\0", 4}, "it is a TIFF"}};
+                                                       {"8BPS", "it is a Photoshop"}};
   for (const auto& [bytes, reason] : files) {
     write_file(root_ / "cat/b.tif", bytes);
     const ImageFolder unchecked(root_, {.check_files = false});

@@ -194,16 +194,16 @@ TEST_F(ReadImage, RefusesDamageInTheMiddle) {
 }
 
 TEST_F(ReadImage, NamesWhatItCannotRead) {
-  const std::pair<std::string, std::string> files[] = {
-      {"II*\0\x08\0\0\0"s, "a TIFF image"},         {"MM\0*\0\0\0\x08"s, "a TIFF image"},
-      {"\0\0\0\030ftypheic"s, "a HEIC image"},      {"\0\0\0\034ftypavif"s, "an AVIF image"},
-      {"\0\0\0\x0CjP  \r\n"s, "a JPEG 2000 image"}, {"\xFF\x0A\xFA", "a JPEG XL image"},
-      {"P3 1 1 255 0 0 0", "a PPM image in text"},  {"<?xml version='1.0'?><svg/>", "an SVG drawing"}};
+  const std::pair<std::string, std::string> files[] = {{"II*\0\x10\0\0\0CR"s, "a camera's raw file"},
+                                                       {"\0\0\0\x0CjP  \r\n"s, "a JPEG 2000 image"},
+                                                       {"\xFF\x0A\xFA", "a JPEG XL image"},
+                                                       {"P3 1 1 255 0 0 0", "a PPM image in text"},
+                                                       {"<?xml version='1.0'?><svg/>", "an SVG drawing"}};
   for (const auto& [bytes, name] : files)
     expect_refused(bytes, "it is " + name + ", which Wick cannot read; convert it to PNG or JPEG");
   expect_refused("\n<!DOCTYPE html><html><svg/>", "it is an HTML page");
   expect_refused("version https://git-lfs.github.com/spec/v1", "it is a Git LFS pointer");
-  expect_refused("hello", "it is not a JPEG, PNG, WebP, GIF, BMP or PPM image");
+  expect_refused("hello", "it is not a JPEG, PNG, WebP, GIF, BMP, PPM, TIFF, HEIC or AVIF image");
 
   const std::string jpeg = recorded_file("images/kinds/jpeg/plain");
   expect_refused(patched(jpeg, jpeg.find("\xFF\xC0") + 1, "\xC3"), "it is a lossless");
@@ -233,7 +233,7 @@ TEST_F(ReadImage, RefusesASizePastTheLimitOrPastItsFile) {
   };
   for (const std::string& bytes : squares(64))
     expect_refused(
-        bytes, "it is 16384 pixels high and 16384 wide, but the limit is 65535 a side and 178956970 in all");
+        bytes, "it is 16384 pixels high and 16384 wide, but the limit is 65535 a side and 250000000 in all");
   for (const std::string& bytes : squares(32))
     expect_refused(
         bytes, fmt::format("it is cut short: {} bytes cannot hold an image 8192 pixels high", bytes.size()));

@@ -300,7 +300,7 @@ TEST(ResizeThenCrop, TakesLittleMemoryForAThinImage) {
       EXPECT_EQ(Compose({Resize(32), crop})(image).shape(), Shape({3, 28, 28}));
     // The whole resized image has 61 MB.
     ASSERT_LT(memory_stats().peak_allocated - before, 1 << 20);
-    expect_error([&] { Resize(256)(image); }, "but the limit is 178956970 pixels");
+    expect_error([&] { Resize(256)(image); }, "but the limit is 250000000 pixels");
   }
 }
 
