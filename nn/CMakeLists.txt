@@ -9,4 +9,5 @@ target_sources(wick PRIVATE
   upsample.cpp weighted.cpp)
 wick_public_headers(onnx.h)
 target_sources(wick PRIVATE onnx.cpp)
+target_sources(wick PRIVATE state_part.cpp weights_file.cpp)
 add_subdirectory(models)

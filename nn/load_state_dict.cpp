@@ -3,7 +3,9 @@
 
 #include <unordered_map>
 
+#include "wick/base/utf8.h"
 #include "wick/nn/module.h"
+#include "wick/nn/state_part.h"
 #include "wick/nn/unwrapped.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/grad_mode.h"
@@ -42,7 +44,27 @@ bool is_optional(const std::string& key) {
 }
 
 std::string listed(std::string_view title, const std::vector<std::string>& items) {
-  return items.empty() ? "" : fmt::format("\n  {} ({}): {}", title, items.size(), fmt::join(items, ", "));
+  constexpr size_t most_shown = 3;
+  constexpr size_t longest = 160;
+  if (items.empty()) return "";
+  std::string line = fmt::format("\n  {} ({}): ", title, items.size());
+  for (size_t i = 0; i < std::min(items.size(), most_shown); ++i)
+    line += (i > 0 ? ", " : "") + io::printable(items[i].substr(0, longest));
+  return items.size() > most_shown ? line + ", ..." : line;
+}
+
+/// If `state` is that of something that held the module, this is the part for the module. The other keys go
+/// to `left_out`.
+StateDict own_part(const StateDict& own, const StateDict& state, std::vector<std::string>& left_out) {
+  std::vector<std::string> unexpected;
+  if (!match_keys(own, state, unexpected).empty() && !state.contains(averaging_counter)) return state;
+  std::vector<TensorInfo> given;
+  for (const auto& [key, tensor] : state) given.push_back({.name = key, .shape = tensor.shape()});
+  const StatePart part("load_state_dict", own, given);
+  for (const auto& [key, tensor] : state) {
+    if (!part.contains(key)) left_out.push_back(key);
+  }
+  return part.of(state);
 }
 
 }  // namespace
@@ -50,7 +72,8 @@ std::string listed(std::string_view title, const std::vector<std::string>& items
 IncompatibleKeys Module::load_state_dict(const StateDict& state, LoadStateDictOptions options) {
   const StateDict own = state_dict();
   IncompatibleKeys keys;
-  const StateDict matched = match_keys(own, state, keys.unexpected_keys);
+  std::vector<std::string> left_out;
+  const StateDict matched = match_keys(own, own_part(own, state, left_out), keys.unexpected_keys);
 
   std::vector<std::string> misshapen;
   for (const auto& [key, target] : own) {
@@ -73,6 +96,7 @@ IncompatibleKeys Module::load_state_dict(const StateDict& state, LoadStateDictOp
 
   const NoGrad no_grad;
   for (const auto& [key, source] : matched) own.at(key).copy_(source.reshape(own.at(key).shape()));
+  keys.unexpected_keys.insert(keys.unexpected_keys.end(), left_out.begin(), left_out.end());
   return keys;
 }
 

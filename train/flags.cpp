@@ -4,8 +4,8 @@
 #include "wick/nn/class_names.h"
 #include "wick/nn/models/model_access.h"
 #include "wick/nn/models/settings.h"
+#include "wick/nn/weights_file.h"
 #include "wick/tensor/check.h"
-#include "wick/tensor/io/file.h"
 #include "wick/train/checkpoint/stored_head.h"
 #include "wick/train/checkpoint/stored_run.h"
 #include "wick/train/quirks.h"
@@ -38,8 +38,8 @@ void Flags::place(nn::Module& model) const {
   model.to(device());
   // The file that a run started from may be gone by the time that it resumes.
   if (init.empty() || (resumes_checkpoint() && !std::filesystem::exists(init))) return;
-  const std::filesystem::path file = io::local_file("load", init);
-  model.load_state_dict(load(file));
+  const std::filesystem::path file = nn::weights_file("--init", io::local_file("load", init));
+  model.load_state_dict(nn::load_weights("--init", file, model.state_dict()));
   if (nn::models::Model* const net = find_model(model)) {
     if (const auto stored_with_it = nn::models::stored_settings(file)) apply_settings(*net, *stored_with_it);
     const bool is_inception = net->image_size() != 0 && !net->auxiliary_heads().empty();

@@ -2,12 +2,27 @@
 
 #include "wick/dist/host_collectives.h"
 #include "wick/nn/models/settings.h"
+#include "wick/nn/weights_file.h"
 #include "wick/train/checkpoint/stored_run.h"
 #include "wick/train/checkpoint/stored_settings.h"
 
 namespace wick::training {
 
 using nn::models::Preprocessing;
+
+namespace {
+
+Preprocessing preprocessing_of(std::string_view name, const std::filesystem::path& weights) {
+  // A checkpoint of format 1 has its transform, but no settings for pretrained_config to read.
+  for (const std::string& transform :
+       nn::checkpoint_texts(nn::weights_file("pretrained_config", weights), "run.preprocessing")) {
+    const std::optional<Preprocessing> stored = preprocessing_in(transform);
+    if (stored && stored->crop_size > 0) return *stored;
+  }
+  return nn::models::pretrained_config(name, weights).preprocessing;
+}
+
+}  // namespace
 
 data::Transform eval_transform(const Preprocessing& preprocessing) {
   const int64_t side = preprocessing.resize_size;
@@ -32,8 +47,7 @@ Preprocessing starting_preprocessing(const Flags& flags, std::string_view name,
   {
     const dist::RankZeroFirst download(flags.world);
     if (flags.world.rank() == 0)
-      found.preprocessing =
-          nn::models::pretrained_config(name, flags.init.empty() ? pretrained : flags.init).preprocessing;
+      found.preprocessing = preprocessing_of(name, flags.init.empty() ? pretrained : flags.init);
   }
   return nn::models::parse_settings(dist::broadcast_text(flags.world, to_json(found), 0))
       .preprocessing.value();

@@ -7,9 +7,9 @@
 #include "wick/nn/batch_norm.h"
 #include "wick/nn/models/model_access.h"
 #include "wick/nn/normalization.h"
+#include "wick/nn/weights_file.h"
 #include "wick/tensor/check.h"
-#include "wick/tensor/io/contents.h"
-#include "wick/tensor/io/safetensors.h"
+#include "wick/tensor/io/metadata.h"
 
 namespace wick::nn::models {
 
@@ -103,14 +103,8 @@ std::string describe(const Settings& settings) {
 std::optional<Settings> stored_settings(const std::filesystem::path& file) {
   const io::Metadata metadata = io::load_metadata(file);
   if (metadata.contains(settings_key)) return parse_settings(metadata.at(settings_key));
-  // A checkpoint has no metadata, and keeps its texts as bytes that end with a zero.
-  const std::string in_run = "run.model_settings";
-  if (!io::is_safetensors({"load", file}) ||
-      std::ranges::count(list_tensors(file, {"."}), in_run, &TensorInfo::name) == 0)
-    return std::nullopt;
-  const std::vector<uint8_t> bytes = load_tensor(file, {in_run}).to_vector<uint8_t>();
-  const std::string json(bytes.begin(), std::ranges::find(bytes, 0));
-  return json.empty() ? std::nullopt : std::optional(parse_settings(json));
+  const std::vector<std::string> texts = checkpoint_texts(file, "run.model_settings");
+  return texts.empty() || texts[0].empty() ? std::nullopt : std::optional(parse_settings(texts[0]));
 }
 
 }  // namespace wick::nn::models

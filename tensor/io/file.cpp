@@ -7,6 +7,7 @@
 #include "wick/fetch/shard_index.h"
 #include "wick/tensor/io/contents.h"
 #include "wick/tensor/io/file_format.h"
+#include "wick/tensor/io/load_some.h"
 #include "wick/tensor/io/metadata.h"
 #include "wick/tensor/io/npy.h"
 #include "wick/tensor/io/safetensors.h"
@@ -118,6 +119,11 @@ void save(const Tensor& tensor, const std::filesystem::path& path) {
 
 StateDict load(const std::filesystem::path& path, const LoadFileOptions& options) {
   return read_any_format("load", path, io::Selection(options.key));
+}
+
+StateDict io::load_some(const std::filesystem::path& path, const LoadFileOptions& options,
+                        const std::function<bool(const std::string& name)>& wanted) {
+  return read_any_format("load", path, Selection(options.key, wanted));
 }
 
 io::Metadata io::load_metadata(const std::filesystem::path& source) {

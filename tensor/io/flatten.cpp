@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "wick/base/utf8.h"
 #include "wick/tensor/io/stored_type.h"
 
 namespace wick::io {
@@ -68,8 +69,9 @@ class Walker {
     return key.kind == Kind::integer ? std::to_string(key.integer) : std::to_string(position);
   }
 
+  /// A sealed object counts, so that its weights are never left out unnoticed.
   bool is_tensor(const Object& object) const {
-    return object.kind == Kind::array || object.kind == tensors_.kind;
+    return object.kind == Kind::array || object.kind == Kind::sealed || object.kind == tensors_.kind;
   }
 
   /// A state must hold a tensor, since "model" may also name an architecture or hold its settings.
@@ -85,20 +87,45 @@ class Walker {
   int64_t budget_;
 };
 
+[[noreturn]] void refuse_object(const InputFile& file, std::string_view subject, const Object& object) {
+  file.refuse(
+      "{} needs {}, but Wick runs no Python code; if you trust the file, load it in Python and save dense "
+      "tensors, such as model.state_dict()",
+      subject, quote(object.text));
+}
+
+/// The part of the pickle from which names count. A key may also start within the model's state.
+const Object& find_top(Walker& walker, const Object& root, const Selection& selection) {
+  if (!selection.has_key()) return walker.find_state(root);
+  const auto has_the_key = [&](const Object& top) {
+    bool is_found = false;
+    walker.walk(top, [&](const Object&, const std::string& name) {
+      is_found = is_found || selection.is_under_key(name);
+    });
+    return is_found;
+  };
+  if (has_the_key(root)) return root;
+  const Object& state = walker.find_state(root);
+  return has_the_key(state) ? state : root;
+}
+
 }  // namespace
 
 StateDict flatten(const InputFile& file, const Pickle& pickle, const PickledTensors& tensors,
                   Selection selection) {
   Walker walker(file, pickle, tensors);
-  const Object& top = selection.has_key() ? pickle.root() : walker.find_state(pickle.root());
-  walker.walk(top, [&](const Object& object, const std::string& name) {
+  const Object& root = pickle.root();
+  if (root.kind == Kind::opaque || root.kind == Kind::sealed) refuse_object(file, "it", root);
+  walker.walk(find_top(walker, root, selection), [&](const Object& object, const std::string& name) {
     const auto read = [&] {
+      if (object.kind == Kind::sealed) refuse_object(file, quote(name), object);
       if (object.kind != Kind::array) return tensors.storages.tensor(tensors.view_of(object, name), name);
       Tensor copy = pickle.to_tensor(object, name);
       walker.spend(copy.numel() * element_size(copy.dtype()));
       return copy;
     };
     const auto form = [&]() -> StoredForm {
+      if (object.kind == Kind::sealed) return {printable(object.text), {}};
       if (object.kind != Kind::array) return tensors.storages.form(tensors.view_of(object, name), name);
       // Only an array of the plain kind, with type, shape and bytes, tells its shape without being read.
       const std::vector<Object*>& parts = object.items;

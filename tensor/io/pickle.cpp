@@ -110,6 +110,11 @@ class Machine {
         push(maker_.call(*parts[0], *parts[1]));
         break;
       }
+      case new_object_with_keywords: {
+        const Items parts = pop(3);
+        push(maker_.call(*parts[0], *parts[1]));
+        break;
+      }
       case build: {
         const Object& state = *pop(1)[0];
         maker_.build(top(), state);
@@ -191,6 +196,8 @@ class Machine {
   }
 
   void extend(Kind kind, const Items& items) {
+    // Only a subclass of dict or list is filled so, and its items are what they would be in those.
+    if (top().kind == Kind::opaque) top() = {.kind = kind};
     if (top().kind != kind) refuse("it adds to something that is not a container");
     if (kind == Kind::dict && items.size() % 2 != 0) refuse("a key has no value");
     top().items.insert(top().items.end(), items.begin(), items.end());

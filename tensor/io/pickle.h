@@ -1,5 +1,5 @@
 // Python's pickles, read as data. Nothing is executed: the few functions that rebuild containers, NumPy's
-// arrays and PyTorch's tensors are known by name, and a pickle that names any other is refused.
+// arrays and PyTorch's tensors are known by name, and any other makes an opaque object.
 #pragma once
 
 #include <deque>
@@ -21,12 +21,14 @@ struct Object {
     text,        ///< A str, as UTF-8, or bytes.
     sequence,    ///< A list or a tuple.
     dict,        ///< The items are keys and values in turn.
-    global,      ///< A known class or function, with "module.name" as its text.
+    global,      ///< A class or function, with "module.name" as its text.
     numpy_type,  ///< Its text is such as "<f4".
     array,       ///< NumPy's. See to_tensor().
     reference,   ///< Its one item is the persistent id of something outside the pickle.
     tensor,      ///< PyTorch's. The items are storage, offset, sizes, strides and perhaps a dtype.
     other,       ///< Harmless, and of no use to us: a set, a huge integer, a torch.device.
+    opaque,      ///< What only Python could make. Its text names the class or function.
+    sealed,      ///< An opaque object that holds weights: a module, or a sparse or quantised tensor.
   };
 
   Kind kind = Kind::none;

@@ -12,7 +12,7 @@ namespace {
 
 using Kind = Object::Kind;
 
-/// The globals that a pickle may name, as Python 3 and NumPy 2 spell them.
+/// The globals whose results are rebuilt, as Python 3 and NumPy 2 spell them.
 constexpr auto known_globals = std::to_array<std::string_view>({
     "_codecs.encode",
     "builtins.bytearray",
@@ -27,7 +27,6 @@ constexpr auto known_globals = std::to_array<std::string_view>({
     "numpy._core.multiarray.scalar",
     "numpy._core.numeric._frombuffer",
     "numpy.dtype",
-    "numpy.ndarray",
     "torch.Size",
     "torch.Tensor",
     "torch._tensor._rebuild_from_type_v2",
@@ -39,15 +38,7 @@ constexpr auto known_globals = std::to_array<std::string_view>({
     "torch.autograd.variable.Variable",
     "torch.device",
     "torch.nn.parameter.Parameter",
-    "torch.storage.UntypedStorage",
 });
-
-/// What a defaultdict makes its values with. They are known as names alone, and a call of one is refused.
-constexpr auto factories = std::to_array<std::string_view>(
-    {"builtins.bool", "builtins.dict", "builtins.float", "builtins.int", "builtins.list", "builtins.long",
-     "builtins.str", "builtins.tuple", "builtins.unicode"});
-
-bool is_factory(std::string_view name) { return std::ranges::find(factories, name) != factories.end(); }
 
 std::string current_name(const std::string& module) {
   if (module == "__builtin__") return "builtins";
@@ -55,16 +46,15 @@ std::string current_name(const std::string& module) {
   return module.starts_with("numpy.core.") ? "numpy._" + module.substr(6) : module;
 }
 
-/// It accepts the likes of float32 and FloatStorage. A type that Wick lacks is refused only if it is loaded.
-bool is_torch_type(std::string_view name) {
-  for (const std::string_view suffix : {"Storage", "Tensor"}) {
-    if (!name.ends_with(suffix)) continue;
-    name.remove_suffix(suffix.size());
-    return find_type(&StoredType::torch_storage, name) != nullptr || name == "ComplexFloat" ||
-           name == "ComplexDouble";
-  }
-  return find_type(&StoredType::torch, name) != nullptr || name == "uint64" || name == "complex64" ||
-         name == "complex128" || name == "float8_e4m3fn" || name == "float8_e5m2";
+/// The likes of torch.FloatTensor are known too.
+bool is_known(std::string_view name) {
+  constexpr std::string_view prefix = "torch.";
+  constexpr std::string_view suffix = "Tensor";
+  if (std::ranges::find(known_globals, name) != known_globals.end()) return true;
+  if (!name.starts_with(prefix) || !name.ends_with(suffix)) return false;
+  name.remove_prefix(prefix.size());
+  name.remove_suffix(suffix.size());
+  return find_type(&StoredType::torch_storage, name) != nullptr;
 }
 
 /// Python 3 writes bytes under protocol 2 as the text that has them as its code points.
@@ -90,21 +80,22 @@ Cursor cursor_on(const Object& text, const Cursor& origin) {
 Object& ObjectMaker::make(Object object) { return objects_.emplace_back(std::move(object)); }
 
 Object& ObjectMaker::global(const std::string& module, const std::string& name) {
-  const std::string full = current_name(module) + '.' + name;
-  if (std::ranges::find(known_globals, full) == known_globals.end() && !is_factory(full) &&
-      !(current_name(module) == "torch" && is_torch_type(name))) {
-    source_.refuse(
-        "its pickle names {}, but Wick runs no Python code, and reads only tensors, arrays and plain "
-        "containers; if you trust the file, load it in Python and save only those, such as "
-        "model.state_dict()",
-        quote(module + '.' + name));
-  }
-  return make({.kind = Kind::global, .text = full});
+  // Each instance copies the text.
+  constexpr size_t longest = 60;
+  return make({.kind = Kind::global,
+               .text = current_name(module.substr(0, longest)) + '.' + name.substr(0, longest)});
 }
 
 Object& ObjectMaker::call(const Object& function, const Object& arguments) {
-  if (function.kind != Kind::global || arguments.kind != Kind::sequence)
+  // PyTorch's stream refers to a module's class as ("module", class, file, source).
+  if (function.kind == Kind::reference)
+    return make({.kind = Kind::opaque, .text = item(*function.items[0], 1, Kind::global).text});
+  if ((function.kind != Kind::global && function.kind != Kind::opaque) || arguments.kind != Kind::sequence)
     source_.refuse("its pickle calls something that is not a function");
+  if (!is_known(function.text)) {
+    const bool is_tensor = function.text.starts_with("torch._utils._rebuild_");
+    return make({.kind = is_tensor ? Kind::sealed : Kind::opaque, .text = function.text});
+  }
   if (function.text.starts_with("numpy.")) return call_numpy(function.text, arguments);
   if (function.text.starts_with("torch.")) return call_torch(function.text, arguments);
   return call_python(function.text, arguments);
@@ -122,7 +113,6 @@ Object& ObjectMaker::call_python(std::string_view name, const Object& arguments)
     return dict;
   }
   if (name == "collections.defaultdict") return make({.kind = Kind::dict});
-  if (is_factory(name)) source_.refuse("its pickle calls {}, which is only a type here", name);
   if (name == "collections.Counter") return item(arguments, 0, Kind::dict);
   if (name != "_codecs.encode" && !name.starts_with("builtins.byte")) return make({.kind = Kind::other});
 
@@ -149,7 +139,6 @@ Object& ObjectMaker::call_numpy(std::string_view name, const Object& arguments) 
     if (item(arguments, 3).text == "K") array.items.push_back(&item(arguments, 4));
     return array;
   }
-  if (!name.ends_with(".scalar")) source_.refuse("its pickle calls {}, which is only a type here", name);
 
   const std::string& type = item(arguments, 0, Kind::numpy_type).text;
   if (find_type(&StoredType::numpy, type.substr(1)) == nullptr) return make({.kind = Kind::other});
@@ -166,7 +155,7 @@ Object& ObjectMaker::call_torch(std::string_view name, const Object& arguments) 
     // PyTorch writes this for a tensor with attributes of its own.
     const Object& rebuild = item(arguments, 0, Kind::global);
     if (!rebuild.text.starts_with("torch._utils.")) source_.refuse("its pickle has a malformed tensor");
-    return call_torch(rebuild.text, item(arguments, 2, Kind::sequence));
+    return call(rebuild, item(arguments, 2, Kind::sequence));
   }
   if (name.starts_with("torch._utils._rebuild_tensor")) {
     Object& tensor = make({.kind = Kind::tensor});
@@ -178,17 +167,20 @@ Object& ObjectMaker::call_torch(std::string_view name, const Object& arguments) 
       source_.refuse("it has a lazily negated or conjugated tensor; save its clone()");
     return tensor;
   }
-  if (name.ends_with("Tensor") || name.ends_with("Variable") || name.ends_with("Parameter") ||
-      name.starts_with("torch._utils._rebuild_parameter")) {
-    // Before version 0.4, PyTorch made these empty, and build() fills them.
-    return make(arguments.items.empty() ? Object{.kind = Kind::tensor} : wrapped_tensor(item(arguments, 0)));
-  }
-  source_.refuse("its pickle calls {}, which is only a type here", name);
+  // The rest are tensors' classes and parameters. Before version 0.4, PyTorch made them empty, and build()
+  // fills them.
+  return make(arguments.items.empty() ? Object{.kind = Kind::tensor} : wrapped_tensor(item(arguments, 0)));
 }
 
 void ObjectMaker::build(Object& target, const Object& state) {
   switch (target.kind) {
-    case Kind::dict: return;  // The versions of a state's modules.
+    case Kind::dict:  // The versions of a state's modules, or a subclass's attributes.
+    case Kind::sequence:
+    case Kind::sealed: return;
+    case Kind::opaque:
+      count_copy(state.items.size() / 16);
+      if (state.find("_parameters") != nullptr) target.kind = Kind::sealed;
+      return;
     case Kind::numpy_type: target.text[0] = item(state, 1, Kind::text).text == ">" ? '>' : '<'; return;
     case Kind::array:
       target.integer = item(state, 3, Kind::integer).integer;
@@ -206,7 +198,7 @@ void ObjectMaker::build(Object& target, const Object& state) {
 }
 
 Object ObjectMaker::wrapped_tensor(const Object& data) const {
-  if (data.kind != Kind::tensor && data.kind != Kind::reference)
+  if (data.kind != Kind::tensor && data.kind != Kind::reference && data.kind != Kind::sealed)
     source_.refuse("its pickle has a parameter without a tensor");
   return data;
 }

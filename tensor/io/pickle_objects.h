@@ -11,8 +11,8 @@ class ObjectMaker {
       : source_(source), size_(source.left()), objects_(objects) {}
 
   Object& make(Object object);
-  /// Refuses a name that is not among the known globals.
   Object& global(const std::string& module, const std::string& name);
+  /// The result of a function that is not known is opaque.
   Object& call(const Object& function, const Object& arguments);
   /// Python's __setstate__.
   void build(Object& target, const Object& state);

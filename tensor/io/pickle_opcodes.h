@@ -1,4 +1,4 @@
-// The instructions of Python's pickle format that plain data needs.
+// The instructions of Python's pickle format, but those for extensions and for buffers outside it.
 #pragma once
 
 #include <cstdint>
@@ -70,6 +70,7 @@ enum class Opcode : uint8_t {
   stack_global = 0x93,
   reduce = 'R',
   new_object = 0x81,
+  new_object_with_keywords = 0x92,
   build = 'b',
   persistent_line = 'P',
   persistent = 'Q',

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "wick/base/utf8.h"
 #include "wick/tensor/io/safetensors_header.h"
 
 namespace wick::io {
@@ -15,13 +16,21 @@ StateDict read_safetensors(const InputFile& file, Selection selection) {
   const SafetensorsHeader header = read_header(file);
   for (const StoredTensor& stored : header.tensors) {
     const auto read = [&] {
+      if (stored.type == nullptr) {
+        file.refuse("tensor {} has the type {}, which Wick cannot hold; convert it to F32 or I64",
+                    quote(stored.name), quote(stored.foreign_type));
+      }
       Cursor rest(file);
       rest.split(header.data_offset + stored.begin);
       Cursor bytes = rest.split(stored.bytes());
       return read_elements(bytes, stored.name, *stored.type, stored.shape);
     };
-    selection.offer(stored.name, read,
-                    [&] { return StoredForm{std::string(stored.type->torch), stored.shape}; });
+    const auto form = [&] {
+      return StoredForm{
+          stored.type != nullptr ? std::string(stored.type->torch) : printable(stored.foreign_type),
+          stored.shape};
+    };
+    selection.offer(stored.name, read, form);
   }
   return selection.finish(file);
 }

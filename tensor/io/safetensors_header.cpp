@@ -41,15 +41,15 @@ StoredTensor read_entry(const InputFile& file, const std::string& name, const Js
   const auto dtype = entry.find("dtype");
   if (dtype == entry.end() || !dtype->is_string()) file.refuse("tensor {} has no \"dtype\"", quote(name));
   const StoredType* type = find_type(&StoredType::safetensors, dtype->get<std::string>());
-  if (type == nullptr) {
-    file.refuse("tensor {} has the type {}, which Wick cannot hold; convert it to F32 or I64", quote(name),
-                dtype->dump());
-  }
-
   const Shape shape = checked_shape(Cursor(file), name, read_counts(file, name, entry, "shape"));
   const Shape offsets = read_counts(file, name, entry, "data_offsets");
   StoredTensor tensor{.name = name, .type = type, .shape = shape, .begin = offsets[0]};
-  if (offsets.size() != 2 || offsets[1] - offsets[0] != tensor.bytes()) {
+  if (type == nullptr) {
+    if (offsets.size() != 2 || offsets[1] < offsets[0])
+      file.refuse("tensor {} has the offsets {}", quote(name), offsets);
+    tensor.foreign_type = dtype->get<std::string>();
+    tensor.foreign_bytes = offsets[1] - offsets[0];
+  } else if (offsets.size() != 2 || offsets[1] - offsets[0] != tensor.bytes()) {
     file.refuse("tensor {} has the offsets {}, but {} {} takes {} bytes", quote(name), offsets,
                 type->safetensors, shape, tensor.bytes());
   }

@@ -12,12 +12,16 @@ namespace wick::io {
 
 struct StoredTensor {
   std::string name;
+  /// It is null if Wick cannot hold the type.
   const StoredType* type = nullptr;
   Shape shape{};
   /// The offset of the tensor's bytes from the end of the header.
   int64_t begin = 0;
+  /// What the header says of a tensor without a `type`.
+  std::string foreign_type{};
+  int64_t foreign_bytes = 0;
 
-  int64_t bytes() const { return shape.numel() * type->bytes; }
+  int64_t bytes() const { return type != nullptr ? shape.numel() * type->bytes : foreign_bytes; }
 };
 
 struct SafetensorsHeader {

@@ -17,7 +17,7 @@ void Selection::offer(const std::string& name, const std::function<Tensor()>& re
   if (pass_on_) return pass_on_(name, read, form);
   std::string inner = name;
   if (!takes_all()) {
-    if (name != key_ && !name.starts_with(key_ + '.')) {
+    if (!is_under_key(name)) {
       // The suggestion is the name up to the end of the first part in which it differs from the key.
       const size_t agreed = std::ranges::mismatch(name, key_).in1 - name.begin();
       std::string other = quote(name.substr(0, name.find('.', agreed)));
@@ -32,7 +32,7 @@ void Selection::offer(const std::string& name, const std::function<Tensor()>& re
   } else if (listing_ != nullptr) {
     const StoredForm stored = form();
     listing_->push_back({inner, stored.type, stored.shape});
-  } else {
+  } else if (!wanted_ || wanted_(inner)) {
     tensors_.set(inner, read());
   }
 }

@@ -23,6 +23,7 @@ struct StoredForm {
 
 class Selection {
  public:
+  using NameFilter = std::function<bool(const std::string& name)>;
   using Offer = std::function<void(const std::string& name, const std::function<Tensor()>& read,
                                    const std::function<StoredForm()>& form)>;
 
@@ -31,10 +32,15 @@ class Selection {
   /// With a `listing`, it adds the tensors' forms to that, and gathers nothing.
   explicit Selection(std::string key, std::vector<TensorInfo>* listing = nullptr)
       : key_(std::move(key)), listing_(listing) {}
+  /// Of the tensors under the key, it gathers only the `wanted`.
+  Selection(std::string key, NameFilter wanted) : key_(std::move(key)), wanted_(std::move(wanted)) {}
   /// It gathers nothing, and passes on the whole file.
   explicit Selection(Offer pass_on) : key_("."), pass_on_(std::move(pass_on)) {}
 
   bool has_key() const { return !key_.empty(); }
+  bool is_under_key(const std::string& name) const {
+    return takes_all() || name == key_ || name.starts_with(key_ + '.');
+  }
   /// Calls `read` or `form` now if `name` is wanted.
   void offer(const std::string& name, const std::function<Tensor()>& read,
              const std::function<StoredForm()>& form);
@@ -46,6 +52,7 @@ class Selection {
 
   std::string key_;
   std::vector<TensorInfo>* listing_ = nullptr;
+  NameFilter wanted_;
   Offer pass_on_;
   std::unordered_set<std::string> names_;
   StateDict tensors_;

@@ -49,6 +49,8 @@ struct Records {
 /// A storage's id is ("storage", type, key, device, size), and in the stream also what part of it is meant.
 TorchView view_of(const Records& records, const Pickle& pickle, const Object& tensor,
                   const std::string& name) {
+  if (records.part(tensor, 0).kind == Kind::opaque)
+    records.file.refuse("its tensors were written by pickle.dump; in Python, write them with torch.save");
   const Object& id = records.part(records.part(tensor, 0), 0);
   TorchView view{.storage = records.key(records.part(id, 2)),
                  .type = records.type(tensor.items.size() > 4 ? *tensor.items[4] : records.part(id, 1)),
@@ -115,6 +117,7 @@ StateDict read_stream(const InputFile& file, Selection selection) {
   for (const Object& object : pickle.objects()) {
     if (object.kind != Kind::reference) continue;
     const Object& id = records.part(object, 0);
+    if (records.part(id, 0).text == "module") continue;
     types.emplace(records.key(records.part(id, 2)), records.type(records.part(id, 1)));
   }
   const Pickle keys(source);

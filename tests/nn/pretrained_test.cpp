@@ -54,6 +54,26 @@ TEST_F(Pretrained, ReadsThePartThatAKeyNames) {
   EXPECT_TRUE(is_loaded(model, "conv1.weight"));
 }
 
+TEST_F(Pretrained, FindsTheBackboneBehindAPrefixButNoHeadInALargerOne) {
+  save_for(
+      resnet18([](int64_t features) { return nn::Sequential(nn::Linear(features, 3), nn::Linear(3, 9)); }),
+      "encoder_q.");
+  auto model = resnet18(3);
+  EXPECT_FALSE(model.load_pretrained(path));
+  EXPECT_TRUE(is_loaded(model, "conv1.weight"));
+  EXPECT_FALSE(is_loaded(model, "fc.weight"));
+}
+
+TEST_F(Pretrained, WeightsThatDoNotFitGetAFewLines) {
+  StateDict other;
+  for (int i = 0; i < 300; ++i) other.set("blocks." + std::to_string(i) + ".weight", zeros({1}));
+  save(other, path);
+  expect_error([&] { resnet18(3).load_pretrained(path); },
+               "so nothing was loaded\n"
+               "  missing (100): conv1.weight, bn1.weight, bn1.bias, ...\n"
+               "  unexpected (300): blocks.0.weight, blocks.1.weight, blocks.2.weight, ...");
+}
+
 TEST_F(Pretrained, KeepsAHeadOfAnotherSizeOrKindOrThatTheFileHasOnlyInPart) {
   const auto expect_head_kept = [&](nn::models::ResNet model) {
     const Tensor before = model.head().parameters().front().detach().clone();

@@ -79,7 +79,7 @@ TEST(ModuleState, OnlyLenientLoadingPassesOverKeys) {
 
 TEST(ModuleState, NoMatchAtAllIsAlwaysAnError) {
   Net net;
-  expect_error([&] { net.load_state_dict(prefixed("net.", trained_state()), {.strict = false}); }, "no key");
+  expect_error([&] { net.load_state_dict(prefixed("net_", trained_state()), {.strict = false}); }, "no key");
   expect_error([&] { net.load_state_dict({}, {.strict = false}); }, "no key");
   EXPECT_NO_THROW(nn::ReLU().load_state_dict({}));
 }

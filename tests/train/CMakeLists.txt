@@ -20,7 +20,7 @@ endforeach()
 set_property(SOURCE kill_test.cpp profile_test.cpp PROPERTY COMPILE_DEFINITIONS TOY_PROGRAM="$<TARGET_FILE:toy>")
 set_property(SOURCE resume_flags_test.cpp PROPERTY COMPILE_DEFINITIONS ALBUM_PROGRAM="$<TARGET_FILE:album>")
 set_property(SOURCE population_test.cpp PROPERTY COMPILE_DEFINITIONS BOWL_PROGRAM="$<TARGET_FILE:bowl>")
-target_sources(train_tests PRIVATE best_test.cpp hangup_test.cpp)
+target_sources(train_tests PRIVATE best_test.cpp hangup_test.cpp start_from_run_test.cpp)
 set_property(SOURCE hangup_test.cpp PROPERTY COMPILE_DEFINITIONS TOY_PROGRAM="$<TARGET_FILE:toy>"
                                                                  WICK_HAS_GLOO=$<BOOL:${WICK_HAS_GLOO}>)
 set_property(SOURCE class_scores_test.cpp pixel_metrics_test.cpp

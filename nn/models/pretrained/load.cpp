@@ -8,6 +8,7 @@
 #include "wick/nn/models/untrained_head.h"
 #include "wick/nn/repr.h"
 #include "wick/nn/unwrapped.h"
+#include "wick/nn/weights_file.h"
 #include "wick/tensor/check.h"
 
 namespace wick::nn::models {
@@ -50,7 +51,11 @@ void load_backbone(Model& model, StateDict state) {
 }
 
 bool load_if_it_fits(const Model& model, Layer& head, const StateDict& state) try {
-  head.load_state_dict(entries_of(state, model, head));
+  const StateDict own = head.state_dict();
+  const StateDict given = entries_of(state, model, head);
+  // Otherwise load_state_dict would take one layer of a larger head for this one.
+  if (!own.empty() && !given.contains(own.begin()->first)) return false;
+  head.load_state_dict(given);
   return true;
 } catch (const Error&) {
   return false;
@@ -68,8 +73,9 @@ std::shared_ptr<const Preprocessing> preprocessing_of(const pretrained::Source& 
 
 bool Model::load_pretrained(const std::filesystem::path& source, const LoadFileOptions& options) {
   const pretrained::Source found("load_pretrained", source);
-  pretrained::Translation given{without_wrappers(load(found.file, options)),
-                                found.settings.value_or(Settings())};
+  pretrained::Translation given{
+      without_wrappers(load_weights("load_pretrained", found.file, state_dict(), options)),
+      found.settings.value_or(Settings())};
   // Only its author knows which architecture a program's own model has.
   const bool is_ready_made = image_size_ != 0 || dynamic_cast<const ResNet*>(this) != nullptr;
   try {

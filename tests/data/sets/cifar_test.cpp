@@ -150,7 +150,7 @@ TEST_F(Cifar, SaysWhatElseIsWrongWithABatch) {
   expect_batch_refused(
       "\x80\x02"
       "cos\ngetcwd\n)R.",
-      "its pickle names");
+      "its pickle has no entry 'labels'");
 }
 
 TEST_F(Cifar, RefusesAnArchiveThatIsCutOrAnErrorPage) {

@@ -101,9 +101,8 @@ TEST_F(Formats, AKeyChoosesAnotherPart) {
 }
 
 TEST_F(Formats, RefusesByName) {
-  expect_refused(recorded_file("weight_files/bad/whole_model"), R"(names "torch.nn.modules.linear.Linear")");
+  expect_refused(recorded_file("weight_files/bad/whole_model"), R"(needs "torch.nn.modules.linear.Linear")");
   expect_refused(recorded_file("weight_files/bad/whole_model_stream"), "torch.nn.modules.activation.ReLU");
-  expect_refused(recorded_file("weight_files/bad/namespace"), R"(names "argparse.Namespace")");
   expect_refused(recorded_file("weight_files/bad/sparse"), "_rebuild_sparse_tensor");
   expect_refused(recorded_file("weight_files/bad/torchscript"), "TorchScript");
   expect_refused(recorded_file("weight_files/bad/complex"),

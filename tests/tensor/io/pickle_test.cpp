@@ -78,13 +78,18 @@ TEST_F(Pickle, ReadsPython2) {
                       expected);
 }
 
-TEST_F(Pickle, RefusesEveryWayToNameCodeAndRunsNone) {
+TEST_F(Pickle, RunsNoCodeInWhateverWayItIsNamed) {
   const std::string command = "Vtouch " + (dir / "ran").string() + "\n";
-  expect_refused("cos\nsystem\n(" + command + "tR", "its pickle names \"os.system\"");
-  expect_refused("(" + command + "iposix\nsystem\n", "its pickle names \"posix.system\"");
-  expect_refused("Vbuiltins\nVeval\n\x93", "its pickle names \"builtins.eval\"");
-  expect_refused("ctorch.storage\n_load_from_bytes\n", "its pickle names \"torch.storage._load_from_bytes\"");
-  expect_refused("ctorch\nload\n", "its pickle names \"torch.load\"");
+  const std::pair<std::string, std::string> calls[] = {
+      {"cos\nsystem\n(" + command + "tR", "os.system"},
+      {"(" + command + "iposix\nsystem\n", "posix.system"},
+      {"Vbuiltins\nVeval\n\x93(" + command + "t}\x92", "builtins.eval"},
+      {"cbuiltins\ngetattr\n)R(" + command + "tRNb", "builtins.getattr"},
+      {"ctorch\nload\n)\x81", "torch.load"}};
+  for (const auto& [call, name] : calls) {
+    expect_refused(call, "it needs \"" + name + "\", but Wick runs no Python code");
+    EXPECT_TRUE(load_pickle("}Vargs\n" + call + "s").empty());
+  }
   expect_refused("\x82\x01", "the instruction 0x82");
   EXPECT_THAT(names_in(dir.path()), testing::ElementsAre(path.filename()));
 }
@@ -97,7 +102,6 @@ TEST_F(Pickle, RefusesMalformedPrograms) {
   expect_refused("NNa", "not a container");
   expect_refused("}(Nu", "a key has no value");
   expect_refused("N)R", "not a function");
-  expect_refused("cbuiltins\ndict\n)R", "calls builtins.dict, which is only a type here");
   expect_refused("NNb", "sets the state");
   expect_refused("I1x\n", "is not a number");
   expect_refused("\x80\x06", "the protocol 6");

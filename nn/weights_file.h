@@ -1,0 +1,24 @@
+// Weights to start from, in a file of any library's, in a run's checkpoint, or in a folder.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "wick/tensor/io/file.h"
+
+namespace wick::nn {
+
+/// `path` itself, unless it is a folder. That of a run gives its best weights, or else its newest. `op` opens
+/// the errors.
+std::filesystem::path weights_file(const std::string& op, const std::filesystem::path& path);
+
+/// The part of `file` that is meant for a module with the state `own`, as StatePart finds it. Nothing else is
+/// read.
+StateDict load_weights(const std::string& op, const std::filesystem::path& file, const StateDict& own,
+                       LoadFileOptions options = {});
+
+/// The texts that a run's checkpoint has under `key`, such as "run.classes". Any other file has none.
+std::vector<std::string> checkpoint_texts(const std::filesystem::path& file, const std::string& key);
+
+}  // namespace wick::nn
