@@ -4,6 +4,7 @@ file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${WICK_INTERNAL_INCLUDE}/wick/cli S
 add_executable(wick-cli check.cpp check_photos.cpp convert.cpp findings.cpp info.cpp inspect.cpp launch.cpp main.cpp
                         models.cpp predict.cpp text.cpp weight_file.cpp)
 target_sources(wick-cli PRIVATE export.cpp)
+target_sources(wick-cli PRIVATE find_copies.cpp)
 set_target_properties(wick-cli PROPERTIES OUTPUT_NAME wick UNITY_BUILD ${WICK_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(wick-cli BEFORE PRIVATE ${WICK_INTERNAL_INCLUDE})
 target_link_libraries(wick-cli PRIVATE wick::wick fmt::fmt)

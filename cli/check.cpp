@@ -37,6 +37,7 @@ Reading read_as(const std::string& title, const fs::path& root) {
       reading.classes = set.classes();
       SplitCounts& counts =
           reading.splits.emplace_back(SplitCounts{split == data::Split::train ? "train" : "test"});
+      counts.images = set.size();
       for (const int64_t label : set.targets().template to_vector<int64_t>())
         ++counts.images_of_class[set.classes()[label]];
       const Shape shape = set.get(0)[0].shape();
@@ -92,18 +93,23 @@ void print_reading(const Reading& reading, Findings& findings) {
 }  // namespace
 
 int check(args::Parser& parser) {
+  data::OpenImagesOptions options;
+  parser.add_path("--labels", "FILE", "A CSV or TSV file of the images' names and labels", options.labels);
+  parser.add_switch("--labels-from-names", "Take labels from names such as cat.12.jpg",
+                    options.labels_from_names);
+  parser.add_switch("--no-splits", "Take every folder for a class", options.no_splits);
   const fs::path root = parser.parse()[0];
-  if (!fs::is_directory(root))
-    throw Error(root.string() +
-                (fs::exists(root) ? " is a file; give the folder that holds it" : " is not there"));
+  if (!fs::exists(root)) throw Error(root.string() + " is not there");
 
   Findings findings;
-  const std::vector<Reading> readings = read_standard_sets(root);
+  const bool means_photos =
+      !fs::is_directory(root) || !options.labels.empty() || options.labels_from_names || options.no_splits;
+  const std::vector<Reading> readings = means_photos ? std::vector<Reading>() : read_standard_sets(root);
   // Photos often come with a train.csv, which is then not MNIST's.
   const bool none_reads =
       std::ranges::all_of(readings, [](const Reading& reading) { return reading.splits.empty(); });
   if (readings.empty() || (none_reads && holds_photos(root))) {
-    check_photos(root, findings);
+    check_photos(root, options, findings);
   } else {
     for (const Reading& reading : readings) print_reading(reading, findings);
   }

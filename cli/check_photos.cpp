@@ -7,9 +7,11 @@
 #include <set>
 #include <utility>
 
+#include "wick/cli/find_copies.h"
 #include "wick/cli/text.h"
 #include "wick/data/images/check_files.h"
-#include "wick/data/images/folder_index.h"
+#include "wick/data/images/image_files.h"
+#include "wick/data/labels/find_images.h"
 
 namespace wick::cli {
 namespace {
@@ -17,35 +19,30 @@ namespace {
 namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
 
-/// Sorted, and without the hidden ones.
-Names folders_in(const fs::path& folder) {
-  Names names;
-  std::error_code unreadable;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, unreadable)) {
-    const std::string name = entry.path().filename();
-    if (!name.starts_with('.') && entry.is_directory(unreadable)) names.push_back(name);
-  }
-  std::ranges::sort(names);
-  return names;
-}
-
 std::string range_of(const std::set<int64_t>& values) {
   return values.size() == 1 ? std::to_string(*values.begin())
                             : fmt::format("{} to {}", *values.begin(), *values.rbegin());
 }
 
-/// Counts the good images, and reports the others in their order.
-SplitCounts check_images(const data::ImageIndex& photos, const fs::path& folder, Findings& findings) {
+/// Counts the good images, takes their digests, and reports the others in their order.
+SplitCounts check_images(DigestedSplit& split, Findings& findings) {
+  const data::ImageIndex& photos = split.images;
+  split.digests.resize(photos.paths.size());
+  const auto digest = [&](int64_t i, data::ImageFile& file, const data::DecodedImage& image) {
+    split.digests[i] = digest_of(file, image);
+  };
   // With a white level, a bad scale cannot hide the bad files.
   const data::CheckedFiles files =
-      data::open_files(photos, {.skip_bad_images = true, .white_level = UINT16_MAX});
+      data::open_files(photos, {.skip_bad_images = true, .white_level = UINT16_MAX}, digest);
   for (const auto& [path, why] : files.skipped) findings.problem(path.string() + ": " + why);
-  SplitCounts counts;
+  SplitCounts counts{split.name};
   std::set<int64_t> heights;
   std::set<int64_t> widths;
-  for (size_t i = 0; const data::StoredSize sides : files.sides) {
-    counts.images_of_class[photos.classes[photos.labels[i++]]] += sides.height > 0 ? 1 : 0;
+  for (int64_t i = 0; const data::StoredSize sides : files.sides) {
+    for (const int64_t label : photos.classes_of(i++))
+      counts.images_of_class[photos.classes[label]] += sides.height > 0 ? 1 : 0;
     if (sides.height == 0) continue;
+    ++counts.images;
     heights.insert(sides.upright().height);
     widths.insert(sides.upright().width);
   }
@@ -54,9 +51,10 @@ SplitCounts check_images(const data::ImageIndex& photos, const fs::path& folder,
   // Only the set itself counts the ignored files and the EXIF rotations, and finds the white level.
   Names filled;
   for (const auto& [name, count] : counts.images_of_class) filled.push_back(name);
+  data::ImageIndex used = photos;
+  used.relabel(filled);
   try {
-    print(
-        data::ImageFolder(folder, {.classes = filled, .skip_bad_images = !files.skipped.empty()}).describe());
+    print(data::open_index(std::move(used), {.skip_bad_images = !files.skipped.empty()})->describe());
   } catch (const Error& error) {
     findings.problem(reason(error));
   }
@@ -69,58 +67,76 @@ bool lies_in(const fs::path& inner, const fs::path& outer) {
   return !way.empty() && *way.begin() != "..";
 }
 
-struct NamedSplit {
-  std::string name;
-  fs::path folder;
-};
-using NamedSplits = std::vector<NamedSplit>;
+using FoundSplits = std::vector<data::FoundSplit>;
 
-/// The training split comes first.
-NamedSplits splits_of(const fs::path& root) {
-  const data::Splits found = data::find_splits(root);
-  NamedSplits splits{{"train", found.train}};
-  if (found.val) splits.push_back({"val", *found.val});
-  if (found.test) splits.push_back({"test", *found.test});
-  if (splits.size() == 1 && found.train == root) splits[0].name = "images";
-  return splits;
+std::string name_of(const data::FoundSplit& split, const data::FoundImages& found) {
+  if (split.role != data::Role::train) return split.role == data::Role::val ? "val" : "test";
+  return found.splits.size() == 1 && (split.folder == nullptr || split.folder == found.tree.get()) ? "images"
+                                                                                                   : "train";
 }
 
-bool holds_a_split(const fs::path& folder, const NamedSplits& splits) {
-  return std::ranges::any_of(splits, [&](const NamedSplit& split) { return lies_in(split.folder, folder); });
+bool holds_a_split(const data::Folder& folder, const FoundSplits& splits) {
+  return std::ranges::any_of(splits, [&](const data::FoundSplit& split) {
+    return split.folder != nullptr ? lies_in(split.folder->path(), folder.path())
+                                   : data::split_name(folder.name()).role == split.role;
+  });
 }
 
 /// Notes the folders that lie beside the way from `folder` down to each split.
-void note_ignored(const fs::path& folder, const NamedSplits& splits) {
-  if (std::ranges::count(splits, folder, &NamedSplit::folder) > 0) return;
-  for (const std::string& name : folders_in(folder)) {
-    if (holds_a_split(folder / name, splits)) {
-      note_ignored(folder / name, splits);
+void note_ignored(const data::Folder& folder, const FoundSplits& splits) {
+  if (std::ranges::count(splits, &folder, &data::FoundSplit::folder) > 0) return;
+  const auto leads_on = [&](const data::FoundSplit& split) {
+    return split.folder != nullptr && lies_in(split.folder->path(), folder.path());
+  };
+  if (std::ranges::none_of(splits, leads_on)) return;
+  for (const data::Folder& inner : folder.contents().folders) {
+    if (holds_a_split(inner, splits)) {
+      note_ignored(inner, splits);
     } else {
-      const bool is_flat = folders_in(folder / name).empty();
-      print(
-          fmt::format("note: {} {}, and is ignored", name, is_flat ? "has no class folders" : "is no split"));
+      print(fmt::format("note: {} {}, and is ignored", inner.name(),
+                        inner.contents().folders.empty() ? "has no class folders" : "is no split"));
     }
   }
 }
 
-/// `splits[0]` trains, so it takes its classes from the folders, and refuses an empty one.
-std::optional<data::ImageIndex> open_split(const NamedSplit& split, const NamedSplits& splits,
+void print_layout(const data::FoundImages& found) {
+  if (!found.layout.empty()) return print(found.layout);
+  const data::Folder& root = *found.tree;
+  Names places;
+  for (const data::FoundSplit& split : found.splits)
+    places.push_back(split.folder != nullptr
+                         ? fs::path(split.folder->path()).lexically_relative(root.path()).string()
+                         : name_of(split, found));
+  if (places != Names{"."}) {
+    print(fmt::format("An image folder with {} {}", places.size() > 1 ? "the splits" : "its classes in",
+                      joined(places)));
+  } else {
+    print(root.filled().empty() ? "Not MNIST, Fashion-MNIST, CIFAR or an image folder" : "An image folder");
+  }
+  note_ignored(root, found.splits);
+}
+
+/// The training split takes its classes from its folders, and refuses an empty one.
+std::optional<data::ImageIndex> open_split(const data::FoundSplit& split, const FoundSplits& splits,
                                            Findings& findings) {
   bool has_failed = false;
   const auto attempt = [&](const Names& classes) -> std::optional<data::ImageIndex> {
     try {
-      return data::index_folder(data::Folder("check", split.folder, {}), classes);
+      return split.index(classes);
     } catch (const Error& error) {
       if (!std::exchange(has_failed, true)) findings.problem(reason(error));
       return std::nullopt;
     }
   };
-  if (&split == splits.data()) {
+  if (split.folder == nullptr) return attempt({});
+  if (split.role == data::Role::train) {
     if (auto photos = attempt({})) return photos;
   }
   // With every folder named as a class, empty ones are allowed.
-  Names folders = folders_in(split.folder);
-  std::erase_if(folders, [&](const std::string& name) { return holds_a_split(split.folder / name, splits); });
+  Names folders;
+  for (const data::Folder& folder : split.folder->contents().folders) {
+    if (!holds_a_split(folder, splits)) folders.push_back(folder.name());
+  }
   return attempt(folders);
 }
 
@@ -142,41 +158,37 @@ void compare_classes(const SplitCounts& train, const SplitCounts& other, Finding
 }  // namespace
 
 bool holds_photos(const fs::path& root) try {
-  return data::index_folder(data::Folder("check", root, {}), folders_in(root)).paths.size() > 0;
+  const data::Folder folder("check", root, {});
+  return folder.contents().image_count > 0 || !folder.filled().empty() ||
+         !data::find_images(root, {}).layout.empty();
 } catch (const Error&) {
   return false;
 }
 
-void check_photos(const fs::path& root, Findings& findings) {
-  NamedSplits splits;
+void check_photos(const fs::path& root, const data::OpenImagesOptions& options, Findings& findings) {
+  data::FoundImages found;
   try {
-    splits = splits_of(root);
+    found = data::find_images(root, options);
   } catch (const Error& error) {
     return findings.problem(reason(error));
   }
-  if (splits.size() > 1 || splits[0].folder != root) {
-    Names places;
-    for (const NamedSplit& split : splits) places.push_back(split.folder.lexically_relative(root));
-    print(fmt::format("An image folder with {} {}", splits.size() > 1 ? "the splits" : "its classes in",
-                      joined(places)));
-  } else {
-    print(holds_photos(root) ? "An image folder" : "Not MNIST, Fashion-MNIST, CIFAR or an image folder");
-  }
-  note_ignored(root, splits);
+  print_layout(found);
 
+  std::vector<DigestedSplit> digested;
   std::vector<SplitCounts> checked;
   std::set<std::string> classes;
-  for (const NamedSplit& split : splits) {
-    const std::optional<data::ImageIndex> photos = open_split(split, splits, findings);
+  for (const data::FoundSplit& split : found.splits) {
+    std::optional<data::ImageIndex> photos = open_split(split, found.splits, findings);
     if (!photos) continue;
-    SplitCounts counts = check_images(*photos, split.folder, findings);
-    counts.name = split.name;
-    if (&split == splits.data() && counts.images_of_class.size() == 1)
+    digested.push_back({name_of(split, found), *std::move(photos), {}});
+    const SplitCounts counts = check_images(digested.back(), findings);
+    if (split.role == data::Role::train && counts.images_of_class.size() == 1)
       print("note: there is one class, but training needs two");
-    if (!checked.empty() && checked[0].name == splits[0].name) compare_classes(checked[0], counts, findings);
-    for (const auto& [found, count] : counts.images_of_class) classes.insert(found);
+    if (!checked.empty() && checked[0].name == "train") compare_classes(checked[0], counts, findings);
+    for (const auto& [name, count] : counts.images_of_class) classes.insert(name);
     checked.push_back(counts);
   }
+  report_copies(digested, findings);
   print_counts(checked, {classes.begin(), classes.end()});
 }
 

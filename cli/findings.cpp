@@ -25,11 +25,7 @@ void print_counts(const std::vector<SplitCounts>& splits, const std::vector<std:
     };
     print_cells(count, name);
   }
-  const auto total = [](const SplitCounts& split) {
-    int64_t sum = 0;
-    for (const auto& [name, count] : split.images_of_class) sum += count;
-    return with_commas(sum);
-  };
+  const auto total = [](const SplitCounts& split) { return with_commas(split.images); };
   print_cells(total, "in all, of " + counted(std::ssize(classes), "class", "classes"));
 }
 

@@ -10,7 +10,7 @@ namespace wick::cli {
 
 class Findings {
  public:
-  /// Prints something that would stop a training run.
+  /// Prints something that would stop a training run, or falsify its score.
   void problem(const std::string& text);
   int64_t problems() const { return problems_; }
 
@@ -21,6 +21,7 @@ class Findings {
 struct SplitCounts {
   std::string name;
   std::map<std::string, int64_t> images_of_class{};
+  int64_t images = 0;
 };
 
 /// A column for each split, and a row for each class and for the totals.

@@ -22,7 +22,7 @@ std::vector<Subcommand> subcommands() {
       {info, {"info", "Shows the devices and the libraries, and why no GPU was found", "wick info"}},
       {models,
        {"models", "Lists the ready-made models, with their image sizes and default weights", "wick models"}},
-      {check, {"check", "Describes a data set, and finds its bad files", "wick check photos", {"DIR"}}},
+      {check, {"check", "Describes a data set, and finds its bad files", "wick check photos", {"DATA"}}},
       {inspect,
        {"inspect",
         "Shows what a weight file or a checkpoint holds",

@@ -1,8 +1,9 @@
 # Most of a short file's time goes to other libraries' headers, so the C++ files of each of these folders are compiled
 # as one. They must not share a private name. The CPU's kernels stay apart, as the compiler would inline less in them.
 set(folders
-  autograd base data/sets dist dist/cpu dist/cuda dist/data_parallel dist/launcher dist/monitor dist/store fetch graph
-  graph/onnx nn nn/models/pretrained ops/cuda optim tensor tensor/io train/checkpoint train/logs train/logs/report
+  autograd base data/labels data/sets dist dist/cpu dist/cuda dist/data_parallel dist/launcher dist/monitor
+  dist/store fetch graph graph/onnx nn nn/models/pretrained ops/cuda optim tensor tensor/io
+  train/checkpoint train/logs train/logs/report
   train/metrics)
 
 set_target_properties(wick PROPERTIES UNITY_BUILD ${WICK_UNITY_BUILD} UNITY_BUILD_MODE GROUP)

@@ -109,6 +109,8 @@ bool Archive::next() {
     }
     if ((status != ARCHIVE_OK && status != ARCHIVE_WARN) || archive_entry_pathname(entry) == nullptr)
       refuse_damage();
+    if (archive_entry_filetype(entry) == AE_IFLNK || archive_entry_hardlink(entry) != nullptr)
+      passed_link_ = archive_entry_pathname(entry);
   } while (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry) != nullptr);
 
   name_ = archive_entry_pathname(entry);

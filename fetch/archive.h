@@ -34,6 +34,9 @@ class Archive {
   const std::string& name() const { return name_; }
   int64_t size() const { return size_; }
 
+  /// The name of a link that next() has passed over, if there was one.
+  const std::string& passed_link() const { return passed_link_; }
+
   struct Place {
     int64_t offset;
     bool is_deflated;
@@ -60,6 +63,7 @@ class Archive {
   int64_t most_unpacked_bytes_;
   std::unique_ptr<Reader> reader_;
   std::string name_;
+  std::string passed_link_;
   int64_t size_ = 0;
   bool is_stored_ = false;
   int64_t stored_bytes_ = 0;

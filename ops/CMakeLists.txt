@@ -40,7 +40,7 @@ wick_public_headers(version.h)
 target_sources(wick PRIVATE version.cpp)
 # On this file alone, so that a new version or option compiles nothing else again.
 set(build WICK_VERSION="${PROJECT_VERSION}")
-foreach(library CURL GLOO HEIF NCCL ONEDNN TIFF)
+foreach(library CURL GLOO HEIF NCCL ONEDNN PARQUET TIFF)
   list(APPEND build WICK_HAS_${library}=$<BOOL:${WICK_HAS_${library}}>)
 endforeach()
 set_property(SOURCE version.cpp TARGET_DIRECTORY wick PROPERTY COMPILE_DEFINITIONS ${build})

@@ -90,6 +90,7 @@ std::string describe_build() {
   add("Images", images());
   add("Files", fmt::format("zlib {}, {}, OpenSSL {}", zlibVersion(), archive_version_string(),
                            OpenSSL_version(OPENSSL_VERSION_STRING)));
+  add("Parquet", WICK_HAS_PARQUET ? "Apache Arrow" : "Arrow is off, so such files are refused");
   add("Downloads", downloads());
   return lines;
 }

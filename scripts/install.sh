@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for the groups given: build, demo, test, fuzz, lint, launchers, bench, bundle, package, ports, cache.
 # The group nvjpeg, which test includes, takes NVIDIA's package from pip if the CUDA toolkit lacks it.
+# The group parquet takes Apache Arrow from pip, since Debian has none.
 # For cross-compiling, DEB_HOST_ARCH names the libraries' architecture, which dpkg and apt must know already.
 set -euo pipefail
 
 required=()
 optional=()
 wants_nvjpeg=false
+wants_parquet=false
 for group in "$@"; do
   case $group in
     build)
@@ -28,13 +30,17 @@ for group in "$@"; do
     package) required+=(dpkg-dev file) ;;
     ports) required+=(debootstrap util-linux mount) ;;
     nvjpeg) wants_nvjpeg=true ;;
+    parquet)
+      required+=(python3-pip)
+      wants_parquet=true
+      ;;
     cache) required+=(ccache) ;;
     lint)
       required+=(git clang-format-19 clang-tidy-19 shellcheck python3-venv)
       optional+=(clang-tidy-22)
       ;;
     *)
-      echo "install.sh: no group is called '$group'; choose from build, demo, test, fuzz, lint, launchers, bench, bundle, package, ports, cache and nvjpeg" >&2
+      echo "install.sh: no group is called '$group'; choose from build, demo, test, fuzz, lint, launchers, bench, bundle, package, ports, cache, nvjpeg and parquet" >&2
       exit 2
       ;;
   esac
@@ -55,10 +61,20 @@ install_nvjpeg() {
     echo "Could not install $package. Going on without it."
 }
 
+# Into the folder where cmake/parquet.cmake looks.
+install_parquet() {
+  local folder
+  folder=$(dirname "$0")/../.venv/parquet
+  if ! $wants_parquet || [[ -d $folder/pyarrow ]]; then return 0; fi
+  echo "Installing what is missing: pyarrow"
+  python3 -m pip install --quiet --no-deps --only-binary pyarrow --target "$folder" 'pyarrow==27.*'
+}
+
 if $wants_nvjpeg && command -v nvcc >/dev/null; then install_nvjpeg; fi
 
 if ! command -v apt-get >/dev/null; then
   echo "There is no apt here. Going on, in case you have the equivalents of: ${required[*]} ${optional[*]}"
+  install_parquet
   exit 0
 fi
 
@@ -93,7 +109,10 @@ apt_install() {
 
 mapfile -t required < <(missing "${required[@]}")
 mapfile -t optional < <(missing "${optional[@]}")
-((${#required[@]} + ${#optional[@]} > 0)) || exit 0
+((${#required[@]} + ${#optional[@]} > 0)) || {
+  install_parquet
+  exit 0
+}
 
 echo "Installing what is missing: ${required[*]}${optional[*]:+ (optional: ${optional[*]})}"
 # One broken source fails the update, though the others may well have all that we need.
@@ -108,3 +127,4 @@ for package in "${optional[@]}"; do
     echo "Could not install $package. Going on without it."
   fi
 done
+install_parquet

@@ -59,7 +59,7 @@ std::optional<int64_t> find_white_level(std::vector<int32_t> largest, const Imag
 
 }  // namespace
 
-CheckedFiles open_files(const ImageIndex& index, const ImageFolderOptions& options) {
+CheckedFiles open_files(const ImageIndex& index, const ImageFolderOptions& options, const VisitImage& visit) {
   const PathList& paths = index.paths;
   constexpr int64_t cost_of_a_file = 2000;
   CheckedFiles checked;
@@ -74,6 +74,7 @@ CheckedFiles open_files(const ImageIndex& index, const ImageFolderOptions& optio
         ImageFile file = paths.open(index.op, i);
         const DecodedImage image = examine(file, options);
         if (options.check_files) checked.checksums[i] = checksum_of(file);
+        if (visit) visit(i, file, image);
         checked.sides[i] = StoredSize(image.header);
         if (image.header.is_16_bit) largest[i] = static_cast<int32_t>(image.largest);
       } catch (const FileError& error) {

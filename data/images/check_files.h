@@ -2,8 +2,8 @@
 #pragma once
 
 #include "wick/data/image_folder.h"
+#include "wick/data/images/decode.h"
 #include "wick/data/images/exif.h"
-#include "wick/data/images/format.h"
 #include "wick/data/images/image_index.h"
 
 namespace wick::data {
@@ -31,8 +31,12 @@ struct CheckedFiles {
   std::optional<int64_t> white_level;
 };
 
+/// It is called for each good file, on several threads at once.
+using VisitImage = std::function<void(int64_t index, ImageFile& file, const DecodedImage& image)>;
+
 /// Opens every file. A bad one keeps its place in `sides` and `checksums`, with zeros.
-CheckedFiles open_files(const ImageIndex& index, const ImageFolderOptions& options);
+CheckedFiles open_files(const ImageIndex& index, const ImageFolderOptions& options,
+                        const VisitImage& visit = {});
 
 /// Opens as much as the options ask for. Takes the bad files out of `index`, or throws if they may not be
 /// skipped.

@@ -195,8 +195,8 @@ class Reader {
       fail(top_.op(),
            "{}: its folders ({}) are parts of a data set, but there is no training split with a folder for "
            "each class; sort the images into such folders, or if these are the classes, rename them or name "
-           "them in ImageFolder's option classes (--no-splits)",
-           top_.path(), listed(names_of(top_.filled())));
+           "them in ImageFolder's option classes (--no-splits); {}",
+           top_.path(), listed(names_of(top_.filled())), other_labels_hint);
     }
     if (!doubt.empty())
       refuse(doubt,

@@ -7,6 +7,11 @@
 
 namespace wick::data {
 
+/// The end of a message about images that lie in no class folders.
+inline constexpr std::string_view other_labels_hint =
+    "open_images can also take labels from a CSV file (--labels), or from names such as cat.12.jpg "
+    "(--labels-from-names)";
+
 struct Layout {
   /// The root, or what it wraps.
   const Folder* top;

@@ -37,8 +37,8 @@ class Indexer {
     if (!has_images_ && !loose.empty()) {
       fail(index_.op,
            "{}: the path is one level off: it holds images, such as {}, but no class folders of them; give "
-           "its parent, or put the images in one folder for each class",
-           index_.root, loose[0]);
+           "its parent, or put the images in one folder for each class; {}",
+           index_.root, loose[0], other_labels_hint);
     }
     check_classes();
     index_.paths.shrink_to_fit();

@@ -16,7 +16,7 @@ namespace wick::data {
 namespace {
 
 constexpr size_t longest_member_name = 1024;
-constexpr int64_t largest_deflated_member = int64_t{1} << 30;
+constexpr int64_t largest_member_in_memory = int64_t{1} << 30;
 constexpr int64_t copy_piece_bytes = 64 << 10;
 
 bool write_whole(int descriptor, std::string_view bytes) {
@@ -31,7 +31,7 @@ bool write_whole(int descriptor, std::string_view bytes) {
 /// A file in memory with the `size` bytes that the deflate stream at `offset` holds. libarchive cannot go
 /// back to a member.
 io::Descriptor inflated(const io::InputFile& archive, int64_t offset, int64_t size) {
-  if (size > largest_deflated_member) archive.refuse("it unpacks to more than the limit of 1 GiB");
+  if (size > largest_member_in_memory) archive.refuse("it unpacks to more than the limit of 1 GiB");
   io::Descriptor memory(memfd_create("member", MFD_CLOEXEC));
   z_stream stream{};
   if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
@@ -75,7 +75,8 @@ void PackedFiles::add_archive(const io::InputFile& archive) {
   const auto holder = static_cast<int32_t>(holders_.size());
   const std::string prefix = holders_.emplace_back(archive.path()) + '/';
   // Nothing is unpacked into memory, so the members together may be of any size.
-  for (io::Archive members(archive, INT64_MAX); members.next();) {
+  io::Archive members(archive, INT64_MAX);
+  while (members.next()) {
     if (members.name().size() > longest_member_name)
       archive.refuse("the name {} is longer than the limit of {} bytes", io::quote(members.name()),
                      longest_member_name);
@@ -87,6 +88,12 @@ void PackedFiles::add_archive(const io::InputFile& archive) {
     add(path, copied_bytes_, members.size(), in_copies);
     for (io::Cursor content = members.content(); content.left() > 0;)
       copy(archive, content.text(std::min(content.left(), copy_piece_bytes)));
+  }
+  if (!members.passed_link().empty()) {
+    archive.refuse(
+        "{} is a link, so images could be missed; unpack it, or pack it with tar --dereference "
+        "--hard-dereference",
+        io::quote(members.passed_link()));
   }
 }
 
@@ -132,10 +139,8 @@ std::vector<PackedFiles::Member>::const_iterator PackedFiles::find(std::string_v
 }
 
 ImageFile PackedFiles::open(const std::string& op, const std::string& path) const {
-  const std::string_view name = std::string_view(path).substr(prefix_.size());
-  const auto member = find(name);
-  if (member == members_.end() || name_of(*member) != name)
-    throw FileError(op, path, "it is not in the archive");
+  const auto member = find(std::string_view(path).substr(prefix_.size()));
+  if (!contains(path)) throw FileError(op, path, "it is not in the archive");
   io::Descriptor holder(member->holder == in_copies
                             ? fcntl(copies_.get(), F_DUPFD_CLOEXEC, 0)
                             : ::open(holders_[member->holder].c_str(), O_RDONLY | O_CLOEXEC));
@@ -144,6 +149,23 @@ ImageFile PackedFiles::open(const std::string& op, const std::string& path) cons
   const int64_t length = lseek(holder.get(), 0, SEEK_END);
   const io::InputFile rest(op, path, std::move(holder), 0, std::max(length, member->offset));
   return {op, path, inflated(rest, member->offset, member->size), 0, member->size};
+}
+
+io::InputFile PackedFiles::open_alone(const std::string& op, const std::string& path) const {
+  ImageFile member = open(op, path);
+  if (member.size() > largest_member_in_memory) member.refuse("it is larger than the limit of 1 GiB");
+  io::Descriptor memory(memfd_create("member", MFD_CLOEXEC));
+  for (int64_t offset = 0; offset < member.size(); offset += copy_piece_bytes) {
+    if (!write_whole(memory.get(), member.up_to(offset, copy_piece_bytes)))
+      member.refuse("{}", io::system_reason());
+  }
+  return {op, path, std::move(memory), 0, member.size()};
+}
+
+bool PackedFiles::contains(const std::string& path) const {
+  const std::string_view name = std::string_view(path).substr(prefix_.size());
+  const auto member = find(name);
+  return member != members_.end() && name_of(*member) == name;
 }
 
 PackedFiles::Listing PackedFiles::list(const std::string& folder) const {

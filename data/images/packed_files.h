@@ -24,6 +24,9 @@ class PackedFiles {
   void finish();
 
   ImageFile open(const std::string& op, const std::string& path) const;
+  /// A copy in memory, for a library that reads a descriptor by itself.
+  io::InputFile open_alone(const std::string& op, const std::string& path) const;
+  bool contains(const std::string& path) const;
 
   struct Listing {
     std::vector<std::string> folders;

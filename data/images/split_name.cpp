@@ -71,9 +71,13 @@ SplitName split_name(std::string_view name) {
   return {found->role, true, is_bare ? static_cast<int>(found - stems) : count, found->when_loose};
 }
 
-bool names_no_class(std::string_view name) {
+bool names_no_class(std::string_view name) { return split_name(name).is_plain || names_only_data(name); }
+
+bool names_only_data(std::string_view name) {
   const std::vector<std::string> words = words_of(name);
-  return split_name(name).is_plain || (!words.empty() && std::ranges::all_of(words, is_filler));
+  return !words.empty() && std::ranges::all_of(words, is_filler);
 }
+
+bool mentions_data(std::string_view name) { return std::ranges::any_of(words_of(name), is_filler); }
 
 }  // namespace wick::data

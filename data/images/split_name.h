@@ -25,5 +25,9 @@ SplitName split_name(std::string_view name);
 
 /// Whether the name only says that the folder holds data, as with "images" or "val".
 bool names_no_class(std::string_view name);
+/// The same without the names of splits, which can be classes too.
+bool names_only_data(std::string_view name);
+/// Whether any of its words says so, as in "images_part_1".
+bool mentions_data(std::string_view name);
 
 }  // namespace wick::data

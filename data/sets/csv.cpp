@@ -8,6 +8,7 @@
 
 #include "wick/base/text.h"
 #include "wick/data/sets/gzip_reader.h"
+#include "wick/data/sets/recoder.h"
 
 namespace wick::data {
 namespace {
@@ -41,20 +42,28 @@ struct Row {
 
 }  // namespace
 
-void read_csv(const io::InputFile& file, const std::function<void(CsvRow row, int64_t line)>& take) {
+void read_csv(const io::InputFile& file, const std::function<void(CsvRow row, int64_t line)>& take,
+              const CsvOptions& options) {
   GzipReader bytes(file);
   std::string piece;
   bytes.append_to(piece);
-  if (piece.starts_with("\xEF\xBB\xBF")) piece.erase(0, 3);
+  std::optional<Recoder> from_utf16;
   if (piece.starts_with("\xFF\xFE") || piece.starts_with("\xFE\xFF"))
-    file.refuse("it is UTF-16 text; save it as CSV in UTF-8");
+    from_utf16.emplace(file, "UTF-16").recode(piece);
+  if (piece.starts_with("\xEF\xBB\xBF")) piece.erase(0, 3);
+  const auto next_piece = [&] {
+    piece.clear();
+    bytes.append_to(piece);
+    if (from_utf16) from_utf16->recode(piece);
+  };
 
   csv_parser parser{};
   csv_init(&parser, CSV_REPALL_NL);
   const std::unique_ptr<csv_parser, void (*)(csv_parser*)> owner(&parser, csv_free);
-  csv_set_delim(&parser, delimiter_of(piece));
+  csv_set_delim(&parser, options.delimiter ? *options.delimiter : delimiter_of(piece));
   Row row;
   size_t row_bytes = 0;
+  int64_t rows = 0;
   int64_t quotes = 0;
   int64_t line = 1;
   int64_t row_line = 1;
@@ -78,18 +87,21 @@ void read_csv(const io::InputFile& file, const std::function<void(CsvRow row, in
     if (!std::exchange(row.has_ended, false)) return;
     // Some programs end a file with Ctrl-Z.
     while (!row.fields.empty() && io::trimmed(row.fields.back(), " \t\x1a").empty()) row.fields.pop_back();
-    if (!row.fields.empty()) take(row.fields, row_line);
+    if (!row.fields.empty() && rows++ < options.most_rows) take(row.fields, row_line);
     row.fields.clear();
     row.used = row_bytes = 0;
     quotes = 0;
     row_line = line;
   };
-  for (; !piece.empty(); piece.clear(), bytes.append_to(piece)) {
+  for (; !piece.empty(); next_piece()) {
     for (size_t at = 0, length = 0; at < piece.size(); at += length) {
       length = std::strcspn(&piece[at], "\r\n") + 1;
       feed(std::string_view(piece).substr(at, length));
+      if (rows >= options.most_rows) return;
     }
   }
+  // A character that the first piece left unfinished is an error too.
+  next_piece();
   feed("\n");
   if (row_bytes > 0) file.refuse("line {} has a quote that is never closed", row_line);
 }

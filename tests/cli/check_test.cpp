@@ -74,6 +74,34 @@ TEST_F(Check, FindsTheSplitsThatTrainingWould) {
   expect({"check", "unclear"}, 1, {"problem: unclear: its folders can be read in two ways"});
 }
 
+TEST_F(Check, UnderstandsLabelFilesAndNames) {
+  write_photos(dir / "set", {"images"}, 3, 5, 7);
+  write_file(dir / "set/train.csv", "file,tags,split\n0,ant bee,train\n1,bee,train\n2,ant,val\n");
+  for (const char* path : {"set", "set/train.csv"}) {
+    expect({"check", path}, 0,
+           {"Images with a label file", " 2          0  bee\n", " 2          1  in all", "No problems"});
+  }
+  write_file(dir / "other.csv", "0,ant\n9,bee\n");
+  expect({"check", "set", "--labels", "other.csv"}, 1, {"problem: other.csv: line 2 lists \"9\""});
+  std::filesystem::create_directory(dir / "named");
+  std::filesystem::rename(dir / "set/images/0.pgm", dir / "named/ant_1.pgm");
+  expect({"check", "named"}, 1, {"--labels-from-names"});
+  expect({"check", "named", "--labels-from-names"}, 0, {" 1  ant\n"});
+}
+
+TEST_F(Check, FindsTheSamePhotoInTwoSplitsOrUnderTwoLabels) {
+  write_file(dir / "set/train/ant/a.pgm", "P5 2 1 255\nab");
+  write_file(dir / "set/train/ant/b.pgm", "P5 2 1 255\ncd");
+  write_file(dir / "set/train/ant/c.pgm", "P5 2 1 255\ncd");
+  write_file(dir / "set/train/bee/upright.pgm", "P5 1 2 255\nab");
+  expect({"check", "set"}, 0, {"note: 1 image repeats one of the same split and label"});
+  write_file(dir / "set/train/bee/a.pgm", "P5 2 1 255\nab");
+  write_file(dir / "set/val/ant/b.ppm", "P6 2 1 255\ncccddd");
+  expect({"check", "set"}, 1,
+         {"set/train/ant/b.pgm (train) and set/val/ant/b.ppm (val) have the same pixels",
+          "set/train/ant/a.pgm (ant) and set/train/bee/a.pgm (bee) have the same bytes", "2 problems"});
+}
+
 // In an ordered loop each thread waits for the one before it, which may have lost its core to another job.
 TEST_F(Check, ReportsInOrderWithoutAnOrderedLoop) {
   const std::string program = read_file(WICK_TOOL);

@@ -80,6 +80,18 @@ TEST_F(WickFinetune, TakesAFlatFolderAndListsWhatItSkips) {
   EXPECT_THAT(last.out, AllOf(HasSubstr("9 images of 3 classes"), HasSubstr("nothing is evaluated")));
 }
 
+TEST_F(WickFinetune, TakesALabelFileAndResumesOnlyWithTheSameLabels) {
+  const Words flags = {"--data",  "data/train", "--labels", "labels.csv",
+                       "--model", "resnet18",   "--steps",  "0"};
+  write_file(dir / "labels.csv", "ant/0,small|six legs\ncow/0,large\n");
+  expect_refusal(flags, {"several labels", "wick train"});
+  write_file(dir / "labels.csv", "ant/0,small\nbee/0,small\ncow/0,large\n");
+  train("out", flags);
+  EXPECT_THAT(last.out, HasSubstr("3 images of 2 classes in data/train, labelled by labels.csv"));
+  write_file(dir / "labels.csv", "ant/0,small\nbee/0,large\ncow/0,large\n");
+  EXPECT_THAT(run({"--out", "out", "--resume"}).errors, HasSubstr("bee/0.pgm is new, renamed or changed"));
+}
+
 TEST_F(WickFinetune, FindsTheSplitsThatWickCheckDoes) {
   std::filesystem::rename(dir / "data/train", dir / "data/Training");
   std::filesystem::rename(dir / "data/val", dir / "data/TESTING");

@@ -141,7 +141,7 @@ TEST_F(MnistCsv, SaysWhatElseIsWrong) {
   expect_refused(
       "\xFF\xFE"
       "7",
-      "it is UTF-16 text");
+      "it is neither UTF-8 nor whole UTF-16 text");
   expect_refused({0, 0, 8, 3}, "it is not a CSV or .npz file; for IDX files, give the folder");
   expect_refused(rows("{1}{0}\n", "{0},"), "its labels seem to be in the last column");
   expect_refused(gzip(rows() + std::string(2 << 20, '0')), "line 3 is longer than the limit of 1 MiB");
