@@ -30,10 +30,14 @@ Tensor newton_schulz(const Tensor& matrix, const Hyperparameters& settings) {
   // The iteration converges only from singular values of at most 1.
   const Tensor norm = clamp(sqrt((matrix * matrix).sum()), settings.eps, {});
   Tensor x = (matrix / norm).to(matrix.dtype() == DType::float64 ? DType::float64 : DType::bfloat16);
+  // The polynomial is taken in H = X X^T - I. Its terms in X X^T nearly cancel, which magnifies their
+  // rounding.
+  const double constant = settings.ns_a + settings.ns_b + settings.ns_c;
+  const double slope = settings.ns_b + 2 * settings.ns_c;
   for (int step = 0; step < settings.ns_steps; ++step) {
-    const Tensor gram = matmul(x, x.transpose(0, 1));
-    const Tensor polynomial = matmul(gram, gram).mul_(settings.ns_c).add_(gram, settings.ns_b);
-    x = matmul(polynomial, x).add_(x, settings.ns_a);
+    const Tensor h = matmul(x, x.transpose(0, 1)).contiguous();
+    h.reshape({-1}).slice(0, 0, h.numel(), h.size(0) + 1).sub_(1);
+    x = matmul(matmul(h, h).mul_(settings.ns_c).add_(h, slope), x).add_(x, constant);
   }
   return x;
 }
