@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <iostream>
+#include <variant>
 
 #include "wick/base/did_you_mean.h"
 #include "wick/cli/subcommands.h"
@@ -12,13 +13,14 @@ namespace wick::cli {
 namespace {
 
 struct Subcommand {
-  int (*run)(args::Parser&);
+  std::variant<int (*)(args::Parser&), int (*)(std::span<const char* const>)> run;
   args::Syntax syntax;
 };
 
 std::vector<Subcommand> subcommands() {
   using args::Rest;
   return {
+      {train, {"train", "Trains a classifier on labelled photos, and chooses whatever you leave out"}},
       {info, {"info", "Shows the devices and the libraries, and why no GPU was found", "wick info"}},
       {models,
        {"models", "Lists the ready-made models, with their image sizes and default weights", "wick models"}},
@@ -76,9 +78,10 @@ int run(std::span<const char* const> words) {
   for (Subcommand& subcommand : subcommands()) {
     known.push_back(subcommand.syntax.name);
     if (name != subcommand.syntax.name) continue;
+    if (const auto* const program = std::get_if<1>(&subcommand.run)) return (*program)(words);
     subcommand.syntax.name = "wick " + name;
     args::Parser parser(subcommand.syntax, words);
-    return subcommand.run(parser);
+    return std::get<0>(subcommand.run)(parser);
   }
   known.insert(known.end(), {"--help", "--version"});
   throw args::BadCommandLine(

@@ -14,5 +14,7 @@ int inspect(args::Parser& parser);
 int launch(args::Parser& parser);
 int models(args::Parser& parser);
 int predict(args::Parser& parser);
+/// This one is a training program, and reads its own command line, which starts with its name.
+int train(std::span<const char* const> words);
 
 }  // namespace wick::cli

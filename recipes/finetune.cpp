@@ -1,5 +1,4 @@
 // Fine-tunes a pretrained model on CIFAR-10 or on photos of your own, in the manner of Horovod.
-#include <wick/train/accumulate.h>
 #include <wick/wick.h>
 
 #include <algorithm>
@@ -9,11 +8,6 @@ using nn::models::Preprocessing;
 namespace fs = std::filesystem;
 
 namespace {
-
-constexpr int64_t least_side = 32;
-constexpr int64_t most_side = 4096;
-/// Every model that takes a larger side takes this one too.
-constexpr int64_t most_trial_side = 224;
 
 struct Options {
   std::string model = "resnet50";
@@ -74,33 +68,11 @@ Sets load_photos(const Options& own, const Preprocessing& view, const training::
   return {photos, options.test_transform};
 }
 
-/// A process that outgrows the machine is killed without a word, so weigh what a small image leaves for the
-/// backward pass. A GPU reports its own lack of memory.
+/// A process that outgrows the machine is killed without a word. A GPU reports its own lack of memory.
 void check_memory(const std::string& name, nn::models::Model& net, int64_t images,
                   const training::Flags& flags) {
   if (flags.device().is_cuda() || flags.steps == 0) return;
-  int64_t room = memory_limit() / flags.world.local_size();
-  // Each weight has a gradient, and two averages in Adam.
-  for (const Tensor& weight : net.parameters()) room -= 4 * weight.numel() * element_size(weight.dtype());
-  if (room <= 0)
-    throw Error("--model: " + name + "'s weights and their optimiser need more memory than there is");
-
-  const int64_t side = net.image_size();
-  const int64_t small_side = std::min(side, most_trial_side);
-  // A model whose sides go in steps may take none but its own.
-  std::unique_ptr<nn::models::Model> smaller;
-  if (small_side < side && nn::models::info(name).size_step > 1) {
-    smaller = nn::models::create(name, 2, {.image_size = small_side});
-    smaller->to(flags.dtype());
-  }
-  nn::Layer& tried = smaller ? *smaller : net;
-  const auto bytes_for = [&](int64_t count) {
-    const Tensor scores = tried(zeros({count, 3, small_side, small_side}, {flags.dtype()}));
-    return memory_stats().allocated;
-  };
-  tried.eval();
-  const int64_t each = (bytes_for(2) - bytes_for(1)) * side * side / (small_side * small_side);
-  tried.train();
+  const auto [each, room] = training::training_memory(name, net, flags);
   if (images * each <= room) return;
   throw Error("--batch-size: " + std::to_string(images) + " images at once need over " +
               std::to_string(images * each >> 30) + " GiB, but there are " + std::to_string(room >> 30) +
@@ -110,7 +82,8 @@ void check_memory(const std::string& name, nn::models::Model& net, int64_t image
 /// A part of a batch may be one image, which must leave each batch norm more than one value in a channel.
 void check_lone_image(nn::models::Model& net, const training::Flags& flags) {
   const int64_t side = net.image_size();
-  if (side >= most_trial_side) return;
+  // From this side on, no model shrinks a map to one pixel.
+  if (side >= 224) return;
   const graph::Graph ops = nn::record(net, zeros({1, 3, side, side}, {flags.dtype(), flags.device()}));
   for (const graph::Node& node : ops.nodes) {
     const Shape& shape = ops.values[node.outputs.front()].shape;
@@ -119,25 +92,6 @@ void check_lone_image(nn::models::Model& net, const training::Flags& flags) {
                   std::to_string(side));
     }
   }
-}
-
-void check_side(const std::string& name, int64_t side) {
-  try {
-    nn::models::info(name).check_size(side);
-  } catch (const Error& error) {
-    throw Error(std::string("--image-size: ") + error.what());
-  }
-  if (side < least_side || side > most_side) throw Error("--image-size: it must be from 32 to 4096");
-}
-
-/// That of the weights, but for what the flags say.
-Preprocessing choose_view(const Options& own, const std::string& weights, const training::Flags& flags) {
-  if (own.image_size != 0) check_side(own.model, own.image_size);
-  Preprocessing view = training::starting_preprocessing(flags, own.model, weights);
-  if (own.image_size != 0) view = view.at_size(own.image_size);
-  check_side(own.model, view.crop_size);
-  if (!flags.fix_quirks) view.mean = view.std = {};
-  return view;
 }
 
 void train(const Options& own, const training::Flags& flags) {
@@ -155,7 +109,9 @@ void train(const Options& own, const training::Flags& flags) {
   if (!flags.download && !fs::exists(flags.data))
     throw Error("--data: " + flags.data.string() + " is not there; name your photos, or --download CIFAR-10");
 
-  const Preprocessing view = choose_view(own, loads_weights ? weights : "", flags);
+  Preprocessing view =
+      training::starting_preprocessing(flags, own.model, loads_weights ? weights : "", own.image_size);
+  if (!flags.fix_quirks) view.mean = view.std = {};
   const Sets opened = means_cifar(flags) ? load_cifar(own, view, flags) : load_photos(own, view, flags);
   const training::Photos& sets = opened.photos;
   const auto make_head = [&](int64_t features) {

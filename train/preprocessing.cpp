@@ -1,8 +1,10 @@
 #include "wick/train/preprocessing.h"
 
 #include "wick/dist/host_collectives.h"
+#include "wick/nn/models/create.h"
 #include "wick/nn/models/settings.h"
 #include "wick/nn/weights_file.h"
+#include "wick/tensor/check.h"
 #include "wick/train/checkpoint/stored_run.h"
 #include "wick/train/checkpoint/stored_settings.h"
 
@@ -22,6 +24,31 @@ Preprocessing preprocessing_of(std::string_view name, const std::filesystem::pat
   return nn::models::pretrained_config(name, weights).preprocessing;
 }
 
+void check_side(std::string_view name, int64_t side) {
+  try {
+    nn::models::info(name).check_size(side);
+  } catch (const Error& error) {
+    fail("--image-size", "{}", error.what());
+  }
+  if (side < 32 || side > 4096) fail("--image-size", "it must be from 32 to 4096");
+}
+
+Preprocessing that_of_the_weights(const Flags& flags, std::string_view name,
+                                  const std::filesystem::path& pretrained) {
+  if (flags.resumes_checkpoint()) {
+    const std::optional<Preprocessing> stored = preprocessing_in(flags.stored->state->preprocessing);
+    return stored && stored->crop_size > 0 ? *stored : nn::models::pretrained_config(name, {}).preprocessing;
+  }
+  nn::models::Settings found;
+  {
+    const dist::RankZeroFirst download(flags.world);
+    if (flags.world.rank() == 0)
+      found.preprocessing = preprocessing_of(name, flags.init.empty() ? pretrained : flags.init);
+  }
+  return nn::models::parse_settings(dist::broadcast_text(flags.world, to_json(found), 0))
+      .preprocessing.value();
+}
+
 }  // namespace
 
 data::Transform eval_transform(const Preprocessing& preprocessing) {
@@ -38,19 +65,13 @@ data::Transform eval_transform(const Preprocessing& preprocessing) {
 }
 
 Preprocessing starting_preprocessing(const Flags& flags, std::string_view name,
-                                     const std::filesystem::path& pretrained) {
-  if (flags.resumes_checkpoint()) {
-    const std::optional<Preprocessing> stored = preprocessing_in(flags.stored->state->preprocessing);
-    return stored && stored->crop_size > 0 ? *stored : nn::models::pretrained_config(name, {}).preprocessing;
-  }
-  nn::models::Settings found;
-  {
-    const dist::RankZeroFirst download(flags.world);
-    if (flags.world.rank() == 0)
-      found.preprocessing = preprocessing_of(name, flags.init.empty() ? pretrained : flags.init);
-  }
-  return nn::models::parse_settings(dist::broadcast_text(flags.world, to_json(found), 0))
-      .preprocessing.value();
+                                     const std::filesystem::path& pretrained, int64_t image_size) {
+  // A bad size is refused before any download.
+  if (image_size != 0) check_side(name, image_size);
+  const Preprocessing view = that_of_the_weights(flags, name, pretrained);
+  if (image_size != 0) return view.at_size(image_size);
+  check_side(name, view.crop_size);
+  return view;
 }
 
 }  // namespace wick::training

@@ -11,8 +11,10 @@ namespace wick::training {
 data::Transform eval_transform(const nn::models::Preprocessing& preprocessing);
 
 /// That of the weights from which a run of the model `name` starts: those that it resumes, or else those of
-/// --init, or else `pretrained`, which may be empty. Every rank must call it, and only rank 0 reads.
+/// --init, or else `pretrained`, which may be empty. An `image_size` other than 0 replaces theirs. Every rank
+/// must call it, and only rank 0 reads.
 nn::models::Preprocessing starting_preprocessing(const Flags& flags, std::string_view name,
-                                                 const std::filesystem::path& pretrained);
+                                                 const std::filesystem::path& pretrained,
+                                                 int64_t image_size = 0);
 
 }  // namespace wick::training

@@ -1,0 +1,151 @@
+// `wick train`, on photos whose brightness tells their class.
+#include "tests/recipes/recipe.h"
+#include "tests/recipes/small_sets.h"
+#include "wick/nn/models/create.h"
+#include "wick/tensor/random.h"
+#include "wick/train/classifier.h"
+
+namespace wick::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr const char* small_model = "shufflenet_v2_x0_5";
+
+struct WickTrain : RecipeTest {
+  WickTrain()
+      : RecipeTest({WICK_TOOL, "train", "--device", "cpu", "--threads", "1", "--model", small_model,
+                    "--image-size", "40", "--pretrained", "start.safetensors"}) {
+    manual_seed(0);
+    save(nn::models::create(small_model, 5)->state_dict(), dir / "start.safetensors");
+    write_photos(dir / "data", {"ant", "bee", "cow"}, 20, 30, 40);
+  }
+
+  static Records of_split(Records records, const std::string& split) {
+    std::erase_if(records, [&](const nlohmann::json& record) { return record.at("split") != split; });
+    return records;
+  }
+
+  std::vector<double> predict(const std::string& run, const std::string& photo) const {
+    return training::Classifier(dir / run).probabilities(dir / photo).to_vector<double>();
+  }
+};
+
+TEST_F(WickTrain, HoldsOutAFifthAndServesItsBestEpochUnderTorchvisionsKeys) {
+  const Records records = train("run", {"--lr", "0.01"});
+  EXPECT_THAT(last.out, HasSubstr("--epochs 20 --batch-size 16 --lr 0.01 --precision fp32"));
+  EXPECT_THAT(last.out, testing::ContainsRegex("about [0-9]+ s to go"));
+  const Records steps = of_split(records, "train");
+  ASSERT_EQ(steps.size(), 60);
+  // A head of zeros knows nothing; the rate warms up for a tenth of the run, and then falls.
+  EXPECT_NEAR(loss_of(steps[0]), std::log(3), 1e-6);
+  EXPECT_NEAR(steps[0].at("lr"), 0.001, 1e-12);
+  EXPECT_NEAR(steps[6].at("lr"), 0.01, 1e-12);
+  EXPECT_NEAR(steps[33].at("lr"), 0.005, 1e-12);
+
+  const Records tests = of_split(records, "test");
+  ASSERT_EQ(tests.size(), 20);
+  EXPECT_EQ(tests[0].at("samples"), 12);
+  const auto best =
+      std::ranges::max_element(tests.rbegin(), tests.rend(), {},
+                               [](const nlohmann::json& test) { return test.at("accuracy").get<double>(); });
+  EXPECT_GT(best->at("accuracy"), 2.0 / 3);
+  EXPECT_THAT(last.out, HasSubstr("best is epoch " + std::to_string(best->at("step").get<int>() / 3) + ":"));
+  EXPECT_GT(predict("run", "data/cow/0.pgm")[2], 0.5);
+
+  EXPECT_THAT(run_in(dir.path(), {WICK_TOOL, "convert", "run", "out.pt"}).out, HasSubstr("best.safetensors"));
+  const StateDict converted = load(dir / "out.pt");
+  EXPECT_EQ(converted.at("fc.weight").to_vector<float>(),
+            load(dir / "run/best.safetensors").at("fc.weight").to_vector<float>());
+  EXPECT_NO_THROW(nn::models::create(small_model, 3)->load_state_dict(converted));
+}
+
+TEST_F(WickTrain, ResumesExactlyWithWhatItChose) {
+  for (const Words& regime : {Words{}, Words{"--freeze"}, Words{"--pretrained", "none"}}) {
+    Words flags = regime;
+    flags.insert(flags.end(), {"--epochs", "3", "--overwrite"});
+    const Records unbroken = train("unbroken", flags);
+    flags.insert(flags.end(), {"--steps", "4"});
+    train("resumed", flags);
+    std::filesystem::rename(dir / "start.safetensors", dir / "gone");
+    const Ended ended = run_in(dir.path(), {WICK_TOOL, "train", "--out", "resumed", "--resume"});
+    std::filesystem::rename(dir / "gone", dir / "start.safetensors");
+    EXPECT_EQ(ended.status, 0) << ended.errors;
+    EXPECT_THAT(ended.out, Not(HasSubstr("notice")));
+    EXPECT_EQ(timeless_metrics(dir / "resumed"), unbroken);
+    EXPECT_TRUE(weights("resumed") == weights("unbroken"));
+  }
+}
+
+TEST_F(WickTrain, AFrozenRunChangesOnlyTheHeadAndScoresAsTheWholeModelDoes) {
+  write_photos(dir / "val", {"ant", "bee", "cow"}, 1, 30, 40);
+  const Records records = train("run", {"--freeze", "--val", "val", "--epochs", "1", "--lr", "0.1"});
+  const StateDict start = load(dir / "start.safetensors");
+  for (const auto& [key, values] : state("run"))
+    EXPECT_EQ(values.to_vector<double>() == start.at(key).to_vector<double>(), !key.starts_with("fc."))
+        << key;
+  const double loss = -std::log(predict("run", "val/ant/0.pgm")[0] * predict("run", "val/bee/0.pgm")[1] *
+                                predict("run", "val/cow/0.pgm")[2]);
+  EXPECT_NEAR(loss_of(of_split(records, "test").at(0)), loss / 3, 1e-5);
+}
+
+TEST_F(WickTrain, PhotosThatTellNothingGiveEvenOddsHoweverUnbalancedTheClasses) {
+  write_photos(dir / "skewed", {"common"}, 18, 8, 8);
+  write_photos(dir / "skewed", {"rare"}, 2, 8, 8);
+  for (const auto& photo : std::filesystem::recursive_directory_iterator(dir / "skewed")) {
+    if (photo.is_regular_file()) write_file(photo.path(), "P5 1 1 255\nx");
+  }
+  Words flags{"--data",   "skewed", "--freeze", "--no-eval", "--batch-size",       "20",
+              "--epochs", "60",     "--lr",     "0.1",       "--checkpoint-every", "1000"};
+  train("balanced", flags);
+  EXPECT_THAT(last.out, HasSubstr("from 2 to 18 photos"));
+  EXPECT_NEAR(predict("balanced", "skewed/rare/0.pgm")[1], 0.5, 0.03);
+  flags.emplace_back("--no-balance");
+  train("plain", flags);
+  EXPECT_NEAR(predict("plain", "skewed/rare/0.pgm")[1], 0.1, 0.03);
+}
+
+TEST_F(WickTrain, LearnsSeveralLabelsForAnImage) {
+  std::string table = "file,labels\n";
+  for (int i = 0; i < 20; ++i) {
+    const std::string name = std::to_string(i) + ".pgm,";
+    table += "ant/" + name + "dark\nbee/" + name + "dark;light\ncow/" + name + "light\n";
+  }
+  write_file(dir / "labels.csv", table);
+  train("run", {"--labels", "labels.csv", "--lr", "0.01"});
+  EXPECT_THAT(last.out, HasSubstr("mAP 100.00%"));
+  EXPECT_THAT(predict("run", "data/bee/0.pgm"), testing::Each(testing::Gt(0.5)));
+  EXPECT_THAT(predict("run", "data/ant/0.pgm"), testing::ElementsAre(testing::Gt(0.5), testing::Lt(0.5)));
+}
+
+#if WICK_HAS_GLOO
+TEST_F(WickTrain, RanksShareTheBatchAndTheFeatures) {
+  const Words flags{"--freeze", "--epochs", "2", "--precision", "fp64"};
+  const Records alone = train("alone", flags);
+  Words shared = flags;
+  shared.insert(shared.end(), {"--nproc", "2"});
+  const Records together = train("together", shared);
+  ASSERT_EQ(together.size(), alone.size());
+  for (size_t i = 0; i < alone.size(); ++i) EXPECT_NEAR(loss_of(together[i]), loss_of(alone[i]), 1e-9);
+
+  const Records unbroken = train("unbroken", {"--nproc", "2", "--epochs", "2"});
+  train("resumed", {"--nproc", "2", "--epochs", "2", "--steps", "4"});
+  EXPECT_EQ(train("resumed", {"--resume"}), unbroken);
+  EXPECT_TRUE(weights("resumed") == weights("unbroken"));
+}
+#endif
+
+TEST_F(WickTrain, RefusesBeforeItWritesAnything) {
+  expect_refusal({"--data", "fotos"}, {"wick train", "fotos is not there"});
+  expect_refusal({"--freeze", "--pretrained", "none"}, {"--freeze", "trained weights"});
+  expect_refusal({"--image-size", "8"}, {"--image-size"});
+  write_photos(dir / "lone", {"ant"}, 5, 8, 8);
+  expect_refusal({"--data", "lone"}, {"needs 2 classes"});
+  write_photos(dir / "many", {"ant", "bee"}, 1500, 1, 1);
+  expect_refusal({"--data", "many", "--batch-size", "2400", "--image-size", "4096"},
+                 {"2400 images at once need over"});
+}
+
+}  // namespace
+}  // namespace wick::test
