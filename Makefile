@@ -95,6 +95,7 @@ bench:
 	@$(MAKE) --no-print-directory bench-programs
 	"$(PYTHON)" bench/compare.py speed $(RECIPES) --data "$(DATA)" --out "$(BENCH_OUT)" --precision "$(PRECISION)" \
 	  --trial "$(TRIAL)" $(BENCH_FLAGS)
+	$(if $(RECIPES),,"$(PYTHON)" bench/compare.py inference --out "$(BENCH_OUT)")
 
 gpu-bundle:
 	@scripts/install.sh build test bundle

@@ -9,6 +9,7 @@ wick_add_benchmark(wick-bench-step -O0 dist/step.cpp)
 wick_add_benchmark(wick-bench-loading -O1 data/loading.cpp)
 wick_add_benchmark(wick-bench-all-reduce -O1 dist/all_reduce.cpp)
 wick_add_benchmark(wick-bench-capture -O0 capture.cpp)
+wick_add_benchmark(wick-bench-inference -O0 inference.cpp)
 wick_add_benchmark(wick-vgg -O0 vgg.cpp)
 wick_add_benchmark(wick-model -O0 model.cpp)
 

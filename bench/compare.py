@@ -11,6 +11,8 @@ from comparison import tuning
 from comparison.accuracy import accuracy
 from comparison.curves import curves
 from comparison.growth import growth, memory
+from comparison.inference import MODELS as SERVED_MODELS
+from comparison.inference import inference
 from comparison.kernels import kernels
 from comparison.parity import parity
 from comparison.profiles import profile
@@ -104,21 +106,33 @@ def add_kernel_options(command: argparse.ArgumentParser) -> None:
     add("--all-reduce", action="store_true", help="adds sums over two ranks")
 
 
+def add_inference_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--models", type=list_of(SERVED_MODELS), default=SERVED_MODELS, metavar="LIST", help="default: all six")
+    add("--repeats", type=int, default=5, help="turns for each side")
+    add("--seconds", type=float, default=0.5, help="to time in each turn, which takes at least 3 calls")
+    add("--keep", type=Path, metavar="DIR", help="keep the models' files here, and reuse them")
+    add("--out", type=Path, metavar="DIR", help="gets the tables, as inference.md")
+
+
 def parse_options(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Flags after -- go to both programs.")
     commands = parser.add_subparsers(required=True, metavar="CHECK")
-    for check in (speed, survey, profile, kernels, growth, memory, parity, accuracy, curves):
+    for check in (speed, survey, profile, kernels, inference, growth, memory, parity, accuracy, curves):
         command = commands.add_parser(check.__name__, help=check.__doc__, description=check.__doc__)
         is_measurement = check in (speed, survey, profile, kernels, growth, memory)
         command.set_defaults(check=check, recipes=[], keep=None, avx2=False, finds_set=is_measurement)
         command.add_argument("--build", type=Path, default=ROOT / "build", metavar="DIR", help="Wick's build folder")
         command.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for both sides")
-        command.add_argument("--batch-size", type=int, help="default: the recipe's")
+        if check is not inference:
+            command.add_argument("--batch-size", type=int, help="default: the recipe's")
         command.add_argument("--timeout", type=float, default=900, metavar="SECONDS", help="for each program run")
         if is_measurement:
             command.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
         if check is kernels:
             add_kernel_options(command)
+        elif check is inference:
+            add_inference_options(command)
         else:
             add_recipe_options(command, check)
         if check is speed:
@@ -134,7 +148,7 @@ def parse_options(words: list[str]) -> argparse.Namespace:
         parser.error(f"no recipe is called {unknown[0]}; choose from {', '.join(RECIPES)}")
     if (options.check is growth or (options.check is speed and options.repeats != 0)) and options.repeats < 3:
         parser.error("--repeats must be at least 3: timings drift")
-    if options.check is kernels and (options.repeats < 1 or options.flags):
+    if options.check in (kernels, inference) and (options.repeats < 1 or options.flags):
         parser.error("--repeats must be at least 1, and the rows take no flags after --")
     if options.check in (curves, memory, survey, profile) and options.steps is not None and options.steps < 2:
         parser.error("--steps must be at least 2")
@@ -142,8 +156,8 @@ def parse_options(words: list[str]) -> argparse.Namespace:
 
 
 def run_check(options: argparse.Namespace, scratch: Path) -> bool:
-    if options.check is kernels:
-        return kernels(options, scratch)
+    if options.check in (kernels, inference):
+        return options.check(options, scratch)
     runners = [Runner(options, name, scratch) for name in options.recipes]
     if options.check is speed:
         return speed(runners)

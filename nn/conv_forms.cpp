@@ -4,6 +4,7 @@
 
 #include "wick/nn/conv_settings.h"
 #include "wick/nn/dry_run.h"
+#include "wick/nn/init.h"
 #include "wick/tensor/layout.h"
 
 namespace wick::nn {
@@ -23,9 +24,10 @@ void detail::UnfusedConv::add_weights(const Shape& shape, DType dtype, std::opti
   const int64_t fan_in = shape.numel() / shape[0];
   const double bound = 1 / std::sqrt(static_cast<double>(fan_in));
   const Tensor weight = allocate(shape, dtype, Device::cpu(), MemoryFormat::channels_last);
-  weight_ = add_parameter("weight", weight.uniform_(-bound, bound));
+  weight_ = add_parameter("weight", init::uniform_(weight, -bound, bound));
   if (bias_size)
-    bias_ = add_parameter("bias", allocate({*bias_size}, dtype, Device::cpu()).uniform_(-bound, bound));
+    bias_ =
+        add_parameter("bias", init::uniform_(allocate({*bias_size}, dtype, Device::cpu()), -bound, bound));
 }
 
 ConvTranspose2d::ConvTranspose2d(InputSize in_channels, int64_t out_channels, Size2d kernel_size,

@@ -1,5 +1,6 @@
 #include "wick/nn/embedding.h"
 
+#include "wick/nn/init.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
 
@@ -11,7 +12,7 @@ Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim, const Embedd
     fail("Embedding", "num_embeddings is {} and embedding_dim is {}, but each must be at least 1",
          num_embeddings, embedding_dim);
   }
-  const Tensor table = empty({num_embeddings, embedding_dim}).normal_();
+  const Tensor table = init::normal_(empty({num_embeddings, embedding_dim}), 0, 1);
   if (std::optional<int64_t>& padding = options_.padding_idx) {
     if (*padding < -num_embeddings || *padding >= num_embeddings) {
       fail("Embedding", "padding_idx is {}, but must be from {} to {}", *padding, -num_embeddings,

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "wick/nn/inference.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/grad_mode.h"
 
@@ -59,12 +60,12 @@ Tensor ones_(const Tensor& tensor) { return constant_(tensor, 1); }
 
 Tensor uniform_(const Tensor& tensor, double a, double b) {
   const NoGrad no_grad;
-  return tensor.uniform_(a, b);
+  return SkipInit::is_active() ? tensor.zero_() : tensor.uniform_(a, b);
 }
 
 Tensor normal_(const Tensor& tensor, double mean, double std) {
   const NoGrad no_grad;
-  return tensor.normal_(mean, std);
+  return SkipInit::is_active() ? tensor.zero_() : tensor.normal_(mean, std);
 }
 
 double calculate_gain(Nonlinearity nonlinearity, double negative_slope) {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "wick/nn/dry_run.h"
+#include "wick/nn/init.h"
 #include "wick/nn/repr.h"
 #include "wick/tensor/layout.h"
 
@@ -24,9 +25,10 @@ void Weighted::add_weights(const Shape& shape, MemoryFormat format, DType dtype,
   const auto fan_in = static_cast<double>(per_output.numel());
   // What PyTorch's `kaiming_uniform_(a=sqrt(5))` comes to.
   const double bound = fan_in > 0 ? 1 / std::sqrt(fan_in) : 0;
-  weight_ = add_parameter("weight", allocate(shape, dtype, Device::cpu(), format).uniform_(-bound, bound));
+  weight_ =
+      add_parameter("weight", init::uniform_(allocate(shape, dtype, Device::cpu(), format), -bound, bound));
   if (has_bias)
-    bias_ = add_parameter("bias", allocate({shape[0]}, dtype, Device::cpu()).uniform_(-bound, bound));
+    bias_ = add_parameter("bias", init::uniform_(allocate({shape[0]}, dtype, Device::cpu()), -bound, bound));
 }
 
 }  // namespace wick::nn::detail

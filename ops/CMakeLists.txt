@@ -5,7 +5,7 @@ wick_public_headers(
 target_sources(wick PRIVATE
   assign.cpp attention.cpp autocast.cpp batch_norm.cpp bias.cpp binary.cpp broadcast.cpp compare.cpp conv.cpp
   conv1d.cpp conv_batch_norm.cpp conv_checks.cpp conv_transpose.cpp cumsum.cpp describe.cpp dropout.cpp einsum.cpp
-  embedding.cpp epilogue.cpp image.cpp index.cpp interpolate.cpp loss.cpp matmul.cpp normalization.cpp pad.cpp pool.cpp
+  embedding.cpp epilogue.cpp image.cpp index.cpp inference.cpp interpolate.cpp loss.cpp matmul.cpp normalization.cpp pad.cpp pool.cpp
   reduce.cpp resample.cpp reshape.cpp softmax.cpp sort.cpp unary.cpp views.cpp)
 
 target_sources(wick PRIVATE
@@ -13,7 +13,8 @@ target_sources(wick PRIVATE
   cpu/conv_direct_weights.cpp cpu/conv_im2col.cpp cpu/conv_padded.cpp cpu/conv_winograd.cpp cpu/conv_work.cpp
   cpu/cumsum.cpp cpu/dropout.cpp cpu/eigen_gemm.cpp cpu/elementwise.cpp cpu/epilogue.cpp cpu/group_norm.cpp
   cpu/index.cpp cpu/matmul.cpp cpu/max_pool.cpp cpu/panel_product.cpp cpu/panels.cpp cpu/pixel_groups.cpp
-  cpu/reduce.cpp cpu/resample.cpp cpu/row_norm.cpp cpu/softmax.cpp cpu/sort.cpp cpu/tile.cpp cpu/winograd.cpp)
+  cpu/reduce.cpp cpu/resample.cpp cpu/row_norm.cpp cpu/softmax.cpp cpu/sort.cpp cpu/tile.cpp cpu/winograd.cpp
+  cpu/channel_gates.cpp cpu/folded_epilogue.cpp cpu/packed_depthwise.cpp cpu/packed_direct.cpp cpu/packed_winograd.cpp)
 target_link_libraries(wick PRIVATE Eigen3::Eigen)
 
 if(WICK_HAS_ONEDNN)

@@ -5,6 +5,7 @@
 #include "wick/graph/call.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/epilogue.h"
+#include "wick/ops/inference.h"
 #include "wick/ops/kernels/batch_norm.h"
 #include "wick/ops/kernels/second_path.h"
 #include "wick/ops/sync_batch_norm.h"
@@ -174,6 +175,8 @@ Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Ten
   check_arguments(x, running_mean, running_var, options);
   check_same_device(op, {{"input", x}, {"num_batches_tracked", batches}});
   if (options.training && !peers && x.size(1) > 0 && x.numel() == x.size(1)) fail_for_one_value(x);
+  if (const Tensor y = inference::batch_norm(x, running_mean, running_var, options); y.defined())
+    return inference::add_and_activate(y, options.residual, activation);
   if (!can_fuse(options.residual, x.shape(), x)) {
     BatchNormFuncOptions plain = options;
     plain.residual = {};

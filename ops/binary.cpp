@@ -4,6 +4,7 @@
 #include "wick/graph/call.h"
 #include "wick/ops/broadcast.h"
 #include "wick/ops/compare.h"
+#include "wick/ops/inference.h"
 #include "wick/ops/kernels/elementwise.h"
 #include "wick/ops/unary.h"
 #include "wick/tensor/check.h"
@@ -63,6 +64,10 @@ Tensor apply(std::string_view name, BinaryOp op, const Operand& a, const Operand
              Partial by_b) {
   if (graph::is_watched())
     return graph::call(name, {a, b}, {}, [&] { return apply(name, op, a, b, by_a, by_b); });
+  if (op == BinaryOp::add || op == BinaryOp::mul) {
+    const auto fuse = op == BinaryOp::add ? inference::add : inference::multiply;
+    if (Tensor y = fuse(a.tensor(), b.tensor()); y.defined()) return y;
+  }
   return record(name, compute(name, op, a, b), a, b, by_a, by_b);
 }
 

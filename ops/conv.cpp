@@ -8,6 +8,7 @@
 #include "wick/ops/conv_checks.h"
 #include "wick/ops/epilogue.h"
 #include "wick/ops/image.h"
+#include "wick/ops/inference.h"
 #include "wick/ops/kernels/conv.h"
 #include "wick/ops/precision.h"
 #include "wick/tensor/check.h"
@@ -31,11 +32,7 @@ ConvShape checked_shape(const Tensor& x, const Tensor& weight, const Tensor& bia
 
 /// For the span that is open.
 void trace_shape(const ConvShape& shape) {
-  if (!trace::is_on()) return;
-  const auto& [batch, in, out, groups, rows, columns] = shape;
-  trace::Span::describe(fmt::format("{}x{}x{} to {}, {}x{} by {}{}", in, rows.in, columns.in, out,
-                                    rows.kernel, columns.kernel, rows.stride,
-                                    groups > 1 ? fmt::format(", {} groups", groups) : ""));
+  if (trace::is_on()) trace::Span::describe(describe_shape(shape));
 }
 
 Shape result_shape(const ConvShape& shape) {
@@ -74,6 +71,8 @@ void backward(const ConvShape& shape, Activation activation, autograd::Backward&
 
 Tensor convolve(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias,
                 Activation activation, const Tensor& residual) {
+  if (const Tensor y = inference::conv2d(shape, x, weight, bias); y.defined())
+    return inference::add_and_activate(y, residual, activation);
   trace_shape(shape);
   const Tensor images = in_format(x, channels_last);
   const Tensor filters = in_format(weight, channels_last);

@@ -30,4 +30,10 @@ int64_t check_filters(std::string_view op, ConvForm form, const Tensor& x, const
   return out;
 }
 
+std::string describe_shape(const ConvShape& shape) {
+  const auto& [batch, in, out, groups, rows, columns] = shape;
+  return fmt::format("{}x{}x{} to {}, {}x{} by {}{}", in, rows.in, columns.in, out, rows.kernel,
+                     columns.kernel, rows.stride, groups > 1 ? fmt::format(", {} groups", groups) : "");
+}
+
 }  // namespace wick

@@ -1,9 +1,10 @@
 // The checks that every form of convolution makes of its operands.
 #pragma once
 
+#include <string>
 #include <string_view>
 
-#include "wick/tensor/tensor.h"
+#include "wick/ops/kernels/conv.h"
 
 namespace wick {
 
@@ -12,5 +13,8 @@ enum class ConvForm : uint8_t { one_dimensional, two_dimensional, transposed };
 /// Checks that `weight`, `bias` and `groups` fit the checked input `x`, and returns the result's channels.
 int64_t check_filters(std::string_view op, ConvForm form, const Tensor& x, const Tensor& weight,
                       const Tensor& bias, int64_t groups);
+
+/// What tells convolutions apart in a profile, such as "3x224x224 to 64, 7x7 by 2".
+std::string describe_shape(const ConvShape& shape);
 
 }  // namespace wick

@@ -5,6 +5,7 @@
 #include "wick/autograd/engine.h"
 #include "wick/graph/call.h"
 #include "wick/ops/binary.h"
+#include "wick/ops/inference.h"
 #include "wick/ops/relu.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
@@ -71,6 +72,7 @@ Tensor activate(Activation activation, const Tensor& x) {
   const std::string_view op = name_of(activation);
   if (graph::is_watched()) return graph::call(op, {x}, {}, [&] { return activate(activation, x); });
   check_defined(op, {"input", x});
+  if (Tensor y = inference::activate(activation, x); y.defined()) return y;
   const Saves saves = saves_of(activation);
   if (saves == Saves::mask && !is_floating(x.dtype())) {
     if (x.dtype() == DType::boolean) fail(op, "input {} is bool, but a number type is expected", x.shape());

@@ -5,6 +5,7 @@
 #include "wick/ops/bias.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/epilogue.h"
+#include "wick/ops/inference.h"
 #include "wick/ops/kernels/matmul.h"
 #include "wick/ops/precision.h"
 #include "wick/tensor/check.h"
@@ -151,6 +152,8 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
     return activate(activation, linear(input, w, offset) + residual);
 
   const Tensor rows = as_rows(input);
+  if (const Tensor y = inference::linear(rows, w, offset); y.defined())
+    return inference::add_and_activate(like_rows_of(y, x), residual, activation);
   const Tensor added = residual.defined() ? as_rows(residual) : Tensor();
   const Tensor y = allocate({rows.size(0), w.size(0)}, w.dtype(), w.device());
   const Epilogue epilogue = with_saved(

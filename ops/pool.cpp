@@ -4,6 +4,7 @@
 #include "wick/graph/call.h"
 #include "wick/ops/epilogue.h"
 #include "wick/ops/image.h"
+#include "wick/ops/inference.h"
 #include "wick/ops/kernels/max_pool.h"
 #include "wick/ops/kernels/second_path.h"
 #include "wick/ops/resample.h"
@@ -94,6 +95,7 @@ Tensor adaptive_avg_pool2d(const Tensor& x, Size2d output_size) {
     return graph::call("adaptive_avg_pool2d", {x}, {{"output_size", as_shape(output_size)}},
                        [&] { return adaptive_avg_pool2d(x, output_size); });
   check_image("adaptive_avg_pool2d", x);
+  if (Tensor y = output_size == 1 ? inference::global_average(x) : Tensor(); y.defined()) return y;
   return resample_to("adaptive_avg_pool2d", x, Kind::adaptive, output_size);
 }
 

@@ -1,7 +1,7 @@
 wick_public_headers(capture.h creation.h cuda.h device.h dtype.h error.h grad_mode.h memory.h random.h scalar.h shape.h
                     state_dict.h tensor.h)
 target_sources(wick PRIVATE
-  allocator.cpp capture.cpp check.cpp creation.cpp device.cpp dtype.cpp generator.cpp grad_mode.cpp in_place.cpp
+  allocator.cpp capture.cpp check.cpp creation.cpp deferred.cpp device.cpp dtype.cpp generator.cpp grad_mode.cpp in_place.cpp
   layout.cpp leaves.cpp memory.cpp modes.cpp print.cpp random.cpp rounded_copy.cpp shape.cpp state_dict.cpp storage.cpp
   tensor.cpp view.cpp cpu/cgroup.cpp cpu/contention.cpp cpu/copy.cpp cpu/flat_view.cpp cpu/memory.cpp cpu/parallel.cpp
   cpu/random.cpp cpu/strided_copy.cpp)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "wick/base/checksum.h"
-#include "wick/tensor/tensor.h"
+#include "wick/tensor/element_types.h"
 
 namespace wick {
 
@@ -10,7 +10,7 @@ namespace wick {
 inline uint32_t checksum(const Tensor& tensor, uint32_t before = 0) {
   const Tensor dense = tensor.detach().to(Device::cpu()).contiguous();
   const auto bytes = static_cast<size_t>(dense.numel() * element_size(dense.dtype()));
-  return bytes == 0 ? before : io::crc32_of({static_cast<const char*>(dense.data_ptr()), bytes}, before);
+  return bytes == 0 ? before : io::crc32_of({static_cast<const char*>(borrow_address(dense)), bytes}, before);
 }
 
 }  // namespace wick

@@ -1,5 +1,6 @@
 // Changing a tensor in place, and the rules for when that is allowed.
 #include "wick/tensor/check.h"
+#include "wick/tensor/deferred.h"
 #include "wick/tensor/element_types.h"
 #include "wick/tensor/grad_mode.h"
 #include "wick/tensor/impl.h"
@@ -47,6 +48,7 @@ void begin_in_place(std::string_view op, const Tensor& target) {
     }
   }
   TensorWatcher::note(TensorWatcher::Access::write_in_place, op, target);
+  finish_readers_of(target);
   mark_changed(target);
 }
 

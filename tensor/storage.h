@@ -11,6 +11,8 @@
 
 namespace wick {
 
+struct Deferral;
+
 /// A buffer, shared by a tensor and its views.
 struct Storage {
   Storage(Device device, int64_t bytes);
@@ -28,12 +30,14 @@ struct Storage {
   std::atomic<uint64_t> version = 0;
   /// How often an address in a GPU's buffer has been taken, for reading or for writing.
   std::atomic<uint64_t> accesses = 0;
-  /// Whether the program has had an address in a GPU's buffer, through which it can write at any time.
+  /// Whether the program has had an address in the buffer, through which it can write at any time.
   std::atomic<bool> is_exposed = false;
   /// Whether Autocast has asked for it in bfloat16 since an optimiser last updated it.
   std::atomic<bool> was_rounded = false;
   /// Later buffers have larger numbers.
   uint64_t serial;
+  /// Set if the buffer is made only when its address is first taken (see deferred.h).
+  std::shared_ptr<Deferral> deferral;
 };
 
 /// While one lives, it keeps alive each GPU buffer that is older than itself and whose address this thread

@@ -2,6 +2,7 @@
 #include "wick/tensor/tensor.h"
 
 #include "wick/tensor/check.h"
+#include "wick/tensor/deferred.h"
 #include "wick/tensor/element_types.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
@@ -53,13 +54,15 @@ bool Tensor::is_contiguous(MemoryFormat format) const {
 void* borrow_address(const Tensor& tensor) {
   const TensorImpl& self = impl(tensor);
   if (self.storage->device.is_cuda()) ++self.storage->accesses;
+  if (self.storage->deferral) finish_deferred(*self.storage);
   StorageLog::note(self.storage);
   TensorWatcher::note(TensorWatcher::Access::read, "data_ptr", tensor);
   return self.storage->data + self.offset * element_size(self.dtype);
 }
 
 void* Tensor::data_ptr() const {
-  if (device().is_cuda()) impl(*this).storage->is_exposed = true;
+  finish_readers_of(*this);
+  impl(*this).storage->is_exposed = true;
   return borrow_address(*this);
 }
 

@@ -7,20 +7,24 @@
 #include "wick/data/images/decode.h"
 #include "wick/data/transforms/eval_transform.h"
 #include "wick/data/transforms/serialization.h"
+#include "wick/data/transforms/steps.h"
 #include "wick/graph/recorder.h"
+#include "wick/nn/inference.h"
 #include "wick/nn/models/settings.h"
 #include "wick/ops/autocast.h"
 #include "wick/ops/binary.h"
+#include "wick/ops/pad.h"
 #include "wick/ops/reshape.h"
 #include "wick/ops/softmax.h"
 #include "wick/ops/unary.h"
 #include "wick/tensor/backend.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/creation.h"
 #include "wick/tensor/grad_mode.h"
+#include "wick/tensor/view.h"
 #include "wick/train/checkpoint/stored_head.h"
 #include "wick/train/checkpoint/stored_settings.h"
 #include "wick/train/checkpoint/trained_model.h"
-#include "wick/train/keep_random_state.h"
 
 namespace wick::training {
 namespace {
@@ -43,6 +47,28 @@ bool ends_in(const graph::Graph& ops, std::string_view squashing) {
       squashed.insert(node.outputs.front());
   }
   return squashed.contains(ops.output);
+}
+
+/// [3, H, W] on the caller's memory.
+Tensor view_of(const Pixels& image) {
+  const auto& [data, height, width, order, row_stride] = image;
+  if (data == nullptr) fail(op, "the pixels' data is null");
+  if (height < 1 || width < 1 || height > data::most_pixels / width)
+    fail(op, "the pixels are {} x {}, but 1 to {} are expected", height, width, data::most_pixels);
+  if (!order) fail(op, "the pixels have no order: give ChannelOrder::rgb, or bgr for OpenCV's");
+  if (row_stride != 0 && row_stride > -3 * width && row_stride < 3 * width)
+    fail(op, "row_stride is {}, but it counts bytes, and a row of {} pixels has {}", row_stride, width,
+         3 * width);
+  return view::strided(from_blob(const_cast<uint8_t*>(data), {1}, {DType::uint8}), {3, height, width},
+                       {1, row_stride == 0 ? 3 * width : row_stride, 3});
+}
+
+/// The channels are swapped only after the steps that treat them alike, which have made the image small.
+Tensor transform_bgr(const data::Transform& transform, const Tensor& image) {
+  using namespace data;
+  const std::span<const Step> steps = Transform::Steps::of(transform);
+  const auto rest = std::ranges::find_if_not(steps, is<step::Resize, step::CenterCrop, step::Pad>);
+  return apply_steps({rest, steps.end()}, flip(apply_steps({steps.begin(), rest}, image), 0));
 }
 
 }  // namespace
@@ -77,7 +103,7 @@ struct Classifier::State {
       fail(op, "{}: its weights do not fit the model: {}", path.string(), error.what());
     }
     restore_settings(*model, record.model_settings);
-    model->eval();
+    predict = nn::optimize_for_inference(*model);
     model->set_class_names(record.classes);
   }
 
@@ -86,14 +112,14 @@ struct Classifier::State {
     Tensor scores;
     std::call_once(is_recorded, [&] {
       graph::Recorder recorder(batch);
-      scores = (*model)(batch);
+      scores = (*predict)(batch);
       const graph::Graph ops = recorder.finish(scores);
       // A logarithm or a scale after the squashing shows in the values.
       gives_probabilities =
           (ends_in(ops, "softmax") || (task == Task::multilabel && ends_in(ops, "sigmoid"))) &&
           !(scores.min().item() < 0 || scores.max().item() > 1);
     });
-    return scores.defined() ? scores : (*model)(batch);
+    return scores.defined() ? scores : (*predict)(batch);
   }
 
   Tensor probabilities_of(const Tensor& scores) const {
@@ -106,8 +132,8 @@ struct Classifier::State {
     if (record.model_name.empty())
       fail(op, "{}: its model is the program's own, not one of nn::models; {}", path.string(), way_out);
     try {
-      // Building a model draws its first weights.
-      const KeepRandomState keep;
+      // The weights are about to be loaded, and drawing them would also move the program's random numbers.
+      const nn::SkipInit skip;
       const std::string& settings = record.model_settings;
       built = rebuild_model(record.model_name, record.head, weights,
                             settings.empty() ? 0 : nn::models::parse_settings(settings).image_size);
@@ -135,6 +161,7 @@ struct Classifier::State {
   data::Transform preprocessing;
   std::unique_ptr<nn::Layer> built;
   nn::Layer* model;
+  std::optional<nn::InferenceModel> predict;
   Task task = Task::multiclass;
   std::once_flag is_recorded;
   bool gives_probabilities = false;
@@ -192,6 +219,13 @@ Tensor Classifier::probabilities_of_prepared(const Tensor& batch) const {
   }
   const Tensor all = state_->probabilities_of(scores).to(Device::cpu());
   return count == 0 ? all : all.slice(1, 0, count).contiguous();
+}
+
+Tensor Classifier::probabilities(const Pixels& image) const {
+  const Tensor view = view_of(image);
+  const Tensor prepared =
+      image.order == ChannelOrder::bgr ? transform_bgr(preprocessing(), view) : preprocessing()(view);
+  return probabilities_of_prepared(prepared.unsqueeze(0)).select(0, 0);
 }
 
 Tensor Classifier::probabilities(const fs::path& image) const {

@@ -26,8 +26,23 @@ struct ClassifierOptions {
   std::optional<Task> task{};
 };
 
+enum class ChannelOrder : uint8_t { rgb, bgr };
+
+/// An image in the caller's memory, with three bytes to a pixel, as OpenCV and cameras give it.
+struct Pixels {
+  /// The top left pixel.
+  const uint8_t* data;
+  int64_t height;
+  int64_t width;
+  /// It has no default, since the wrong one would go unnoticed. OpenCV's is `bgr`.
+  std::optional<ChannelOrder> order;
+  /// The bytes from one row to the next, which are negative for an image that lies bottom up. 0 means no
+  /// gaps.
+  int64_t row_stride = 0;
+};
+
 /// `run` is the folder of a Run or of a finished search, its checkpoint, or a file of weights that it saved.
-/// A folder gives its best weights, if the run kept any.
+/// A folder gives its best weights, if the run kept any. Many threads may predict with one at once.
 class Classifier {
  public:
   /// Builds the model that the run names, one of nn::models, with the run's head.
@@ -53,6 +68,8 @@ class Classifier {
   /// classes keep their share, so a row may then add up to less than 1. With several labels for an image,
   /// each class has a probability of its own.
   Tensor probabilities(const Tensor& images) const;
+  /// The same for pixels, which are read where they lie.
+  Tensor probabilities(const Pixels& image) const;
   /// The same for an image file. It is read as the training images were. If the run does not know how that
   /// was, a file for which it matters is refused.
   Tensor probabilities(const std::filesystem::path& image) const;

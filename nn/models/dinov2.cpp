@@ -77,10 +77,10 @@ class DINOv2 : public Model {
   DINOv2(const Layout& layout, const Head& head, int64_t image_size)
       : side_(image_size),
         patch_(layout.patch),
-        class_token_(add_parameter("cls_token", empty({1, 1, layout.width}).normal_(0, 1e-6))),
+        class_token_(add_parameter("cls_token", init::normal_(empty({1, 1, layout.width}), 0, 1e-6))),
         positions_(add_parameter(
-            "pos_embed",
-            empty({1, 1 + (side_ / patch_) * (side_ / patch_), layout.width}).normal_(0, initial_deviation))),
+            "pos_embed", init::normal_(empty({1, 1 + (side_ / patch_) * (side_ / patch_), layout.width}), 0,
+                                       initial_deviation))),
         embedding_(add("patch_embed",
                        Sequential(Named("proj", Conv2d(3, layout.width, patch_, {.stride = patch_}))))),
         blocks_(add("blocks", Sequential())),

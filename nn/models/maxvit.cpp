@@ -68,8 +68,9 @@ class RelativePositionalMultiHeadAttention : public FusingLayer {
       : FusingLayer(typeid(RelativePositionalMultiHeadAttention)),
         heads_(width / layout.head_width),
         window_(layout.window),
-        table_(add_parameter("relative_position_bias_table",
-                             empty({relative_positions(window_), heads_}).normal_(0, initial_deviation))),
+        table_(
+            add_parameter("relative_position_bias_table",
+                          init::normal_(empty({relative_positions(window_), heads_}), 0, initial_deviation))),
         index_(add_buffer("relative_position_index", relative_position_index(window_))),
         qkv_(add("to_qkv", Linear(width, 3 * width))),
         merge_(add("merge", Linear(width, width))) {}

@@ -47,7 +47,7 @@ class Fire : public Layer {
 class PixelClassifier : public Layer {
  public:
   PixelClassifier(int64_t channels, int64_t classes)
-      : weight_(add_parameter("weight", empty({classes, channels, 1, 1}).normal_(0, 0.01))),
+      : weight_(add_parameter("weight", init::normal_(empty({classes, channels, 1, 1}), 0, 0.01))),
         bias_(add_parameter("bias", zeros({classes}))) {}
 
   Tensor forward(const Tensor& x) override {

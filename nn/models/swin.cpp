@@ -152,9 +152,9 @@ class ShiftedWindowAttention : public WindowAttention {
   explicit ShiftedWindowAttention(const BlockSettings& settings)
       : WindowAttention(typeid(ShiftedWindowAttention), settings,
                         std::make_unique<Linear>(settings.width, 3 * settings.width)),
-        table_(add_parameter(
-            "relative_position_bias_table",
-            empty({relative_positions(settings.window), settings.heads}).normal_(0, initial_deviation))) {
+        table_(add_parameter("relative_position_bias_table",
+                             init::normal_(empty({relative_positions(settings.window), settings.heads}), 0,
+                                           initial_deviation))) {
     add_index();
   }
 

@@ -52,7 +52,7 @@ class Encoder : public Layer {
  public:
   Encoder(const Layout& layout, int64_t patches)
       : positions_(add_parameter("pos_embedding",
-                                 empty({1, 1 + patches, layout.width}).normal_(0, initial_deviation))),
+                                 init::normal_(empty({1, 1 + patches, layout.width}), 0, initial_deviation))),
         blocks_(add("layers", Sequential())),
         norm_(add("ln", LayerNorm(layout.width, {.eps = eps}))) {
     for (int64_t i = 0; i < layout.depth; ++i)

@@ -2,6 +2,7 @@
 
 #include "wick/base/text.h"
 #include "wick/ops/cpu/conv_algorithm.h"
+#include "wick/ops/cpu/packed_conv.h"
 #include "wick/ops/cpu/widened.h"
 #include "wick/ops/cpu/winograd.h"
 #include "wick/tensor/check.h"
@@ -11,11 +12,15 @@ namespace cpu {
 namespace {
 
 bool winograd_is_wanted() {
-  const std::string text = io::environment("WICK_CPU_WINOGRAD");
+  static const std::string text = io::environment("WICK_CPU_WINOGRAD");
   if (!text.empty() && text != "0" && text != "1")
     fail("WICK_CPU_WINOGRAD", "got \"{}\", but expects 0 or 1", text);
   return text != "0";
 }
+
+/// Narrow layers come early, where a flat background gives exact zeros and ties. Winograd's rounding would
+/// decide those otherwise than PyTorch does.
+constexpr int64_t least_winograd_channels = 64;
 
 /// The number of products along one axis, without those that multiply padding.
 int64_t products(const Window& window) {
@@ -36,9 +41,7 @@ int64_t winograd_cost(const ConvShape& shape, ConvPass pass, int64_t tile) {
 
 /// The quicker of the two Winograd algorithms, or null if neither beats the direct convolution.
 const ConvAlgorithm* best_winograd(const ConvShape& shape, ConvPass pass, DType dtype) {
-  // Narrow layers come early, where a flat background gives exact zeros and ties. Winograd's rounding would
-  // decide those otherwise than PyTorch does.
-  if (pass == ConvPass::forward && shape.in_channels < 64) return nullptr;
+  if (pass == ConvPass::forward && shape.in_channels < least_winograd_channels) return nullptr;
   if (!ConvAlgorithm::winograd().takes(shape, pass)) return nullptr;
   const int64_t direct = shape.batch * products(shape.rows) * products(shape.columns) *
                          (words_for(dtype) == Words::floats ? 5 : 3) / 5;
@@ -55,6 +58,19 @@ bool direct_is_ahead(const ConvShape& shape, ConvPass pass) {
 }
 
 }  // namespace
+
+const PackedConv* PackedConv::choose(const ConvShape& shape) {
+  if (depthwise().takes(shape)) return &depthwise();
+  if (!direct().takes(shape)) return nullptr;
+  if (!winograd_is_wanted() || shape.in_channels < least_winograd_channels) return &direct();
+  // The fused method takes four tiles at a time, each for the cost of about 7 pixels of the direct one. On
+  // many tiles the other gains more, by transforming the filters less often.
+  const int64_t tiles = cpu::winograd::Tiling(shape, ConvPass::forward, cpu::winograd::small_tile).count;
+  if (tiles <= 32 && fused_winograd().takes(shape) &&
+      ceil_div(tiles, 4) * 4 * 7 < shape.batch * shape.rows.out * shape.columns.out)
+    return &fused_winograd();
+  return winograd().takes(shape) ? &winograd() : &direct();
+}
 
 const ConvAlgorithm& ConvAlgorithm::choose(const ConvShape& shape, ConvPass pass, DType dtype) {
   static const bool has_winograd = winograd_is_wanted();

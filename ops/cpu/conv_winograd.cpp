@@ -2,6 +2,7 @@
 // tiles through all three steps, so that what is transformed stays in the caches.
 #include "wick/ops/cpu/conv_algorithm.h"
 #include "wick/ops/cpu/conv_work.h"
+#include "wick/ops/cpu/packed_conv.h"
 #include "wick/ops/cpu/widened.h"
 #include "wick/ops/cpu/winograd.h"
 #include "wick/tensor/cpu/parallel.h"
@@ -24,12 +25,29 @@ Transformed lay_out(const Tiling& tiling, int64_t count, int64_t lines, int64_t 
 
 int64_t words_in(const Transformed& layout) { return layout.panels.count * layout.panels.stride; }
 
+/// The filters as [panel, tap, channel of the source, column]. The last two dimensions are one, with a gap.
+Tensor pack_taps(const Tensor& weight, ConvPass pass, int64_t width) {
+  const bool is_forward = pass == ConvPass::forward;
+  const int64_t panels = weight.size(is_forward ? 0 : 1) / width;
+  const int64_t tap_stride = staggered(weight.size(is_forward ? 1 : 0) * width);
+  Tensor filters = allocate({panels, taps, tap_stride}, DType::float32, Device::cpu());
+  parallel_for(panels * taps, tap_stride, [&](int64_t first, int64_t last) {
+    for (int64_t index = first; index < last; ++index) {
+      const int64_t tap = is_forward ? index % taps : taps - 1 - index % taps;
+      pack_tap(weight, pass, tap, index / taps * width,
+               {elements<float>(filters) + index * tap_stride, Words::floats, width, 1, 0});
+    }
+  });
+  return filters;
+}
+
 /// The forward pass or the input gradient. Rows of the products are tiles. Filters are transformed again for
 /// each block of tiles: kept whole they would be four times the size, and come from memory.
 class TileProducts {
  public:
+  /// `filters` are as pack_taps() gives them.
   TileProducts(const ConvShape& shape, ConvPass pass, int64_t tile, const Tensor& source,
-               const Tensor& weight, const Tensor& bias, const GradOut& out)
+               const Tensor& filters, const Tensor& bias, const GradOut& out)
       : source_(source),
         bias_(widened(bias)),
         out_(out),
@@ -39,21 +57,13 @@ class TileProducts {
         tiling_(shape, pass, tile),
         depth_(largest_depth(source.size(1))),
         steps_(source.size(1) / depth_),
-        width_(panel_width(out.tensor.size(1))),
-        panels_(out.tensor.size(1) / width_),
+        panels_(filters.size(0)),
+        width_(out.tensor.size(1) / panels_),
         grid_(workers_for(shape), tiling_.count, least_part, panels_),
-        tap_stride_(staggered(source.size(1) * width_)),
-        filters_(allocate({panels_, taps, tap_stride_}, DType::float32, Device::cpu())) {
-    parallel_for(panels_ * taps, tap_stride_, [&](int64_t first, int64_t last) {
-      for (int64_t index = first; index < last; ++index) {
-        const int64_t tap = pass == ConvPass::forward ? index % taps : taps - 1 - index % taps;
-        pack_tap(weight, pass, tap, index / taps * width_,
-                 {elements<float>(filters_) + index * tap_stride_, Words::floats, width_, 1, 0});
-      }
-    });
-  }
+        tap_stride_(filters.size(2)),
+        filters_(filters) {}
 
-  void run() const {
+  void run(const FoldedEpilogue* epilogue = nullptr) const {
     const int64_t tile_words = words_in(lay_out(tiling_, steps_, block_tiles, depth_));
     const int64_t sum_words = words_in(lay_out(tiling_, 1, block_tiles, width_));
     const int64_t words = tile_words + sum_words + tiling_.inputs * staggered(depth_ * width_);
@@ -69,6 +79,8 @@ class TileProducts {
               for (int64_t step = 0; step < steps_; ++step) add_products(room, block, panel, step);
               const float* const bias = bias_.defined() ? elements<float>(bias_) + panel * width_ : nullptr;
               write_results(room.sums, bias, out_.accumulate, {out_.tensor, tiling_, block, panel * width_});
+              if (epilogue != nullptr)
+                apply(*epilogue, {out_.tensor, tiling_, block, panel * width_}, width_);
             }
           });
     });
@@ -134,11 +146,10 @@ class TileProducts {
   Tiling tiling_;
   int64_t depth_;
   int64_t steps_;
-  int64_t width_;
   int64_t panels_;
+  int64_t width_;
   Grid grid_;
   int64_t tap_stride_;
-  /// [panel, tap, channel of the source, column].
   Tensor filters_;
   std::vector<int64_t> a_rows_ = multiples(block_tiles, depth_);
   std::vector<int64_t> c_rows_ = multiples(block_tiles, width_);
@@ -220,12 +231,14 @@ struct Winograd final : ConvAlgorithm {
 
   void forward(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias,
                const Tensor& y) const override {
-    TileProducts(shape, ConvPass::forward, tile, x, weight, bias, {y}).run();
+    const Tensor filters = pack_taps(weight, ConvPass::forward, panel_width(shape.out_channels));
+    TileProducts(shape, ConvPass::forward, tile, x, filters, bias, {y}).run();
   }
 
   void input_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& weight,
                       const GradOut& out) const override {
-    TileProducts(shape, ConvPass::input_gradient, tile, grad, weight, {}, out).run();
+    const Tensor filters = pack_taps(weight, ConvPass::input_gradient, panel_width(shape.in_channels));
+    TileProducts(shape, ConvPass::input_gradient, tile, grad, filters, {}, out).run();
   }
 
   void weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x,
@@ -234,7 +247,24 @@ struct Winograd final : ConvAlgorithm {
   }
 };
 
+struct PackedWinograd final : PackedConv {
+  bool takes(const ConvShape& shape) const override {
+    return &ConvAlgorithm::choose(shape, ConvPass::forward, DType::float32) == &ConvAlgorithm::winograd();
+  }
+
+  Tensor pack(const Tensor& weight) const override {
+    return pack_taps(weight, ConvPass::forward, panel_width(weight.size(0)));
+  }
+
+  void convolve(const ConvShape& shape, const Tensor& x, const Tensor& filters,
+                const FoldedEpilogue& epilogue, const Tensor& y) const override {
+    TileProducts(shape, ConvPass::forward, small_tile, x, filters, {}, {y}).run(&epilogue);
+  }
+};
+
 }  // namespace
+
+const PackedConv& PackedConv::winograd() { return instance<PackedWinograd>; }
 
 const ConvAlgorithm& ConvAlgorithm::winograd() { return instance<Winograd<small_tile>>; }
 

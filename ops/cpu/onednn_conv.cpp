@@ -171,7 +171,7 @@ class Run {
   }
 
   static dnnl::memory memory(const Desc& desc, const Tensor& tensor) {
-    return {desc, engine(), tensor.data_ptr()};
+    return {desc, engine(), borrow_address(tensor)};
   }
 
   static void execute(const dnnl::primitive& primitive, const Arguments& arguments) {

@@ -59,7 +59,7 @@ int64_t offset_of(const Walk& walk, int64_t position) {
 FlatView::FlatView(const Operand& operand, const Shape& order)
     : is_number_(!operand.is_tensor()), number_(operand.number()) {
   if (is_number_) return;
-  data_ = operand.tensor().data_ptr();
+  data_ = borrow_address(operand.tensor());
   dtype_ = operand.tensor().dtype();
   walk_ = collapse(operand.tensor(), order);
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "wick/tensor/element_types.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/view.h"
 
@@ -72,12 +73,12 @@ Tensor read_elements(Cursor& source, std::string_view name, const StoredType& ty
   source.require(size);
   Tensor tensor = allocate(shape, type.dtype, Device::cpu());
   const Tensor stored = type.widen == nullptr ? tensor : allocate({size}, DType::uint8, Device::cpu());
-  auto* const bytes = static_cast<uint8_t*>(stored.data_ptr());
+  auto* const bytes = elements<uint8_t>(stored);
   source.read(bytes, size);
   if (order == std::endian::big) {
     for (int64_t at = 0; at < size; at += type.bytes) std::reverse(bytes + at, bytes + at + type.bytes);
   }
-  if (type.widen != nullptr) type.widen(bytes, tensor.data_ptr(), tensor.numel());
+  if (type.widen != nullptr) type.widen(bytes, borrow_address(tensor), tensor.numel());
   if (type.dtype == DType::boolean) {
     // Any other byte in a bool is undefined behaviour.
     for (const uint8_t byte : std::span(bytes, size)) {
@@ -107,8 +108,7 @@ RowMajor::RowMajor(const Tensor& tensor) : host_(in_format(tensor, MemoryFormat:
 }
 
 std::string_view RowMajor::bytes() const {
-  return {static_cast<const char*>(host_.data_ptr()),
-          static_cast<size_t>(host_.numel() * element_size(host_.dtype()))};
+  return {elements<const char>(host_), static_cast<size_t>(host_.numel() * element_size(host_.dtype()))};
 }
 
 }  // namespace wick::io

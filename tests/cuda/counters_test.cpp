@@ -5,6 +5,7 @@
 #include "tests/cuda_emulator/emulator.h"
 #include "tests/data/counting.h"
 #include "tests/train/metrics.h"
+#include "wick/nn/inference.h"
 
 namespace wick::test {
 namespace {
@@ -77,6 +78,30 @@ TEST_F(Counted, ASteadyEagerStepNeitherAllocatesNorWaits) {
   EXPECT_EQ(mnist.library_calls, 4 * 8);
   const Autocast autocast;
   steady_steps(narrow_resnet(), {3, 16, 16}, 4, false);
+}
+
+TEST_F(Counted, ASteadyPredictionIsOneLaunch) {
+  nn::Sequential model = narrow_resnet();
+  const nn::InferenceModel predict = nn::optimize_for_inference(model);
+  const Tensor x = randn({1, 3, 16, 16});
+  const Tensor expected = predict(x);
+  model.to(gpu);
+  const Tensor on_gpu = x.to(gpu);
+  for (int i = 0; i < 2; ++i) predict(on_gpu);
+  Tensor y;
+  const Counters counters = count([&] { y = predict(on_gpu); });
+  EXPECT_EQ(counters.graph_launches, 1);
+  EXPECT_EQ(counters.graph_instantiations, 0);
+  EXPECT_EQ(counters.work_outside_graphs, 0);
+  EXPECT_EQ(counters.host_synchronisations, 0);
+  expect_close(y, expected);
+}
+
+TEST_F(Counted, AModelThatReadsFromTheGpuPredictsWithoutAGraph) {
+  nn::Lambda model([](const Tensor& x) { return x / x.max().item(); });
+  const nn::InferenceModel predict = nn::optimize_for_inference(model);
+  for (const double last : {2, 4, 8, 16})
+    expect_close(predict(tensor({1.0, last}, {.device = gpu})), tensor({1 / last, 1.0}));
 }
 
 TEST_F(Counted, ASteadyCapturedStepIsOneLaunch) {

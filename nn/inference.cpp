@@ -1,0 +1,75 @@
+#include "wick/nn/inference.h"
+
+#include <mutex>
+#include <utility>
+
+#include "wick/nn/repr.h"
+#include "wick/ops/inference.h"
+#include "wick/tensor/capture.h"
+#include "wick/tensor/check.h"
+#include "wick/tensor/gpu.h"
+#include "wick/tensor/grad_mode.h"
+
+namespace wick::nn {
+namespace {
+
+thread_local bool skips_init = false;
+
+}  // namespace
+
+struct InferenceModel::State {
+  explicit State(Layer& layer) : model(layer) {}
+
+  Tensor on_cpu(const Tensor& x) {
+    inference::Scope scope(*filters);
+    Tensor y = model(x);
+    scope.finish();
+    return y;
+  }
+
+  Tensor on_gpu(const Tensor& x) {
+    const std::lock_guard lock(graph_mutex);
+    if (!fits_a_graph) return model(x);
+    bool is_recording = false;
+    try {
+      return graph.run({x}, [&](const std::vector<Tensor>&) {
+        is_recording = cuda::is_recording_graph();
+        return model(x);
+      });
+    } catch (const Error&) {
+      if (!is_recording) throw;
+    }
+    // If this succeeds, the model reads values from the GPU or uploads them, which no graph can hold.
+    Tensor y = model(x);
+    fits_a_graph = false;
+    return y;
+  }
+
+  Layer& model;
+  std::shared_ptr<inference::FilterCache> filters = inference::make_filter_cache();
+  std::mutex graph_mutex;
+  wick::detail::StepRunner graph;
+  bool fits_a_graph = true;
+};
+
+Tensor InferenceModel::operator()(const Tensor& x) const {
+  constexpr std::string_view name = "optimize_for_inference";
+  check_defined(name, {"input", x});
+  if (state_->model.is_training())
+    fail(name, "the {} is in training mode again: call eval() on it", repr::type_name(state_->model));
+  const NoGrad no_grad;
+  return x.device().is_cpu() ? state_->on_cpu(x) : state_->on_gpu(x);
+}
+
+InferenceModel optimize_for_inference(Layer& model) {
+  model.eval();
+  return InferenceModel(std::make_shared<InferenceModel::State>(model));
+}
+
+SkipInit::SkipInit() : was_active_(std::exchange(skips_init, true)) {}
+
+SkipInit::~SkipInit() { skips_init = was_active_; }
+
+bool SkipInit::is_active() { return skips_init; }
+
+}  // namespace wick::nn

@@ -1,0 +1,63 @@
+#include "wick/ops/cpu/folded_epilogue.h"
+
+#include "wick/ops/cpu/float_formulas.h"
+#include "wick/ops/cpu/vector_math.h"
+#include "wick/tensor/cpu/parallel.h"
+
+namespace wick::cpu {
+namespace {
+
+constexpr int64_t lanes = 16;
+
+template <class Formula>
+float activated(float x) {
+  if constexpr (is_formula(Formula::saves)) {
+    return FormulaIn<Formula, float>::value(x);
+  } else if constexpr (Formula::saves == Saves::mask) {
+    // NaN fails both comparisons, and so passes.
+    const float positive = x <= 0 ? 0 : x;
+    return std::is_same_v<Formula, formula::Relu6> && positive >= 6 ? 6 : positive;
+  } else {
+    return x;
+  }
+}
+
+template <class Formula, bool has_residual>
+void write_pixels(const FoldedEpilogue& epilogue, const float* sums, int64_t pitch, Span pixels,
+                  Span columns) {
+  vectorized([=, scale = epilogue.scale + columns.begin, shift = epilogue.shift + columns.begin,
+              residual = epilogue.residual, y = epilogue.y, channels = epilogue.channels] {
+    const int64_t count = columns.end - columns.begin;
+    for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
+      const float* const from = sums + (pixel - pixels.begin) * pitch;
+      const int64_t first = pixel * channels + columns.begin;
+      const auto write = [&](int64_t c) {
+        float value = from[c] * scale[c] + shift[c];
+        if constexpr (has_residual) value += residual[first + c];
+        y[first + c] = activated<Formula>(value);
+      };
+      if (count < lanes) {
+#pragma omp simd simdlen(4)
+        for (int64_t c = 0; c < count; ++c) write(c);
+        continue;
+      }
+      for (int64_t next = 0; next < count; next += lanes) {
+        // The last vector overlaps the one before it, rather than leave a remainder.
+        const int64_t c = std::min(next, count - lanes);
+#pragma omp simd
+        for (int64_t lane = 0; lane < lanes; ++lane) write(c + lane);
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void FoldedEpilogue::apply(const float* sums, int64_t pitch, Span pixels, Span columns) const {
+  visit_activation(activation, [&]<class Formula>(Formula) {
+    const auto write = residual != nullptr ? write_pixels<Formula, true> : write_pixels<Formula, false>;
+    write(*this, sums, pitch, pixels, columns);
+  });
+}
+
+}  // namespace wick::cpu

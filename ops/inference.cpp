@@ -1,0 +1,378 @@
+#include "wick/ops/inference.h"
+
+#include <algorithm>
+#include <cmath>
+#include <mutex>
+#include <shared_mutex>
+#include <unordered_map>
+#include <utility>
+
+#include "wick/base/trace.h"
+#include "wick/ops/binary.h"
+#include "wick/ops/conv_checks.h"
+#include "wick/ops/cpu/channel_gates.h"
+#include "wick/ops/cpu/packed_conv.h"
+#include "wick/ops/epilogue.h"
+#include "wick/tensor/check.h"
+#include "wick/tensor/element_types.h"
+#include "wick/tensor/impl.h"
+#include "wick/tensor/layout.h"
+#include "wick/tensor/view.h"
+
+namespace wick::inference {
+namespace {
+
+constexpr MemoryFormat channels_last = MemoryFormat::channels_last;
+
+thread_local Scope* current = nullptr;
+
+bool is_deferring() { return current != nullptr && !is_grad_enabled(); }
+
+bool is_cpu_float(const Tensor& tensor) {
+  return tensor.dtype() == DType::float32 && tensor.device().is_cpu();
+}
+
+/// Whether the program can write to it without counting a version.
+bool can_change_unseen(const Tensor& tensor) {
+  const Storage& storage = *impl(tensor).storage;
+  return storage.is_external || storage.is_exposed;
+}
+
+/// A tensor's values at one time, as far as its handle tells them.
+struct Stamp {
+  Stamp() = default;
+  explicit Stamp(const Tensor& tensor) {
+    if (!tensor.defined()) return;
+    const TensorImpl& self = impl(tensor);
+    // Whatever can change unseen is like nothing that came before.
+    static std::atomic<uint64_t> unique = uint64_t{1} << 63U;
+    values = {self.storage->serial + 1, can_change_unseen(tensor) ? ++unique : self.storage->version.load(),
+              static_cast<uint64_t>(self.offset), static_cast<uint64_t>(self.strides[0])};
+  }
+  bool operator==(const Stamp&) const = default;
+
+  std::array<uint64_t, 4> values{};
+};
+
+/// A scale and a shift for each channel. It remembers the one that was last made of it, so a model's biases
+/// and batch norms are folded once.
+class Affine {
+ public:
+  /// What a step reads: its tensors, each with a value for each channel, and a number. Steps differ in which
+  /// places they fill.
+  struct Operands {
+    std::array<Stamp, 6> tensors;
+    double number = 0;
+
+    bool operator==(const Operands&) const = default;
+  };
+
+  explicit Affine(int64_t channels) : scale(channels, 1), shift(channels) {}
+
+  /// A copy that `step` has changed.
+  template <class Step>
+  std::shared_ptr<const Affine> then(const Operands& operands, const Step& step) const {
+    if (const std::lock_guard lock(mutex_); next_ && operands_ == operands) return next_;
+    auto next = std::make_shared<Affine>(0);
+    next->scale = scale;
+    next->shift = shift;
+    step(*next);
+    const std::lock_guard lock(mutex_);
+    operands_ = operands;
+    return next_ = std::move(next);
+  }
+
+  std::vector<float> scale;
+  std::vector<float> shift;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable Operands operands_;
+  mutable std::shared_ptr<const Affine> next_;
+};
+
+struct Filters {
+  Filters(const cpu::PackedConv& method, const Tensor& weight)
+      : algorithm(method), packed(method.pack(in_format(weight, channels_last))), identity(weight.size(0)) {}
+
+  const cpu::PackedConv& algorithm;
+  Tensor packed;
+  Affine identity;
+  /// Whether the model has read a result both before and after a sum or an activation, as `y * sigmoid(y)`
+  /// does. Fusing those would convolve twice. Their values are the same either way.
+  mutable std::atomic<bool> has_shared_result = false;
+};
+
+}  // namespace
+
+class FilterCache {
+ public:
+  std::shared_ptr<const Filters> find(const cpu::PackedConv& algorithm, const Tensor& weight) {
+    const TensorImpl& given = impl(weight);
+    const Key key{given.storage->version, given.offset, given.shape, given.strides, &algorithm};
+    const auto look_up = [&]() -> std::shared_ptr<const Filters> {
+      for (auto [entry, end] = entries_.equal_range(given.storage->serial); entry != end; ++entry) {
+        if (entry->second.key == key) return entry->second.filters;
+      }
+      return nullptr;
+    };
+    if (const std::shared_lock lock(mutex_); auto filters = look_up()) return filters;
+    const std::lock_guard lock(mutex_);
+    if (auto filters = look_up()) return filters;
+    std::erase_if(entries_, [](const auto& entry) {
+      const std::shared_ptr<Storage> storage = entry.second.storage.lock();
+      return !storage || storage->version != entry.second.key.version;
+    });
+    auto filters = std::make_shared<const Filters>(algorithm, weight);
+    entries_.emplace(given.storage->serial, Entry{key, given.storage, filters});
+    return filters;
+  }
+
+ private:
+  struct Key {
+    uint64_t version;
+    int64_t offset;
+    Shape shape;
+    Shape strides;
+    const cpu::PackedConv* algorithm;
+
+    bool operator==(const Key&) const = default;
+  };
+  struct Entry {
+    Key key;
+    std::weak_ptr<Storage> storage;
+    std::shared_ptr<const Filters> filters;
+  };
+
+  std::shared_mutex mutex_;
+  /// By the serial number of the weight's storage.
+  std::unordered_multimap<uint64_t, Entry> entries_;
+};
+
+namespace {
+
+/// An operand that is read later. Whatever changes it on this thread runs its readers first.
+class Held {
+ public:
+  Held() = default;
+  explicit Held(const Tensor& tensor)
+      : tensor_(can_change_unseen(tensor) ? copy_of(tensor) : view::alias(tensor)),
+        version_(impl(tensor_).storage->version) {
+    finish_deferred(*impl(tensor_).storage);
+  }
+
+  bool defined() const { return tensor_.defined(); }
+  bool lies_in(const Storage& storage) const { return defined() && impl(tensor_).storage.get() == &storage; }
+  const Tensor& get() const {
+    if (defined() && impl(tensor_).storage->version != version_) {
+      fail("optimize_for_inference",
+           "another thread changed the tensor {} in place during the call, but it was still needed: clone() "
+           "it",
+           tensor_.shape());
+    }
+    return tensor_;
+  }
+
+ private:
+  Tensor tensor_;
+  uint64_t version_ = 0;
+};
+
+/// activation(convolution * scale + shift + residual). A linear layer convolves images of one pixel.
+struct Convolution {
+  std::string_view op;
+  ConvShape shape;
+  Held x;
+  std::shared_ptr<const Filters> filters;
+  std::shared_ptr<const Affine> affine;
+  Held residual{};
+  Activation activation = Activation::none;
+};
+
+struct Work final : DeferredWork {
+  explicit Work(Convolution convolution) : conv(std::move(convolution)) {}
+
+  Tensor run() const override {
+    const auto& [op, shape, x, filters, affine, residual, activation] = conv;
+    const trace::Span span(op);
+    if (trace::is_on()) trace::Span::describe(describe_shape(shape));
+    if (was_fused) filters->has_shared_result = true;
+    const int64_t channels = shape.out_channels;
+    Tensor y = allocate({shape.batch, channels, shape.rows.out, shape.columns.out}, DType::float32,
+                        Device::cpu(), channels_last);
+    filters->algorithm.convolve(shape, in_format(x.get(), channels_last), filters->packed,
+                                {affine->scale.data(), affine->shift.data(), elements<float>(residual.get()),
+                                 activation, elements<float>(y), channels},
+                                y);
+    return y;
+  }
+
+  bool reads(const Storage& storage) const override {
+    return conv.x.lies_in(storage) || conv.residual.lies_in(storage);
+  }
+
+  Convolution conv;
+  /// Whether other work is this and then a sum or an activation.
+  mutable std::atomic<bool> was_fused = false;
+};
+
+Tensor defer(Convolution conv, const Shape& shape, const Shape& strides) {
+  return current->defer(std::make_shared<Work>(std::move(conv)), shape, strides);
+}
+
+Tensor start(std::string_view op, const ConvShape& shape, const Tensor& images, const Tensor& weight,
+             const Tensor& bias, const Shape& result) {
+  // A kernel that met a deferred operand within its parallel loop would compute it on one thread.
+  finish_deferred(*impl(images).storage);
+  if (!is_cpu_float(images) || images.numel() == 0 || weight.numel() == 0 || can_change_unseen(weight))
+    return {};
+  const cpu::PackedConv* const algorithm = cpu::PackedConv::choose(shape);
+  if (algorithm == nullptr) return {};
+  std::shared_ptr<const Filters> filters = current->filters.find(*algorithm, weight);
+  std::shared_ptr<const Affine> affine(filters, &filters->identity);
+  if (bias.defined())
+    affine = affine->then({{Stamp(bias)}}, [&](Affine& next) { next.shift = bias.to_vector<float>(); });
+  return defer({op, shape, Held(images), std::move(filters), std::move(affine)}, result,
+               dense_strides(result, dim_order(channels_last, result.size())));
+}
+
+/// The work behind `x`, if that is all of its result, in any shape, and has no activation yet.
+std::shared_ptr<const Work> open_work(const Tensor& x) {
+  if (!x.defined()) return nullptr;
+  auto work = std::static_pointer_cast<const Work>(deferred_work(x));
+  if (!work || work->conv.activation != Activation::none) return nullptr;
+  const ConvShape& shape = work->conv.shape;
+  const bool is_whole = x.numel() == shape.batch * shape.out_channels * shape.rows.out * shape.columns.out;
+  return is_whole && is_dense(x) ? work : nullptr;
+}
+
+/// Whether `work` can still scale and shift `x` along `dim`, which must then be its channels.
+bool can_fold(const Work& work, const Tensor& x, int64_t dim) {
+  const int64_t channels = work.conv.shape.out_channels;
+  return !work.conv.residual.defined() && x.shape()[dim] == channels &&
+         (channels == 1 || x.strides()[dim] == 1);
+}
+
+/// `x` with the scales and shifts that `step` makes.
+template <class Step>
+Tensor folded(const Work& work, const Tensor& x, const Affine::Operands& operands, const Step& step) {
+  Convolution conv = work.conv;
+  conv.affine = conv.affine->then(operands, step);
+  return defer(std::move(conv), x.shape(), x.strides());
+}
+
+Tensor with_residual(const Tensor& x, const Tensor& residual) {
+  const auto work = open_work(x);
+  if (!work || work->conv.residual.defined() || work->conv.filters->has_shared_result ||
+      !residual.defined() || !is_cpu_float(residual) || residual.shape() != x.shape() ||
+      !has_strides(residual, x.strides()) || impl(residual).storage == impl(x).storage)
+    return {};
+  Convolution conv = work->conv;
+  conv.residual = Held(residual);
+  work->was_fused = true;
+  return defer(std::move(conv), x.shape(), x.strides());
+}
+
+Tensor with_factors(const Tensor& x, const Tensor& factors) {
+  const auto work = open_work(x);
+  if (!work || !factors.defined() || !is_cpu_float(factors) || factors.dim() == 0 ||
+      factors.dim() > x.dim() || factors.numel() != work->conv.shape.out_channels || !factors.is_contiguous())
+    return {};
+  const auto along = std::ranges::find(factors.shape(), factors.numel());
+  if (along == factors.shape().end() || !can_fold(*work, x, x.dim() - (factors.shape().end() - along)))
+    return {};
+  return folded(*work, x, {{Stamp(), Stamp(factors)}}, [&](Affine& next) {
+    const float* const factor = elements<float>(factors);
+    for (size_t c = 0; c < next.scale.size(); ++c) {
+      next.scale[c] *= factor[c];
+      next.shift[c] *= factor[c];
+    }
+  });
+}
+
+bool is_dense_images(const Tensor& x) {
+  return x.defined() && x.dim() == 4 && x.numel() > 0 && is_cpu_float(x) && x.is_contiguous(channels_last);
+}
+
+Tensor with_gates(const Tensor& x, const Tensor& gates) {
+  if (!is_dense_images(x) || !is_dense_images(gates) || gates.shape() != Shape{x.size(0), x.size(1), 1, 1})
+    return {};
+  return cpu::gate_channels(x, gates);
+}
+
+}  // namespace
+
+std::shared_ptr<FilterCache> make_filter_cache() { return std::make_shared<FilterCache>(); }
+
+Scope::Scope(FilterCache& cache) : filters(cache), outer_(std::exchange(current, this)) {}
+
+Scope::~Scope() { current = outer_; }
+
+Tensor conv2d(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  if (!is_deferring()) return {};
+  return start("conv2d", shape, x, weight, bias,
+               {shape.batch, shape.out_channels, shape.rows.out, shape.columns.out});
+}
+
+Tensor linear(const Tensor& rows, const Tensor& weight, const Tensor& bias) {
+  if (!is_deferring()) return {};
+  constexpr Window pixel{.in = 1, .out = 1, .kernel = 1, .stride = 1, .padding = 0, .dilation = 1};
+  return start("linear", {rows.size(0), rows.size(1), weight.size(0), 1, pixel, pixel},
+               view::unsqueeze(view::unsqueeze(rows, 2), 3), weight, bias, {rows.size(0), weight.size(0)});
+}
+
+Tensor batch_norm(const Tensor& x, const Tensor& mean, const Tensor& var,
+                  const BatchNormFuncOptions& options) {
+  const auto work = is_deferring() && !options.training ? open_work(x) : nullptr;
+  if (!work || !can_fold(*work, x, 1) || !x.is_contiguous(channels_last)) return {};
+  const Affine::Operands operands{
+      {Stamp(), Stamp(), Stamp(mean), Stamp(var), Stamp(options.weight), Stamp(options.bias)}, options.eps};
+  return folded(*work, x, operands, [&](Affine& next) {
+    const auto values_or = [&](const Tensor& tensor, float value) {
+      return tensor.defined() ? tensor.to_vector<float>() : std::vector(next.scale.size(), value);
+    };
+    const std::vector<float> means = mean.to_vector<float>();
+    const std::vector<float> vars = var.to_vector<float>();
+    const std::vector<float> weights = values_or(options.weight, 1);
+    const std::vector<float> biases = values_or(options.bias, 0);
+    for (size_t c = 0; c < next.scale.size(); ++c) {
+      const double factor = weights[c] / std::sqrt(vars[c] + options.eps);
+      next.scale[c] = static_cast<float>(next.scale[c] * factor);
+      next.shift[c] = static_cast<float>((next.shift[c] - double{means[c]}) * factor + biases[c]);
+    }
+  });
+}
+
+Tensor global_average(const Tensor& x) {
+  return is_deferring() && is_dense_images(x) ? cpu::channel_means(x) : Tensor();
+}
+
+Tensor activate(Activation activation, const Tensor& x) {
+  const auto work = is_deferring() ? open_work(x) : nullptr;
+  if (!work || work->conv.filters->has_shared_result) return {};
+  Convolution conv = work->conv;
+  conv.activation = activation;
+  work->was_fused = true;
+  return defer(std::move(conv), x.shape(), x.strides());
+}
+
+Tensor add(const Tensor& a, const Tensor& b) {
+  if (!is_deferring()) return {};
+  const Tensor sum = with_residual(a, b);
+  return sum.defined() ? sum : with_residual(b, a);
+}
+
+Tensor multiply(const Tensor& a, const Tensor& b) {
+  if (!is_deferring()) return {};
+  for (const auto way : {with_factors, with_gates}) {
+    if (Tensor product = way(a, b); product.defined()) return product;
+    if (Tensor product = way(b, a); product.defined()) return product;
+  }
+  return {};
+}
+
+Tensor add_and_activate(const Tensor& x, const Tensor& residual, Activation activation) {
+  return wick::activate(activation, residual.defined() ? x + residual : x);
+}
+
+}  // namespace wick::inference
