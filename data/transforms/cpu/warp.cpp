@@ -5,6 +5,7 @@
 
 #include "wick/data/transforms/cpu/image_ops.h"
 #include "wick/data/transforms/cpu/rows.h"
+#include "wick/tensor/cpu/parallel.h"
 
 namespace wick::data {
 namespace {
@@ -56,17 +57,33 @@ void copy_nearest(const Rows<T> from, const Rows<T> to, const InverseAffine& map
   }
 }
 
-/// Calls `make(x, y, pixel)` for each pixel whose source lies in the image, or within `margin` of it.
+/// Where a pixel's centre comes from.
+Point source_of(const InverseAffine& map, int32_t row, int32_t column) {
+  return {map.x(column + 0.5, row + 0.5), map.y(column + 0.5, row + 0.5)};
+}
+
+/// The columns [begin, end) of a row whose sources lie in the image, or within `margin` of it.
+std::array<int32_t, 2> covered_columns(const InverseAffine& map, int32_t row, Size2d size, double margin) {
+  const auto is_covered = [&](int32_t column) {
+    const auto [x, y] = source_of(map, row, column);
+    return x >= -margin && x < static_cast<double>(size.width) + margin && y >= -margin &&
+           y < static_cast<double>(size.height) + margin;
+  };
+  int32_t begin = 0;
+  auto end = static_cast<int32_t>(size.width);
+  while (begin < end && !is_covered(begin)) ++begin;
+  while (begin < end && !is_covered(end - 1)) --end;
+  return {begin, end};
+}
+
+/// Calls `make(x, y, pixel)` with the source of each pixel in the covered columns.
 template <class T, class Make>
-void for_each_source(const Rows<T> to, const InverseAffine map, double margin, const Make make) {
-  const double right = static_cast<double>(to.width) + margin;
-  const double bottom = static_cast<double>(to.height) + margin;
-  for (int64_t row = 0; row < to.height; ++row) {
-    for (int64_t column = 0; column < to.width; ++column) {
-      const Point centre{static_cast<double>(column) + 0.5, static_cast<double>(row) + 0.5};
-      const double x = map.x(centre[0], centre[1]);
-      const double y = map.y(centre[0], centre[1]);
-      if (x >= -margin && x < right && y >= -margin && y < bottom) make(x, y, to[row] + column * to.channels);
+void for_each_source(const Rows<T> to, const InverseAffine map, double margin, const Make& make) {
+  for (int32_t row = 0; row < to.height; ++row) {
+    const auto [begin, end] = covered_columns(map, row, to.size(), margin);
+    for (int32_t column = begin; column < end; ++column) {
+      const auto [x, y] = source_of(map, row, column);
+      make(x, y, to[row] + column * to.channels);
     }
   }
 }
@@ -74,10 +91,9 @@ void for_each_source(const Rows<T> to, const InverseAffine map, double margin, c
 /// A place along one side, as the pixel whose centre comes before it, and the distance from that centre.
 struct Between {
   explicit Between(double place)
-      : before(static_cast<int64_t>(place - 0.5) - (place < 0.5 ? 1 : 0)),
-        past(place - 0.5 - static_cast<double>(before)) {}
+      : before(static_cast<int32_t>(std::floor(place - 0.5))), past(place - 0.5 - before) {}
 
-  int64_t before;
+  int32_t before;
   double past;
 };
 
@@ -91,27 +107,72 @@ double interpolate(const double (&values)[4], double past) {
   return b + past * (c - a + past * (2 * (a - b) + c - d + past * (b - a - c + d)));
 }
 
-/// Pillow repeats the edge for a neighbour that lies outside, and rounds the result down.
+/// A run of pixels in a row of bytes, each made of `taps` x `taps` neighbours. Fetching those has a loop of
+/// its own, so that the arithmetic before and after it vectorises.
 template <int taps>
-void interpolate_bytes(const Rows<uint8_t> from, const Rows<uint8_t> to, const InverseAffine& map) {
-  for_each_source(to, map, 0, [from](double x, double y, uint8_t* pixel) {
-    const Between across(x);
-    const Between down(y);
-    const uint8_t* rows[taps];
-    int64_t columns[taps];
-    for (int i = 0; i < taps; ++i) {
-      const int offset = i + 1 - taps / 2;
-      rows[i] = from[std::clamp<int64_t>(down.before + offset, 0, from.height - 1)];
-      columns[i] = std::clamp<int64_t>(across.before + offset, 0, from.width - 1) * from.channels;
+class Run {
+ public:
+  static constexpr int32_t longest = 64;
+
+  Run(const Rows<uint8_t>& from, const InverseAffine& map, int32_t row, int32_t begin, int32_t length)
+      : length_(length) {
+    for (int32_t k = 0; k < length; ++k) {
+      const Between across(map.x(begin + k + 0.5, row + 0.5));
+      const Between down(map.y(begin + k + 0.5, row + 0.5));
+      across_[k] = across.past;
+      down_[k] = down.past;
+      for (int i = 0; i < taps; ++i) {
+        rows_[i][k] = neighbour(down.before, i, from.height) * from.stride;
+        columns_[i][k] = neighbour(across.before, i, from.width) * from.channels;
+      }
     }
-    for (int64_t c = 0; c < from.channels; ++c) {
+  }
+
+  /// Both pointers are to the same channel. Pillow rounds the result down.
+  void make(const uint8_t* source, uint8_t* target, int64_t channels) const {
+    const int32_t length = length_;
+    int32_t levels[taps][taps][longest];
+    for (int32_t k = 0; k < length; ++k) {
+      for (int i = 0; i < taps; ++i) {
+        for (int j = 0; j < taps; ++j) levels[i][j][k] = source[rows_[i][k] + columns_[j][k]];
+      }
+    }
+    int32_t results[longest];
+    for (int32_t k = 0; k < length; ++k) {
       double in_rows[taps];
       for (int i = 0; i < taps; ++i) {
         double values[taps];
-        for (int j = 0; j < taps; ++j) values[j] = rows[i][columns[j] + c];
-        in_rows[i] = interpolate(values, across.past);
+        for (int j = 0; j < taps; ++j) values[j] = levels[i][j][k];
+        in_rows[i] = interpolate(values, across_[k]);
       }
-      pixel[c] = static_cast<uint8_t>(std::clamp(static_cast<int>(interpolate(in_rows, down.past)), 0, 255));
+      results[k] = std::min(std::max(static_cast<int32_t>(interpolate(in_rows, down_[k])), 0), 255);
+    }
+    for (int32_t k = 0; k < length; ++k) target[k * channels] = static_cast<uint8_t>(results[k]);
+  }
+
+ private:
+  /// Pillow repeats the edge for a neighbour that lies outside.
+  static int32_t neighbour(int32_t before, int tap, int64_t side) {
+    return std::min(std::max(before + tap + 1 - taps / 2, 0), static_cast<int32_t>(side - 1));
+  }
+
+  int32_t length_;
+  double across_[longest];
+  double down_[longest];
+  int64_t rows_[taps][longest];
+  int64_t columns_[taps][longest];
+};
+
+template <int taps>
+void interpolate_bytes(const Rows<uint8_t>& from, const Rows<uint8_t>& to, const InverseAffine& map) {
+  cpu::vectorized([=] {
+    for (int32_t row = 0; row < to.height; ++row) {
+      const auto [begin, end] = covered_columns(map, row, to.size(), 0);
+      for (int32_t column = begin; column < end; column += Run<taps>::longest) {
+        const Run<taps> run(from, map, row, column, std::min(end - column, Run<taps>::longest));
+        for (int64_t c = 0; c < to.channels; ++c)
+          run.make(from.data + c, to[row] + column * to.channels + c, to.channels);
+      }
     }
   });
 }
