@@ -70,6 +70,10 @@ void measure(const std::string& what, const std::filesystem::path& path) {
     measure_loading(Cifar10(path, Split::train, {.transform = augment}), 512);
   } else if (what == "photos") {
     measure_loading(ImageFolder(path, {.transform = Compose({Grayscale(), ToTensor()})}), 32);
+  } else if (what == "augment") {
+    const Compose augment({RandomResizedCrop(224), RandomHorizontalFlip(), TrivialAugmentWide(), ToTensor(),
+                           Normalize({0.485, 0.456, 0.406}, {0.229, 0.224, 0.225})});
+    measure_loading(ImageFolder(path, {.transform = augment}), 32);
   } else if (what == "decoding") {
     measure_decoding(path);
   } else {
@@ -81,7 +85,8 @@ void measure(const std::string& what, const std::filesystem::path& path) {
 
 int main(int argc, char** argv) {
   try {
-    if (argc != 3) throw Error("usage: wick-bench-loading cifar|photos|decoding|index|index-unchecked PATH");
+    if (argc != 3)
+      throw Error("usage: wick-bench-loading cifar|photos|augment|decoding|index|index-unchecked PATH");
     measure(argv[1], argv[2]);
     return 0;
   } catch (const std::exception& error) {

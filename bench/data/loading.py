@@ -93,6 +93,7 @@ def main() -> int:
     results = [
         compare(wick, "cifar", options.cifar, 10),
         compare(wick, "photos", options.photos, 2),
+        compare(wick, "augment", options.photos, 3),
         check_indexing(wick, photo, options.files),
     ]
     return 0 if all(results) else 1

@@ -1,4 +1,4 @@
-"""PyTorch's side of data/loading.py. The arguments are cifar or photos, the path, and the number of workers."""
+"""PyTorch's side of data/loading.py. The arguments are cifar, photos or augment, the path and the count of workers."""
 
 import json
 import sys
@@ -15,6 +15,14 @@ def make_loader(what: str, path: str, workers: int) -> DataLoader:
         augment = [transforms.Pad(4), transforms.RandomCrop(32), transforms.RandomHorizontalFlip()]
         normalize = transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.23, 0.225))
         images = datasets.CIFAR10(path, transform=transforms.Compose([*augment, transforms.ToTensor(), normalize]))
+    elif what == "augment":
+        augment = [
+            transforms.RandomResizedCrop(224),
+            transforms.RandomHorizontalFlip(),
+            transforms.TrivialAugmentWide(),
+        ]
+        normalize = transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+        images = datasets.ImageFolder(path, transforms.Compose([*augment, transforms.ToTensor(), normalize]))
     else:
         images = datasets.ImageFolder(path, transforms.Compose([transforms.Grayscale(), transforms.ToTensor()]))
     batch_size = 512 if what == "cifar" else 32

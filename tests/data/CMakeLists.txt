@@ -1,4 +1,6 @@
 wick_add_tests(data folder_loader_test.cpp loader_test.cpp subset_test.cpp workers_test.cpp)
+target_sources(data_tests PRIVATE sampling_test.cpp)
+wick_test_gpu_targets(data)
 add_subdirectory(images)
 add_subdirectory(transforms)
 add_subdirectory(sets)

@@ -2,6 +2,7 @@ wick_add_tests(train checkpoint_test.cpp classifier_test.cpp events_test.cpp kil
                class_scores_test.cpp mistakes_test.cpp model_state_test.cpp pixel_metrics_test.cpp
                population_test.cpp profile_test.cpp program_test.cpp report_test.cpp resume_test.cpp
                resume_flags_test.cpp run_checks_test.cpp run_test.cpp trainer_test.cpp ../recipes/process.cpp)
+target_sources(train_tests PRIVATE sampled_run_test.cpp)
 target_link_libraries(train_tests PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(summary_probe summary_probe.cpp)

@@ -153,6 +153,9 @@ TEST_P(OnRanks, RanksThatWouldRepeatEachOtherOrDriftApartAreRefused) {
     data::LoaderOptions options = flags.loader_options();
     options.seed = world.rank();
     expect_error([&] { start(data::Loader(toy_images(8), options)); }, "different seeds");
+    options.shuffle = false;
+    options.sampler = data::WeightedRandomSampler(ones({8}), 8);
+    expect_error([&] { start(data::Loader(toy_images(8), options)); }, "different seeds");
     // A program may deal out the samples itself.
     start(data::Loader(data::Subset(toy_images(8), {world.rank(), 2 + world.rank()}), {.batch_size = 2}));
 

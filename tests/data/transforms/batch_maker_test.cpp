@@ -63,6 +63,8 @@ TEST_P(ImageBatches, PipelinesThatAreAllFused) {
            Compose({Pad(1), flip, ToTensor(), CenterCrop({15, 4}), centre}),
            Compose({RandomCrop({4, 9}, {.padding = {0, 1}}), flip, ToTensor()}),
            Compose({ToTensor(), Resize({20, 23})}),
+           Compose({RandomVerticalFlip(), RandomErasing({.value = 9.7})}),
+           Compose({ToTensor(), Resize(12), RandomVerticalFlip(), centre, RandomErasing({.value = -0.3})}),
            Compose({ToTensor(), Resize(7), Resize({7, 12})}),
            Compose({RandomCrop(8, {.padding = 2, .fill = 30}), flip, ToTensor(), centre, Resize(19),
                     RandomCrop(13), flip, imagenet_normalize}),
@@ -86,6 +88,10 @@ TEST_P(ImageBatches, PipelinesWithPerImageSteps) {
            Compose({ToTensor(), Resize(4), flip}),
            Compose({ToTensor(), Resize(11), Pad(1)}),
            Compose({ToTensor(), centre, centre}),
+           Compose({RandomResizedCrop(6), flip, TrivialAugmentWide(), ToTensor(), centre, RandomErasing()}),
+           Compose({RandAugment(), RandomAffine(30), RandomVerticalFlip(), ToTensor()}),
+           Compose({ToTensor(), RandomRotation(30), RandomErasing({.random_value = true})}),
+           Compose({ToTensor(), RandomErasing(), flip}),
            Compose({flip, invert, flip, ToTensor(), RandomCrop(4)}),
            Compose({Lambda([](const Tensor& x) { return x.transpose(1, 2); }), ToTensor()}),
            Compose({flip, ToTensor(), shake, flip}),
@@ -112,15 +118,17 @@ TEST_P(ImageBatches, RandomPipelines) {
     for (int64_t i = 0; i < length; ++i) {
       if (i == first_float) steps.push_back(ToTensor());
       const double fill = pick(0, 3) == 0 ? 100 : 0;
-      const std::array<Transform, 6> options{
+      const std::array<Transform, 7> options{
           Pad({pick(0, 3), pick(0, 3)}, {.fill = fill}),
           RandomCrop(size(1, 7), {.padding = {pick(0, 1), pick(0, 1)}, .pad_if_needed = true, .fill = fill}),
           CenterCrop(size(1, 7)),
           flip,
+          RandomVerticalFlip(),
           Resize(size(5, 12)),
           centre};
-      steps.push_back(options[pick(0, i >= first_float ? 5 : 3)]);
+      steps.push_back(options[pick(0, i >= first_float ? 6 : 4)]);
     }
+    if (round % 2 == 0) steps.push_back(RandomErasing({.p = 0.9, .value = 3}));
     fused += is_all_fused(Compose(steps), shape) ? 1 : 0;
     expect_as_transformed(Compose(steps), shape, target(), 1);
   }

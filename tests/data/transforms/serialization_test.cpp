@@ -67,6 +67,27 @@ TEST(StoredTransform, ComesBackFromEitherFormat) {
   }
 }
 
+const Compose augmentation(
+    {RandomVerticalFlip(0.25), RandomRotation({-5, 9}, {InterpolationMode::bilinear, {{1, 2}}, 3}),
+     RandomAffine(7, {{0.1, 0.2}, {0.5, 2}, 4, {1, 2}, InterpolationMode::bicubic, 5, {{3, 4}}}),
+     RandAugment({3, 4, 11, InterpolationMode::bilinear, 6}),
+     TrivialAugmentWide({12, InterpolationMode::bicubic, 7}), RandomErasing({0.3, {0.1, 0.2}, {1, 2}, 8}),
+     RandomErasing({.random_value = true}), RandomAffine(0, {.translate = {0.1, 0}})});
+
+TEST(StoredTransform, HoldsEverySettingOfAnAugmentation) {
+  EXPECT_EQ(to_string(deserialize_transform(serialize(augmentation))),
+            "Compose(RandomVerticalFlip(p=0.25), "
+            "RandomRotation(degrees=(-5.0, 9.0), interpolation=bilinear, fill=3, center=(1.0, 2.0)), "
+            "RandomAffine(degrees=(-7.0, 7.0), translate=(0.1, 0.2), scale=(0.5, 2.0), "
+            "shear=(-4.0, 4.0, 1.0, 2.0), interpolation=bicubic, fill=5, center=(3.0, 4.0)), "
+            "RandAugment(num_ops=3, magnitude=4, num_magnitude_bins=11, interpolation=bilinear, fill=6), "
+            "TrivialAugmentWide(num_magnitude_bins=12, interpolation=bicubic, fill=7), "
+            "RandomErasing(p=0.3, scale=(0.1, 0.2), ratio=(1.0, 2.0), value=8.0), "
+            "RandomErasing(p=0.5, scale=(0.02, 0.33), ratio=(0.3, 3.3), value=random), "
+            "RandomAffine(degrees=(0.0, 0.0), translate=(0.1, 0.0), scale=(1.0, 1.0), "
+            "shear=(0.0, 0.0, 0.0, 0.0), interpolation=nearest, fill=0))");
+}
+
 TEST(StoredTransform, RefusesWhatItDoesNotKnow) {
   for (const char* text : {"Compose(ToTensor(), Lambda())", R"([{"name": "Lambda"}])"})
     expect_error([&] { deserialize_transform(text); }, "it has a Lambda");
@@ -87,6 +108,11 @@ TEST(InferenceTransform, LeavesNothingToChance) {
   expect_same(without_randomness(training)(image), image);
   EXPECT_EQ(to_string(without_randomness(RandomResizedCrop(4))),
             to_string(Compose({Resize(4), CenterCrop(4)})));
+}
+
+TEST(InferenceTransform, DropsAugmentationButKeepsWhatAlwaysHappens) {
+  const Compose fixed({RandomVerticalFlip(1), RandomRotation({90, 90}), RandomAffine(0, {.scale = {2, 2}})});
+  EXPECT_EQ(to_string(without_randomness(Compose({augmentation, fixed}))), to_string(fixed));
 }
 
 TEST(InferenceTransform, MakesAnImageLikeThoseOfTraining) {
