@@ -64,8 +64,8 @@ std::vector<LabelFile> tables_in(const Folder& root) {
 }
 
 bool stands_for_nothing(std::string_view cell) {
-  constexpr std::string_view marks[] = {"",    "NA",   "N/A",  "n/a", "#N/A", "NaN",
-                                        "nan", "null", "NULL", "-",   "?"};
+  constexpr std::string_view marks[] = {"",    "NA",  "N/A",  "n/a",  "#N/A", "NaN",
+                                        "nan", "inf", "null", "NULL", "-",    "?"};
   // A spreadsheet's errors look like "#REF!" or "#NAME?".
   const bool is_error = cell.starts_with('#') && (cell.ends_with('!') || cell.ends_with('?'));
   return is_error || std::ranges::count(marks, cell) > 0;

@@ -103,7 +103,7 @@ std::optional<LabelColumn> read_labels(const io::InputFile& file, const ParquetF
   }
   if (table.rows() > file.size()) file.refuse("it is damaged: it claims {} rows", table.rows());
   const auto [name, kind, is_list] = table.columns()[*column];
-  const LabelColumn labels{
+  LabelColumn labels{
       name, is_list,
       kind == ParquetFile::Kind::integer ? class_names(table, name) : std::vector<std::string>()};
   std::vector<std::string> cells(table.rows());

@@ -38,8 +38,7 @@ TEST_F(LabelFile, IsReadAsPeopleSaveIt) {
            "a\tcat\nb\tsea lion\nc d\tcat\n",
            "\xEF\xBB\xBFImage ID;Breed\r\na;cat\r\n;\r\n\r\nb;sea lion\r\nc d;cat\r\n",
            "Bild|Tier\nA.JPG | cat\nb.jpg | sea lion \nc d.png | cat\xC2\xA0\n",
-           "sep=;\nMy pets, 2024\n\n\"name\";\"kind\"\n\"a.jpg\";\"cat\"\n\"b.jpg\";\"sea lion\"\n\"c "
-           "d.png\";\"cat\"\n",
+           "sep=;\nMy pets, 2024\n\n\"name\";kind\n\"a.jpg\";\"cat\"\nb.jpg;\"sea lion\"\nc d;cat\n",
            ",label,age,path\n0,cat,3,./a.jpg\n1,sea lion,4,C:\\pets\\b.jpg\n2,cat,,/gone/set/c d.png\n",
            "cat,a.jpg\nsea lion,b.jpg\n# b.jpg was checked\ncat,c d.png\ncat,a.jpg\n",
            "id,cat,sea lion\na,1,0\nb,0.0,1.0\nid,cat,sea lion\nc d,TRUE,\n",
