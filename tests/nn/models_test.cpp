@@ -4,6 +4,7 @@
 #include "tests/nn/helpers.h"
 #include "tests/support/files.h"
 #include "wick/base/checksum.h"
+#include "wick/train/metrics/grad_cam.h"
 
 namespace wick::nn::models {
 
@@ -112,6 +113,36 @@ TEST(Models, AgreeWithPyTorch) {
     SCOPED_TRACE(path);
     expect_pytorchs_results(*make(path.substr(path.rfind('/') + 1)), fixture(path));
   }
+}
+
+TEST(Models, GiveTheGradCamOfPyTorch) {
+  for (const std::string& path : cases_under("grad_cam")) {
+    SCOPED_TRACE(path);
+    const StateDict expected = fixture(path);
+    const auto model = make(path.substr(path.rfind('/') + 1));
+    model->to(DType::float64);
+    fill_by_formula(*model);
+    const Tensor image = pattern(Shape(expected.at("input_shape").to_vector<int64_t>()), input_seed);
+    const auto pick = [&](const Tensor& logits) { return logits[0][expected.at("label").item<int64_t>()]; };
+    EXPECT_EQ(difference(training::grad_cam(*model, image, pick), expected.at("map"), 1e-8), "");
+  }
+}
+
+TEST(Models, DINOv2HasItsGradCamWhereAViTHas) {
+  const auto model = make("miniature_dinov2");
+  model->to(DType::float64);
+  fill_by_formula(*model);
+  const Tensor image = pattern({3, 8, 8}, input_seed);
+  const auto pick = [](const Tensor& logits) { return logits[0][1]; };
+  const Tensor map = training::grad_cam(*model, image, pick);
+
+  Tensor tokens;
+  model->get_submodule<nn::Layer>("blocks.0.norm1")
+      .register_forward_hook([&](const Tensor& /*input*/, const Tensor& output) { return tokens = output; });
+  const Tensor score = pick((*model)(image.unsqueeze(0)));
+  const Tensor weights = autograd::grad(score, {tokens})[0][0].slice(0, 1).mean(0);
+  const Tensor expected = relu((tokens[0].slice(0, 1) * weights).sum(1)).reshape({2, 2});
+  expect_close(map, expected / expected.max());
 }
 
 TEST(Models, EachFamilyHasARecordedResult) {
