@@ -104,7 +104,7 @@ TEST(RecordMistakes, FillsTheReportAndChangesNothing) {
   run.finish();
   EXPECT_THAT(read_file(dir / "report.html"),
               AllOf(HasSubstr(">red</b>"), HasSubstr(">labelled blue<"), HasSubstr("Where the model looked"),
-                    HasSubstr("66.67%<small>95% interval 20.8–93.9%")));
+                    HasSubstr("66.67%<small>95% CI 20.8–93.9%")));
 }
 
 TEST(RecordTest, TakesSeveralLabelsFromARunThatLearnsThem) {

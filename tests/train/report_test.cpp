@@ -181,9 +181,8 @@ TEST_F(Report, ShowsTheRecordedResultsInPlaceOfTheLastTest) {
                                     "Balanced test accuracy", "Confusion matrix", "Precision and recall",
                                     "Most confused pairs", "Configuration"));
   EXPECT_THAT(all_between(page(), "<dd>", "</dd>"),
-              testing::IsSupersetOf({"95.00%<small>95% interval 83.5–98.6%</small>",
-                                     "90.00%<small>each class counts alike</small>",
-                                     "40<small>best weights</small>"}));
+              testing::IsSupersetOf({"95.00%<small>95% CI 83.5–98.6%</small>",
+                                     "90.00%<small>mean recall</small>", "40<small>best weights</small>"}));
   // As in RFC 4648.
   EXPECT_THAT(all_between(page(), "base64,", "\""), ElementsAre("Zm9vYg==", "Zm9vYmE="));
   EXPECT_THAT(page(),

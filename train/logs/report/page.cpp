@@ -61,10 +61,10 @@ std::string result_figures(const Results& results) {
   const Evaluation& scores = results.evaluation;
   const auto [low, high] = scores.accuracy_interval();
   return figure(scores.is_multilabel ? "All labels right" : "Accuracy", percent(scores.accuracy),
-                fmt::format("95% interval {:.1f}–{:.1f}%", 100 * low, 100 * high)) +
+                fmt::format("95% CI {:.1f}–{:.1f}%", 100 * low, 100 * high)) +
          (scores.is_multilabel
               ? map_figure(scores.mean_average_precision)
-              : figure("Balanced accuracy", percent(scores.balanced_accuracy), "each class counts alike")) +
+              : figure("Balanced accuracy", percent(scores.balanced_accuracy), "mean recall")) +
          figure("Samples scored", with_commas(scores.samples), escaped(results.weights));
 }
 

@@ -18,7 +18,7 @@ inline constexpr std::string_view style = R"css(
 
 * { box-sizing: border-box; margin: 0; -webkit-print-color-adjust: exact; print-color-adjust: exact; }
 body { max-width: 1120px; margin: auto; padding: 40px 24px; background: var(--page); color: var(--ink);
-  font: 15px/1.45 system-ui, -apple-system, "Segoe UI", Roboto, Helvetica, Arial, sans-serif;
+  font: 15px/1.45 Inter, system-ui, -apple-system, "Segoe UI", Roboto, Helvetica, Arial, sans-serif;
   font-variant-numeric: tabular-nums; overflow-wrap: anywhere; }
 body > header { margin-bottom: 24px; }
 h1 { margin: 2px 0 4px; font-size: 28px; line-height: 1.2; letter-spacing: -.01em; }
@@ -31,6 +31,7 @@ header p, .note, dt, small, th { color: var(--soft); font-weight: 400; }
 .cards { grid-template-columns: 1fr 1fr; }
 .figures div, section { min-width: 0; padding: 16px 20px; background: var(--card);
   border: 1px solid var(--rule); border-radius: 10px; break-inside: avoid; }
+.figures div { padding: 14px 12px 14px 16px; }
 .figures dd { font-size: clamp(22px, 2.3vw, 27px); font-weight: 600; line-height: 1.3; }
 .figures small { display: block; }
 section:last-child:nth-child(odd), .cards:has(.wide) section { grid-column: 1 / -1; }
@@ -89,9 +90,9 @@ table { width: 100%; font-size: 13px; }
 .list tr + tr { border-top: 1px solid var(--rule); }
 .list .count { width: 1%; text-align: right; white-space: nowrap; }
 .list .count:last-child { min-width: 96px; padding-right: 6px; }
-.scores .bar { min-width: 96px; padding-right: 6px; }
-.scores .count + .count { padding-right: 6px; border-left: 8px solid transparent; }
 .bar { background: linear-gradient(rgb(var(--hue) / .3) 0 0) right / calc(100% * var(--share)) 20px no-repeat; }
+.scores td.bar { min-width: 96px; background-size: calc((100% - 8px) * var(--share)) 20px; }
+.scores .count + .count { padding: 6px 6px 6px 14px; }
 
 .facts div { display: grid; grid-template-columns: 11.5em 1fr; gap: 12px; padding: 5px 0; font-size: 13px;
   border-top: 1px solid var(--rule); break-inside: avoid; }
@@ -99,6 +100,10 @@ table { width: 100%; font-size: 13px; }
 .flags { margin-top: 12px; columns: 290px; column-gap: 28px; }
 .flags dt, .flags dd { font: 12px/19px ui-monospace, Menlo, Consolas, monospace; }
 
+@media (min-width: 1100px) {
+  .mistakes:has(> :last-child:is(:nth-child(3), :nth-child(6), :nth-child(9))) { grid-template-columns: repeat(3, 1fr); }
+  .mistakes:has(> :last-child:is(:nth-child(5), :nth-child(10))) { grid-template-columns: repeat(5, 1fr); }
+}
 @media screen and (max-width: 820px) {
   body { padding: 24px 12px; }
   h1 { font-size: 22px; }
@@ -107,8 +112,10 @@ table { width: 100%; font-size: 13px; }
   .figures div:last-child:nth-child(odd) { grid-column-end: span 2; }
   .figures div, section { padding: 12px; }
   .matrix { border-spacing: 1px; font-size: 10px; }
-  .mistakes { grid-template-columns: repeat(auto-fill, minmax(150px, 1fr)); gap: 12px 10px; }
-  .list .count:last-child, .scores .bar { min-width: 0; }
+  .mistakes { grid-template-columns: repeat(auto-fill, minmax(150px, 1fr)); gap: 14px; }
+  figure p:not(.answer) > * { display: block; text-align: left; }
+  figure p:not(.answer) { display: block; }
+  .list .count:last-child, .scores td.bar { min-width: 0; }
   .list.wide tr > :not(.count) { display: block; }
   .list.wide tr > :not(.count, :first-child)::before { content: "→ "; color: var(--soft); }
 }
