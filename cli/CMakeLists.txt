@@ -6,6 +6,7 @@ add_executable(wick-cli check.cpp check_photos.cpp convert.cpp findings.cpp info
 target_sources(wick-cli PRIVATE export.cpp)
 target_sources(wick-cli PRIVATE find_copies.cpp)
 target_sources(wick-cli PRIVATE train/features.cpp train/plan.cpp train/time_left.cpp train/train.cpp)
+target_sources(wick-cli PRIVATE classify_files.cpp eval.cpp predictions_csv.cpp serving.cpp unseen_images.cpp)
 set_target_properties(wick-cli PROPERTIES OUTPUT_NAME wick UNITY_BUILD ${WICK_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(wick-cli BEFORE PRIVATE ${WICK_INTERNAL_INCLUDE})
 target_link_libraries(wick-cli PRIVATE wick::wick fmt::fmt)

@@ -9,6 +9,7 @@ namespace wick::cli {
 int check(args::Parser& parser);
 int convert(args::Parser& parser);
 int export_run(args::Parser& parser);
+int eval(args::Parser& parser);
 int info(args::Parser& parser);
 int inspect(args::Parser& parser);
 int launch(args::Parser& parser);

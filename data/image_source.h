@@ -56,6 +56,9 @@ class ImageSource {
   /// Tells one sample from another. Checkpoints store it, so it must never change. The default is the CRC-32
   /// of the label, as 8 little-endian bytes, and then of row H / 2.
   virtual uint32_t fingerprint(int64_t index) const;
+  /// A checksum of each image's file, whatever its name and label; none if the files were not checked.
+  /// Checkpoints store these too.
+  virtual std::span<const uint32_t> file_checksums() const { return {}; }
   virtual std::string describe() const = 0;
 
  private:

@@ -90,6 +90,7 @@ class ImageFiles final : public ImageSource {
                                       : io::crc32_of(io::packed<int64_t>(checked_.checksums[index]), crc);
   }
 
+  std::span<const uint32_t> file_checksums() const override { return checked_.checksums; }
   std::string describe() const override { return summary_; }
   const std::vector<BadImage>& skipped() const override { return checked_.skipped; }
 

@@ -9,6 +9,7 @@
 #include "wick/base/numbers.h"
 #include "wick/base/text.h"
 #include "wick/base/utf8.h"
+#include "wick/data/labels/formula.h"
 
 namespace wick::data {
 namespace {
@@ -174,7 +175,9 @@ CellLabels interpret_cells(const std::vector<std::string>& cells, std::string_vi
   };
   const char point = std::ranges::all_of(cells, has_decimal_comma) ? ',' : '.';
   for (std::string& cell : plain) {
-    if (!known.contains(cell)) cell = without_zero_fraction(cell, point);
+    if (known.contains(cell)) continue;
+    if (cell.starts_with('\'') && starts_formula(cell.substr(1))) cell.erase(0, 1);
+    cell = without_zero_fraction(cell, point);
   }
   const bool are_lists =
       std::ranges::all_of(plain, [](const std::string& cell) { return cell.empty() || is_list(cell); });

@@ -31,6 +31,9 @@ struct DatasetFingerprint {
   std::vector<int64_t> fingerprints{};
   /// The indices into it that are trained on, if the run has a Subset.
   std::vector<int64_t> subset{};
+  /// For each sample of the whole set, a checksum of its file alone, if it has one. By these `wick eval`
+  /// knows a photo under any name.
+  std::vector<int64_t> contents{};
 };
 
 }  // namespace wick::training

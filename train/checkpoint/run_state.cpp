@@ -122,6 +122,7 @@ StateDict RunState::state_dict() const {
     state.set("samples", full({}, samples->size));
     state.set("fingerprints", tensor(samples->fingerprints));
     state.set("subset", tensor(samples->subset));
+    state.set("contents", tensor(samples->contents));
   }
   return state;
 }
@@ -163,6 +164,7 @@ void RunState::load_state_dict(const StateDict& stored) {
   if (state.contains("samples")) {
     samples = {state.at("samples").item<int64_t>(), state.at("fingerprints").to_vector<int64_t>(),
                state.at("subset").to_vector<int64_t>()};
+    if (state.contains("contents")) samples->contents = state.at("contents").to_vector<int64_t>();
   }
 }
 
