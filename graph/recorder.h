@@ -18,6 +18,14 @@ class Listener {
   virtual void end(Node node, const std::vector<Tensor>& outputs) = 0;
 
  protected:
+  /// A tensor that has a value in the graph, and the version of its storage at that time.
+  struct Known {
+    /// It keeps another tensor from taking the address.
+    std::weak_ptr<detail::TensorImpl> tensor;
+    size_t value;
+    uint64_t version;
+  };
+
   Listener();
   ~Listener();
   bool is_inside_op() const;
@@ -38,13 +46,6 @@ class Recorder final : public Listener {
   Graph finish(const Tensor& output);
 
  private:
-  struct Known {
-    /// It keeps another tensor from taking the address.
-    std::weak_ptr<detail::TensorImpl> tensor;
-    size_t value;
-    uint64_t version;
-  };
-
   size_t new_value(const Tensor& tensor, Value::Kind kind);
   size_t value_of(const Tensor& tensor);
 

@@ -32,12 +32,6 @@ class Tracer final : Listener, TensorWatcher {
   Trace finish(const Tensor& output);
 
  private:
-  struct Known {
-    /// It keeps another tensor from taking the address.
-    std::weak_ptr<detail::TensorImpl> tensor;
-    size_t value;
-    uint64_t version;
-  };
   struct Fault {
     std::string op;
     std::string layer;

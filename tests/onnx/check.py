@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+from manual_check import manuals_probabilities
 from safetensors.numpy import load_file
 
 ROOT = Path(__file__).parents[2]
@@ -82,6 +83,11 @@ def check_ops(folder):
 def check_runs(folder):
     files = sorted(folder.glob("*.onnx"))
     largest = max(compare(path) for path in files)
+    photos = list(folder.glob("*.png"))
+    assert len(photos) == len(files) - 1
+    for photo in photos:
+        got = list(manuals_probabilities(photo.with_suffix(".onnx"), photo).values())
+        np.testing.assert_allclose(got, np.load(photo.with_suffix(".npy")), atol=TOLERANCE, err_msg=photo.stem)
     model = onnxruntime.InferenceSession(folder / "plain.onnx")
     assert [(port.name, port.type, port.shape) for port in model.get_inputs() + model.get_outputs()] == [
         ("images", "tensor(uint8)", ["batch", 4, 6, 3]),
@@ -90,7 +96,7 @@ def check_runs(folder):
     assert json.loads(model.get_modelmeta().custom_metadata_map["classes"]) == ['a"\\', "é"]
     assert [path.name for path in folder.glob("*.data")] == ["external.onnx.data"]
     assert (folder / "external.onnx").stat().st_size < 2000
-    print(f"{len(files) - 1} runs, and external data: within {largest:.1e}")
+    print(f"{len(photos)} runs, and external data: within {largest:.1e}")
 
 
 def check_with_opencv(path, tensors):

@@ -7,7 +7,9 @@
 
 #include "tests/support/expect.h"
 #include "tests/support/files.h"
+#include "tests/train/short_run.h"
 #include "wick/autograd/function.h"
+#include "wick/data/image_folder.h"
 #include "wick/graph/call.h"
 #include "wick/nn/activation.h"
 #include "wick/nn/batch_norm.h"
@@ -17,6 +19,7 @@
 #include "wick/nn/lambda.h"
 #include "wick/nn/linear.h"
 #include "wick/nn/onnx.h"
+#include "wick/nn/pool.h"
 #include "wick/nn/sequential.h"
 #include "wick/ops/batch_norm.h"
 #include "wick/ops/binary.h"
@@ -25,6 +28,7 @@
 #include "wick/ops/relu.h"
 #include "wick/tensor/error.h"
 #include "wick/tensor/random.h"
+#include "wick/train/onnx.h"
 
 namespace wick::test {
 namespace {
@@ -179,6 +183,26 @@ TEST_F(Export, AFullDiskLeavesTheOlderFilesAndNoOther) {
   EXPECT_THROW(write(1000), Error);
   EXPECT_THAT(names_in(dir.path()), ElementsAre("model.onnx", "model.onnx.data"));
   EXPECT_EQ(read_file(dir / "model.onnx.data"), weights);
+}
+
+TEST_F(Export, ARunWhosePreprocessingNoFileCanHoldLeavesOnlyAsABareModel) {
+  using namespace data;
+  write_file(dir / "set/a/0.ppm", "P6 1 1 255\nabc");
+  nn::Sequential model(nn::AdaptiveAvgPool2d(1), nn::Flatten(), nn::Linear(3, 1));
+  save_run(dir / "run", model, ImageFolder(dir / "set"));
+  const Resize fit({4, 4});
+  for (const auto& [steps, text] : std::vector<std::pair<std::vector<Transform>, std::string>>{
+           {{CenterCrop(4), ToTensor()}, "does not start by resizing"},
+           {{Resize(4), ToTensor()}, "does not then crop"},
+           {{fit, ToTensor(), fit}, "has a Resize"},
+           {{fit, ToTensor(), Lambda([](X x) { return x; })}, "has a Lambda"}}) {
+    const training::Classifier classifier(dir / "run", model, {.preprocessing = Compose(steps)});
+    expect_error([&] { export_onnx(classifier, path); }, text);
+    EXPECT_FALSE(std::filesystem::exists(path));
+    export_onnx(classifier, path, {.raw = true});
+    EXPECT_THAT(read_file(path), HasSubstr(to_string(classifier.preprocessing())));
+    std::filesystem::remove(path);
+  }
 }
 
 TEST_F(Export, ChecksItsArguments) {

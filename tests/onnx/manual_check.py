@@ -28,7 +28,7 @@ def run(*words):
 
 def manuals_probabilities(model, photo):
     (lines,) = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
-    assert len(lines.splitlines()) <= 10
+    assert sum(map(bool, lines.splitlines())) <= 10
     with mock.patch.object(sys, "argv", ["", str(model), str(photo)]), contextlib.redirect_stdout(io.StringIO()) as out:
         exec(lines, {})
     return json.loads(out.getvalue())

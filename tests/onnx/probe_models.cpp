@@ -123,6 +123,10 @@ void write_run_case(const std::filesystem::path& folder, const RunCase& run) {
     return classifier.probabilities(x.permute({0, 3, 1, 2}).expand({-1, 3, -1, -1}));
   };
   write_outputs(folder / run.name, probabilities, randint(0, 256, batch, {DType::uint8}));
+  // A shorter side of 4 leaves a margin of 3 here, whose half the two roundings take differently.
+  const std::filesystem::path photo = folder / (run.name + ".png");
+  data::write_image(randint(0, 256, {3, 20, 36}, {DType::uint8}), photo);
+  save(classifier.probabilities(photo), folder / (run.name + ".npy"));
 }
 
 /// With a limit that puts the larger of two weights outside the file.
@@ -192,6 +196,14 @@ void write_run_cases(const std::filesystem::path& folder) {
   const Resize fit({4, 6});
   for (const RunCase& run : std::vector<RunCase>{
            {"plain", {fit, floats}, {4, 6, 3}, {3, 4, 6}},
+           {"even_crop",
+            {Resize(4, {InterpolationMode::bicubic}), CenterCrop(4), floats},
+            {4, 4, 3},
+            {3, 4, 4}},
+           {"lower_crop",
+            {Resize(4, {InterpolationMode::nearest}), CenterCrop(4, {true}), floats},
+            {4, 4, 3},
+            {3, 4, 4}},
            {"softmax_head", {fit, floats}, {4, 6, 3}, {3, 4, 6}, 2, Task::multiclass, true},
            {"several_labels", {fit, floats}, {4, 6, 3}, {3, 4, 6}, 2, Task::multilabel},
            {"one_logit", {fit, floats}, {4, 6, 3}, {3, 4, 6}, 1, Task::multilabel},
