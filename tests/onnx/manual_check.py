@@ -19,7 +19,7 @@ from PIL import Image
 PAGE = Path(__file__).parents[2] / "docs/onnx.md"
 TOLERANCE = 1e-3
 ORIENTATION_TAG = 0x112
-SMALL = "--model resnet18 --pretrained none --image-size 56 --epochs 2 --lr 1e-5 --device cpu"
+SMALL = "--model resnet18 --pretrained none --image-size 56 --epochs 2 --lr 1e-4 --device cpu"
 
 
 def run(*words):
@@ -60,9 +60,10 @@ def check(wick, folder, photos, scratch):
     assert ours[0].keys() == theirs[0].keys()
     wanted, got = (np.array([[row[name] for name in theirs[0]] for row in rows]) for rows in (ours, theirs))
     largest = np.abs(got - wanted).max()
-    print(f"{folder.name}: the probabilities of {len(photos)} photos differ by at most {largest:.1e}")
+    spread = np.ptp(wanted, axis=0).max()
+    print(f"{folder.name}: within {largest:.1e} on {len(photos)} photos, whose probabilities vary by {spread:.1e}")
     assert largest <= TOLERANCE
-    assert np.ptp(wanted, axis=0).max() > 10 * TOLERANCE, "the model must tell the photos apart"
+    assert spread > 10 * TOLERANCE, "the model must tell the photos apart"
 
     height, width, channels = onnxruntime.InferenceSession(model).get_inputs()[0].shape[1:]
     run(wick, "export", folder, model, "--raw")
@@ -87,11 +88,10 @@ def main():
         photos += write_odd_photos(photos, scratch / "set")
         runs = arguments.runs
         if not runs:
-            runs = [scratch / "mended", scratch / "with-quirks"]
-            for out, more in zip(runs, ([], ["--keep-quirks"]), strict=True):
-                run(
-                    arguments.programs / "wick-finetune", "--data", scratch / "set", "--out", out, *SMALL.split(), *more
-                )
+            runs = [scratch / "train", scratch / "finetune-with-quirks"]
+            flags = ["--data", scratch / "set", *SMALL.split()]
+            run(arguments.programs / "wick", "train", "--out", runs[0], *flags)
+            run(arguments.programs / "wick-finetune", "--out", runs[1], "--keep-quirks", *flags)
         for folder in runs:
             check(arguments.programs / "wick", folder, photos, scratch)
 
