@@ -3,6 +3,7 @@
 #include <mutex>
 #include <utility>
 
+#include "wick/nn/dry_run.h"
 #include "wick/nn/repr.h"
 #include "wick/ops/inference.h"
 #include "wick/tensor/capture.h"
@@ -57,6 +58,8 @@ Tensor InferenceModel::operator()(const Tensor& x) const {
   check_defined(name, {"input", x});
   if (state_->model.is_training())
     fail(name, "the {} is in training mode again: call eval() on it", repr::type_name(state_->model));
+  // A record or an export must see plain ops, each computed as it is called.
+  if (is_dry_run()) return state_->model(x);
   const NoGrad no_grad;
   return x.device().is_cpu() ? state_->on_cpu(x) : state_->on_gpu(x);
 }
