@@ -67,12 +67,17 @@ int64_t choose_batch_size(Regime regime, int64_t photos, int64_t ranks,
   return std::max<int64_t>(1, std::min(each, photos / ranks)) * ranks;
 }
 
+bool probes_first(Regime regime, int64_t photos) {
+  // With more photos, the warm-up is long enough for the head.
+  return regime == Regime::fine_tune && photos <= 10'000;
+}
+
 int64_t choose_epochs(Regime regime, int64_t photos) {
   const auto to_see = [&](int64_t images, int64_t least, int64_t most) {
     return std::clamp((images + photos - 1) / photos, least, most);
   };
   switch (regime) {
-    case Regime::fine_tune: return to_see(3000, 3, 20);
+    case Regime::fine_tune: return 1 + to_see(3000, 3, 19);
     case Regime::frozen: return to_see(10'000, 10, 30);
     case Regime::from_scratch: return to_see(200'000, 20, 100);
   }
@@ -101,6 +106,18 @@ std::vector<optim::ParamGroup> param_groups(Regime regime, nn::models::Model& ne
   for (optim::ParamGroup& group : groups) group.lr_scale *= backbone_share;
   groups.insert(groups.begin(), {.params = net.head().parameters(), .weight_decay = 0});
   return groups;
+}
+
+optim::SequentialLR make_schedule(optim::Optimizer& optimizer, int64_t steps, int64_t probe_steps) {
+  const int64_t rising = std::clamp<int64_t>((steps - probe_steps) / 10, 1, 1000);
+  const int64_t peak = probe_steps + rising;
+  const auto warm_up = [&] {
+    return optim::LinearLR(optimizer, {.start_factor = 0.1, .total_iters = rising});
+  };
+  const auto decay = [&] { return optim::CosineAnnealingLR(optimizer, std::max<int64_t>(1, steps - peak)); };
+  if (probe_steps == 0) return {optimizer, {peak}, warm_up(), decay()};
+  return {
+      optimizer, {probe_steps, peak}, optim::LinearLR(optimizer, {.start_factor = 1}), warm_up(), decay()};
 }
 
 Tensor class_counts(const training::Photos& photos) {

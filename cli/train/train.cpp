@@ -71,6 +71,12 @@ void check_batch(const Job& job, const training::TrainingMemory& memory, const F
       images * memory.per_image >> 20, memory.room >> 20));
 }
 
+/// A frozen backbone also keeps batch norm's statistics, and drops nothing.
+void set_frozen(Model& net, bool is_frozen) {
+  is_frozen ? net.freeze_backbone() : net.requires_grad_(true);
+  net.train(!is_frozen);
+}
+
 Job prepare_job(const TrainOptions& own, Flags& flags) {
   const dist::World& world = flags.world;
   const std::string weights = own.pretrained.empty() ? nn::models::info(own.model).weights : own.pretrained;
@@ -110,10 +116,7 @@ Job prepare_job(const TrainOptions& own, Flags& flags) {
   }
   dist::broadcast_parameters(net.state_dict(), world);
   flags.choose({.lr = choose_lr(job.regime, net, flags.batch_size)});
-  if (own.freeze) {
-    net.freeze_backbone();
-    net.eval();
-  }
+  set_frozen(net, own.freeze);
   return job;
 }
 
@@ -124,8 +127,9 @@ Tensor logit_offsets(const Tensor& counts, const Flags& flags) {
 }
 
 void print_choices(training::Run& run, const TrainOptions& own, const Job& job, const Flags& flags) {
-  run.print(fmt::format("{} from {}, at {} pixels{}", own.model, job.origin, job.net->image_size(),
-                        own.freeze ? "; only the head learns" : ""));
+  const bool probes = probes_first(job.regime, job.photos.train->size());
+  run.print(fmt::format("{} from {}, at {} pixels{}{}", own.model, job.origin, job.net->image_size(),
+                        own.freeze || probes ? "; only the head learns" : "", probes ? " in epoch 1" : ""));
   run.print(fmt::format("--epochs {} --batch-size {} --lr {} --precision {}", flags.epochs, flags.batch_size,
                         flags.lr, to_string(flags.precision)));
   const Tensor counts = class_counts(job.photos);
@@ -175,10 +179,8 @@ void fit(const TrainOptions& own, const Job& job, const Flags& flags) {
 
   optim::AdamW adamw(param_groups(job.regime, net), {.lr = flags.lr});
   const int64_t steps = flags.epochs * batches.size();
-  const int64_t warm_up = std::clamp<int64_t>(steps / 10, 1, 1000);
-  optim::SequentialLR schedule(adamw, {warm_up},
-                               optim::LinearLR(adamw, {.start_factor = 0.1, .total_iters = warm_up}),
-                               optim::CosineAnnealingLR(adamw, std::max<int64_t>(1, steps - warm_up)));
+  const bool probes = probes_first(job.regime, photos.train->size());
+  optim::SequentialLR schedule = make_schedule(adamw, steps, probes ? batches.size() : 0);
   dist::DataParallel model(learner, flags.world);
   const Tensor offsets = logit_offsets(class_counts(photos), flags);
   auto step = capture([&](const Tensor& x, const Tensor& y) {
@@ -203,13 +205,15 @@ void fit(const TrainOptions& own, const Job& job, const Flags& flags) {
   for (const auto& features : {train_features, test_features}) {
     if (features) features->compute(job.scoring_batch);
   }
-  // Scoring a photo costs about a third of training on it.
-  const int64_t scored = photos.test ? photos.test->size() * (flags.epochs - run.step() / batches.size()) : 0;
-  TimeLeft time_left(run, std::min(steps, flags.steps.value_or(steps)),
-                     static_cast<double>(scored) / 3 / static_cast<double>(flags.batch_size));
+  TimeLeft time_left(run, {.last_step = std::min(steps, flags.steps.value_or(steps)),
+                           .probe_steps = probes ? batches.size() : 0,
+                           .scored_per_trained = photos.test ? static_cast<double>(photos.test->size()) /
+                                                                   static_cast<double>(photos.train->size())
+                                                             : 0});
 
   training::Evaluation last;
   while (run.next_epoch()) {
+    if (probes) set_frozen(net, run.epoch() == 1);
     for (auto [x, y] : run.batches()) {
       run.record_step(step(x, y));
       schedule.step();

@@ -38,11 +38,10 @@ TEST_F(WickTrain, HoldsOutAFifthAndServesItsBestEpochUnderTorchvisionsKeys) {
   EXPECT_THAT(last.out, testing::ContainsRegex("about [0-9]+ s to go"));
   const Records steps = of_split(records, "train");
   ASSERT_EQ(steps.size(), 60);
-  // A head of zeros knows nothing; the rate warms up for a tenth of the run, and then falls.
+  // A head of zeros knows nothing; after its own epoch the rate warms up, and then falls.
   EXPECT_NEAR(loss_of(steps[0]), std::log(3), 1e-6);
-  EXPECT_NEAR(steps[0].at("lr"), 0.001, 1e-12);
-  EXPECT_NEAR(steps[6].at("lr"), 0.01, 1e-12);
-  EXPECT_NEAR(steps[33].at("lr"), 0.005, 1e-12);
+  for (const auto& [step, lr] : {std::pair(2, 0.01), {3, 0.001}, {8, 0.01}, {34, 0.005}})
+    EXPECT_NEAR(steps[step].at("lr"), lr, 1e-12) << step;
 
   const Records tests = of_split(records, "test");
   ASSERT_EQ(tests.size(), 20);
@@ -61,12 +60,26 @@ TEST_F(WickTrain, HoldsOutAFifthAndServesItsBestEpochUnderTorchvisionsKeys) {
   EXPECT_NO_THROW(nn::models::create(small_model, 3)->load_state_dict(converted));
 }
 
+TEST_F(WickTrain, TheBackboneStartsToLearnInTheSecondEpoch) {
+  const StateDict start = load(dir / "start.safetensors");
+  const auto has_moved = [&](const std::string& key) {
+    return load(dir / "run/checkpoint.safetensors", {"model"}).at(key).to_vector<float>() !=
+           start.at(key).to_vector<float>();
+  };
+  for (const std::string steps : {"3", "4"}) {
+    train("run", {"--steps", steps, "--resume"});
+    EXPECT_EQ(has_moved("conv1.0.weight"), steps == "4");
+    EXPECT_EQ(has_moved("conv1.1.running_mean"), steps == "4");
+  }
+}
+
 TEST_F(WickTrain, ResumesExactlyWithWhatItChose) {
-  for (const Words& regime : {Words{}, Words{"--freeze"}, Words{"--pretrained", "none"}}) {
-    Words flags = regime;
+  const std::vector<std::pair<Words, std::string>> cases = {
+      {{}, "2"}, {{}, "3"}, {{}, "4"}, {{"--freeze"}, "4"}, {{"--pretrained", "none"}, "4"}};
+  for (auto [flags, stop] : cases) {
     flags.insert(flags.end(), {"--epochs", "3", "--overwrite"});
     const Records unbroken = train("unbroken", flags);
-    flags.insert(flags.end(), {"--steps", "4"});
+    flags.insert(flags.end(), {"--steps", stop});
     train("resumed", flags);
     std::filesystem::rename(dir / "start.safetensors", dir / "gone");
     const Ended ended = run_in(dir.path(), {WICK_TOOL, "train", "--out", "resumed", "--resume"});
@@ -133,6 +146,24 @@ TEST_F(WickTrain, RanksShareTheBatchAndTheFeatures) {
   train("resumed", {"--nproc", "2", "--epochs", "2", "--steps", "4"});
   EXPECT_EQ(train("resumed", {"--resume"}), unbroken);
   EXPECT_TRUE(weights("resumed") == weights("unbroken"));
+}
+#endif
+
+#ifdef EMULATED_TOOL
+TEST_F(WickTrain, FollowsTheCpuOnTheEmulatedGpu) {
+  write_photos(dir / "few", {"ant", "bee"}, 7, 30, 40);
+  for (Words flags : {Words{"--epochs", "2", "--lr", "1e-5"}, Words{"--epochs", "1", "--freeze"}}) {
+    flags.insert(flags.end(), {"--data", "few", "--batch-size", "4", "--precision", "fp32", "--overwrite"});
+    command.front() = WICK_TOOL;
+    const Records expected = train("run", flags);
+    command.front() = EMULATED_TOOL;
+    flags.insert(flags.end(), {"--device", "cuda"});
+    const Records records = train("run", flags);
+    EXPECT_THAT(last.out, testing::StartsWith("cuda:0"));
+    ASSERT_EQ(records.size(), expected.size());
+    for (size_t i = 0; i < records.size(); ++i)
+      EXPECT_NEAR(loss_of(records[i]), loss_of(expected[i]), 1e-4) << i;
+  }
 }
 #endif
 
