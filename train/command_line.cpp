@@ -142,7 +142,7 @@ CommandLine parse_command_line(const std::string& name, int argc, const char* co
   parser.add_number<int>("--threads", "CPU threads of a rank (default: its share of the cores)", line.threads,
                          1, max_threads);
   parser.add_switch("--deterministic", "Repeat bit for bit; runs on a CPU always do", flags.deterministic);
-  parser.add_path("--init", "FILE", "Start from these weights", flags.init);
+  parser.add_path("--init", "PATH", "Start from these weights, or a run's", flags.init);
   parser.add_switch("--no-shuffle", "Take the samples in their order", flags.shuffle, false);
   parser.add_switch("--no-augment", "Leave out random changes to the samples", flags.augment, false);
   parser.add_switch("--no-eval", "Leave out the evaluation", flags.eval, false);

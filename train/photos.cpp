@@ -16,6 +16,9 @@
 namespace wick::training {
 namespace {
 
+/// So many tell an accuracy to within a point, and more would be lost to training.
+constexpr double most_held_out_by_default = 10'000;
+
 /// Format 1 took each folder of `root` for a class, whatever its name.
 bool took_every_folder(const RunState& stored, const std::filesystem::path& root) {
   const auto is_there = [&](const std::string& name) { return std::filesystem::is_directory(root / name); };
@@ -67,7 +70,8 @@ data::SplitIndices hold_out(const data::ImageSplits& splits, const PhotoOptions&
   }
   // A resumed run that held nothing out has trained on every photo.
   if (stored != nullptr || !flags.eval || splits.val || splits.test) return {};
-  return data::stratified_indices(photos, options.default_val_fraction, flags.seed);
+  const double enough = most_held_out_by_default / static_cast<double>(photos.size());
+  return data::stratified_indices(photos, std::min(options.default_val_fraction, enough), flags.seed);
 }
 
 data::ImageSplits open_splits(const Flags& flags, const PhotoOptions& options, const RunState* stored) {

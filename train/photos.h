@@ -30,7 +30,8 @@ struct PhotoOptions {
   std::filesystem::path labels{};
   /// Takes each label from its file's name.
   bool labels_from_names = false;
-  /// The share that is held out if there is nothing else to score on. A class of one photo gives none.
+  /// The share that is held out if there is nothing else to score on, up to about 10,000 photos. A class of
+  /// one photo gives none.
   double default_val_fraction = 0;
 };
 
