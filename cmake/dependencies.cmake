@@ -17,6 +17,8 @@ find_package(LibArchive REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_path(WICK_CSV_INCLUDE csv.h DOC "libcsv (libcsv-dev)" REQUIRED)
 find_library(WICK_CSV_LIBRARY csv DOC "libcsv (libcsv-dev)" REQUIRED)
+find_path(WICK_UTF8PROC_INCLUDE utf8proc.h DOC "utf8proc (libutf8proc-dev)" REQUIRED)
+find_library(WICK_UTF8PROC_LIBRARY utf8proc DOC "utf8proc (libutf8proc-dev)" REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(WebP REQUIRED QUIET IMPORTED_TARGET libwebp libwebpdemux)
 # These two are headers alone, and only some of their releases have CMake files.

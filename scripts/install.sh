@@ -14,7 +14,7 @@ for group in "$@"; do
     build)
       required+=(g++ make cmake libfmt-dev libeigen3-dev nlohmann-json3-dev zlib1g-dev libcli11-dev)
       required+=(pkg-config libjpeg-dev libpng-dev libgif-dev libwebp-dev libarchive-dev libssl-dev)
-      required+=(libutfcpp-dev libprotozero-dev libcsv-dev)
+      required+=(libutfcpp-dev libprotozero-dev libcsv-dev libutf8proc-dev)
       optional+=(libdnnl-dev libgloo-dev libcurl4-openssl-dev ca-certificates ninja-build)
       optional+=(libtiff-dev libheif-dev)
       ;;

@@ -1,6 +1,8 @@
 target_sources(wick PRIVATE
-  find_images.cpp image_lookup.cpp label_cells.cpp label_columns.cpp label_files.cpp labelled_splits.cpp name_labels.cpp
-  open_images.cpp parquet_sets.cpp web_dataset.cpp)
+  composed.cpp find_images.cpp image_lookup.cpp label_cells.cpp label_columns.cpp label_files.cpp labelled_splits.cpp
+  name_labels.cpp open_images.cpp parquet_sets.cpp web_dataset.cpp)
+target_include_directories(wick SYSTEM PRIVATE ${WICK_UTF8PROC_INCLUDE})
+target_link_libraries(wick PRIVATE ${WICK_UTF8PROC_LIBRARY})
 
 # Arrow is four times Wick's size, so it hangs on a module that is loaded at the first Parquet file.
 set(module wick-parquet-${PROJECT_VERSION})

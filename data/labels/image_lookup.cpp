@@ -6,6 +6,7 @@
 #include "wick/base/text.h"
 #include "wick/data/images/detect_format.h"
 #include "wick/data/images/image_index.h"
+#include "wick/data/labels/composed.h"
 
 namespace wick::data {
 namespace {
@@ -26,16 +27,16 @@ void add_places(const Folder& folder, Role role, std::vector<ImagePlace>& places
   }
 }
 
-size_t hash_of_stem(std::string_view name) {
-  return std::hash<std::string>()(io::lower_case(image_stem(name)));
-}
+std::string loosely(std::string_view name) { return io::lower_case(composed(name)); }
+
+size_t hash_of_stem(std::string_view name) { return std::hash<std::string>()(loosely(image_stem(name))); }
 
 /// It is 0 if `listed` does not mean the file called `name`.
 int fit(std::string_view listed, std::string_view name) {
   if (listed == name) return 3;
   if (listed == image_stem(name)) return 2;
-  const std::string lower = io::lower_case(listed);
-  return lower == io::lower_case(name) || lower == io::lower_case(image_stem(name)) ? 1 : 0;
+  const std::string loose = loosely(listed);
+  return loose == loosely(name) || loose == loosely(image_stem(name)) ? 1 : 0;
 }
 
 std::string_view after_first_folder(std::string_view path) {
@@ -64,8 +65,8 @@ ImageLookup::ImageLookup(const Folder& root, std::vector<ImagePlace> places)
     const Folder& folder = *places_[place].folder;
     for (const std::string_view name : folder.images())
       entries_.push_back({hash_of_stem(name), place, name.data()});
-    std::string_view path =
-        std::string_view(folder.path()).substr(std::min(root_length, folder.path().size()));
+    std::string_view path = paths_.emplace_back(
+        composed(std::string_view(folder.path()).substr(std::min(root_length, folder.path().size()))));
     by_path_[path].push_back(place);
     for (; !path.empty(); path = after_first_folder(path)) by_ending_[path].push_back(place);
   }
@@ -118,7 +119,7 @@ std::vector<int64_t> ImageLookup::find_inside(std::string_view listed) const {
     return best;
   }
   // Thousands of folders may have a file of this name, or end in this way, so the shorter list leads.
-  const std::vector<int64_t>& places = places_like(listed.substr(0, slash));
+  const std::vector<int64_t>& places = places_like(composed(listed.substr(0, slash)));
   if (places.size() < namesakes.size()) {
     for (const int64_t place : places)
       std::ranges::for_each(std::ranges::equal_range(namesakes, place, {}, &Entry::place), consider);

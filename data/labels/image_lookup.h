@@ -50,7 +50,9 @@ class ImageLookup {
   std::vector<ImagePlace> places_;
   /// Sorted by hash, and then by place.
   std::vector<Entry> entries_;
-  /// Places by their whole paths below the root, and by each ending of those.
+  /// Each place's path below the root, composed.
+  std::deque<std::string> paths_;
+  /// Places by those paths, and by each ending of them.
   std::unordered_map<std::string_view, std::vector<int64_t>> by_path_, by_ending_;
   std::deque<std::string> outside_;
   std::unordered_map<std::string_view, int64_t> outside_numbers_;

@@ -9,6 +9,7 @@
 #include "wick/base/numbers.h"
 #include "wick/base/text.h"
 #include "wick/base/utf8.h"
+#include "wick/data/labels/composed.h"
 #include "wick/data/labels/formula.h"
 
 namespace wick::data {
@@ -103,8 +104,6 @@ std::string_view separators_of(const Labels& cells, std::string_view header,
              : "";
 }
 
-bool is_accent(char32_t code) { return code >= 0x300 && code < 0x370; }
-
 /// The label without the differences that a slip in typing makes: of case, width, spacing or a full stop.
 std::u32string look_of(std::string_view label) {
   std::u32string look;
@@ -118,28 +117,11 @@ std::u32string look_of(std::string_view label) {
   return look;
 }
 
-/// Each accented letter becomes one mark, whether it is one character or, as macOS writes it, two.
-std::u32string blurred(const std::u32string& look) {
-  std::u32string marks;
-  for (const char32_t code : look) {
-    if (is_accent(code) && !marks.empty()) marks.pop_back();
-    marks += is_accent(code) || (code >= 0xC0 && code < 0x250) ? U'?' : code;
-  }
-  return marks;
-}
-
 /// A slip in one row would otherwise become a class of its own.
 void check_spelling(const CellLabels& cells, const std::string& file) {
   std::set<std::string> labels;
   for (const Labels& own : cells.labels) labels.insert(own.begin(), own.end());
   std::map<std::u32string, std::string> by_look;
-  std::map<std::u32string, std::string> by_blur[2];
-  const auto refuse = [&](const std::string& first, const std::string& second) {
-    fail("open_images",
-         "{}: the labels {} and {} differ only in case, spacing, a full stop or how a letter is encoded; "
-         "spell them alike, or rename one",
-         file, io::quote(first), io::quote(second));
-  };
   for (const std::string& label : labels) {
     if (io::printable(label) != label)
       fail("open_images", "{}: the label {} has a line break or another control character; remove it", file,
@@ -147,11 +129,12 @@ void check_spelling(const CellLabels& cells, const std::string& file) {
     const std::u32string look = look_of(label);
     const std::string& first = by_look.emplace(look, label).first->second;
     // In handwriting, "a" and "A" are two classes.
-    if (first != label && label.size() > 1) refuse(first, label);
-    const int form = std::ranges::any_of(look, is_accent) ? 1 : 0;
-    if (const auto other = by_blur[1 - form].find(blurred(look)); other != by_blur[1 - form].end())
-      refuse(other->second, label);
-    by_blur[form].emplace(blurred(look), label);
+    if (first != label && label.size() > 1) {
+      fail("open_images",
+           "{}: the labels {} and {} differ only in case, spacing, width or a full stop; spell them alike, "
+           "or rename one",
+           file, io::quote(first), io::quote(label));
+    }
   }
 }
 
@@ -168,8 +151,11 @@ CellLabels split_cells(const std::vector<std::string>& cells) {
 
 CellLabels interpret_cells(const std::vector<std::string>& cells, std::string_view header,
                            const std::vector<std::string>& classes, const std::string& file) {
-  const std::set<std::string> known(classes.begin(), classes.end());
-  Labels plain = cells;
+  std::set<std::string> known;
+  std::map<std::string, std::string> as_given;
+  for (const std::string& name : classes) as_given.emplace(*known.insert(composed(name)).first, name);
+  Labels plain;
+  std::ranges::transform(cells, std::back_inserter(plain), composed);
   const auto has_decimal_comma = [](const std::string& cell) {
     return cell.empty() || without_zero_fraction(cell, ',') != cell;
   };
@@ -196,6 +182,11 @@ CellLabels interpret_cells(const std::vector<std::string>& cells, std::string_vi
     }
   }
   check_spelling(result, file);
+  for (Labels& labels : result.labels) {
+    for (std::string& label : labels) {
+      if (const auto given = as_given.find(label); given != as_given.end()) label = given->second;
+    }
+  }
   return result;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "wick/base/text.h"
+#include "wick/data/labels/composed.h"
 #include "wick/data/labels/image_lookup.h"
 #include "wick/data/labels/labelled_splits.h"
 
@@ -30,7 +31,7 @@ std::vector<FoundSplit> read_name_labels(const Folder& root) {
   for (const auto& [folder, role] : image_places(root)) {
     for (const std::string_view name : folder->images()) {
       const std::string path = folder->path_of(name);
-      const std::string label = label_in_name(name);
+      const std::string label = label_in_name(composed(name));
       // An unlabelled split has names such as "12.jpg", "test_12.jpg" or "img_12.jpg".
       const bool is_held_out = role == Role::val || role == Role::test;
       if (label.empty() || (is_held_out && names_no_class(label) && split_name(label).role != Role::train)) {

@@ -52,6 +52,15 @@ TEST_F(LabelFile, IsReadAsPeopleSaveIt) {
     EXPECT_EQ(with(text), "1:bélier 2:cat");
 }
 
+TEST_F(LabelFile, TakesAnAccentAsOneCharacterOrTwo) {
+  const std::string one = "\xC3\xA9";
+  const std::string two = "e\xCC\x81";
+  EXPECT_EQ(with(fmt::format("a,b{}lier\nb,b{}lier\nc d,cat\n", one, two)), "1:bélier 2:bélier 3:cat");
+  EXPECT_EQ(with(fmt::format("a,{}\n", one), {.images = {.classes = {"cat", two}}}), "1:" + two);
+  add(numbered_images({"images/" + two + "/" + two + ".jpg", "images/" + one + "x/" + one + ".jpg"}));
+  EXPECT_EQ(with(fmt::format("images/{0}/{0}.jpg,cat\nimages/{1}x/{1},dog\n", one, two)), "1:cat 2:dog");
+}
+
 TEST_F(LabelFile, HasSeveralLabelsInACellOrAColumnForEach) {
   for (const char* text : {
            "file,labels\na.jpg,cat;dog\nb.jpg,\nc d.png,dog\n",
@@ -95,7 +104,7 @@ TEST_F(LabelFile, NamesTheLineOfEachMistake) {
   expect_refused("a,cat\nb,dog\na,dog\n", "a.jpg, which line 1 of labels.csv has with another label");
   expect_refused("file,label\na,cat\nb,cat,dog\n", "line 3 has 3 cells");
   expect_refused("file,cat,dog\na,1,0\nb,0,1\na,1,0\nc d,2,0\n", "line 5 has \"2\" under \"cat\"");
-  for (const char* slip : {"B\xC3\xA9lier", "b\xC3\xA9lier.", "be\xCC\x81lier", "\xEF\xBD\x82\xC3\xA9lier"})
+  for (const char* slip : {"B\xC3\xA9lier", "b\xC3\xA9lier.", "\xEF\xBD\x82\xC3\xA9lier"})
     expect_refused(fmt::format("a,b\xC3\xA9lier\nb,{}\n", slip), "differ only in");
   expect_refused("a,cat\nb,\"do\ng\"\n", "has a line break");
   expect_refused("file,label\na,1\nb,#REF!\n", "line 3 gives \"b\" no label");
