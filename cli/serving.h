@@ -1,4 +1,5 @@
-// What `wick predict` and `wick eval` share: the flags that say how to serve a run, and where results may go.
+// What `wick predict`, `wick eval` and `wick export` share: the flags that say how to serve a run, and where
+// results may go.
 #pragma once
 
 #include <filesystem>
