@@ -58,7 +58,9 @@ TEST_F(LabelFile, TakesAnAccentAsOneCharacterOrTwo) {
   EXPECT_EQ(with(fmt::format("a,b{}lier\nb,b{}lier\nc d,cat\n", one, two)), "1:bélier 2:bélier 3:cat");
   EXPECT_EQ(with(fmt::format("a,{}\n", one), {.images = {.classes = {"cat", two}}}), "1:" + two);
   add(numbered_images({"images/" + two + "/" + two + ".jpg", "images/" + one + "x/" + one + ".jpg"}));
-  EXPECT_EQ(with(fmt::format("images/{0}/{0}.jpg,cat\nimages/{1}x/{1},dog\n", one, two)), "1:cat 2:dog");
+  EXPECT_EQ(with(fmt::format("images/{0}/{0}.jpg,cat\nimages/{1}x/{1},dog\n", one, two),
+                 {.labels = dir / "set/labels.csv"}),
+            "1:cat 2:dog");
 }
 
 TEST_F(LabelFile, HasSeveralLabelsInACellOrAColumnForEach) {
