@@ -151,6 +151,18 @@ class FilterCache {
 
 namespace {
 
+/// Work waits even when later work is to read its result. The model's code then runs in long stretches, and
+/// not in short ones between kernels that have emptied the caches.
+struct Link : DeferredWork {
+  /// It bounds the recursion that runs a chain.
+  static constexpr int longest_chain = 32;
+
+  /// How many links, this one included, must run in turn.
+  int chain = 1;
+  /// Whether later work reads this result, which must then be computed as it is.
+  mutable std::atomic<bool> is_read = false;
+};
+
 /// An operand that is read later. Whatever changes it on this thread runs its readers first.
 class Held {
  public:
@@ -158,13 +170,23 @@ class Held {
   explicit Held(const Tensor& tensor)
       : tensor_(can_change_unseen(tensor) ? copy_of(tensor) : view::alias(tensor)),
         version_(impl(tensor_).storage->version) {
-    finish_deferred(*impl(tensor_).storage);
+    const auto link = std::static_pointer_cast<const Link>(deferred_work(tensor_));
+    if (!link) return;
+    link->is_read = true;
+    if (link->chain < Link::longest_chain) {
+      chain_ = link->chain;
+    } else {
+      finish_deferred(*impl(tensor_).storage);
+    }
   }
 
+  int chain() const { return chain_; }
   bool defined() const { return tensor_.defined(); }
   bool lies_in(const Storage& storage) const { return defined() && impl(tensor_).storage.get() == &storage; }
   const Tensor& get() const {
-    if (defined() && impl(tensor_).storage->version != version_) {
+    if (!defined()) return tensor_;
+    finish_deferred(*impl(tensor_).storage);
+    if (impl(tensor_).storage->version != version_) {
       fail("optimize_for_inference",
            "another thread changed the tensor {} in place during the call, but it was still needed: clone() "
            "it",
@@ -176,6 +198,7 @@ class Held {
  private:
   Tensor tensor_;
   uint64_t version_ = 0;
+  int chain_ = 0;
 };
 
 /// activation(convolution * scale + shift + residual). A linear layer convolves images of one pixel.
@@ -189,21 +212,24 @@ struct Convolution {
   Activation activation = Activation::none;
 };
 
-struct Work final : DeferredWork {
-  explicit Work(Convolution convolution) : conv(std::move(convolution)) {}
+struct Work final : Link {
+  explicit Work(Convolution convolution) : conv(std::move(convolution)) {
+    chain += std::max(conv.x.chain(), conv.residual.chain());
+  }
 
   Tensor run() const override {
     const auto& [op, shape, x, filters, affine, residual, activation] = conv;
+    const Tensor images = in_format(x.get(), channels_last);
+    const float* const added = elements<float>(residual.get());
     const trace::Span span(op);
     if (trace::is_on()) trace::Span::describe(describe_shape(shape));
     if (was_fused) filters->has_shared_result = true;
     const int64_t channels = shape.out_channels;
     Tensor y = allocate({shape.batch, channels, shape.rows.out, shape.columns.out}, DType::float32,
                         Device::cpu(), channels_last);
-    filters->algorithm.convolve(shape, in_format(x.get(), channels_last), filters->packed,
-                                {affine->scale.data(), affine->shift.data(), elements<float>(residual.get()),
-                                 activation, elements<float>(y), channels},
-                                y);
+    filters->algorithm.convolve(
+        shape, images, filters->packed,
+        {affine->scale.data(), affine->shift.data(), added, activation, elements<float>(y), channels}, y);
     return y;
   }
 
@@ -216,14 +242,35 @@ struct Work final : DeferredWork {
   mutable std::atomic<bool> was_fused = false;
 };
 
+/// The means of the channels of `x` or, if there are gates, its product with those.
+struct Gating final : Link {
+  Gating(Held images, Held factors) : x(std::move(images)), gates(std::move(factors)) {
+    chain += std::max(x.chain(), gates.chain());
+  }
+
+  Tensor run() const override {
+    const Tensor& images = x.get();
+    const Tensor& factors = gates.get();
+    const trace::Span span(gates.defined() ? "mul" : "adaptive_avg_pool2d");
+    return gates.defined() ? cpu::gate_channels(images, factors) : cpu::channel_means(images);
+  }
+
+  bool reads(const Storage& storage) const override { return x.lies_in(storage) || gates.lies_in(storage); }
+
+  Held x;
+  Held gates;
+};
+
+Shape strides_of(const Shape& result) {
+  return dense_strides(result, dim_order(channels_last, result.size()));
+}
+
 Tensor defer(Convolution conv, const Shape& shape, const Shape& strides) {
   return current->defer(std::make_shared<Work>(std::move(conv)), shape, strides);
 }
 
 Tensor start(std::string_view op, const ConvShape& shape, const Tensor& images, const Tensor& weight,
              const Tensor& bias, const Shape& result) {
-  // A kernel that met a deferred operand within its parallel loop would compute it on one thread.
-  finish_deferred(*impl(images).storage);
   if (!is_cpu_float(images) || images.numel() == 0 || weight.numel() == 0 || can_change_unseen(weight))
     return {};
   const cpu::PackedConv* const algorithm = cpu::PackedConv::choose(shape);
@@ -232,15 +279,14 @@ Tensor start(std::string_view op, const ConvShape& shape, const Tensor& images, 
   std::shared_ptr<const Affine> affine(filters, &filters->identity);
   if (bias.defined())
     affine = affine->then({{Stamp(bias)}}, [&](Affine& next) { next.shift = bias.to_vector<float>(); });
-  return defer({op, shape, Held(images), std::move(filters), std::move(affine)}, result,
-               dense_strides(result, dim_order(channels_last, result.size())));
+  return defer({op, shape, Held(images), std::move(filters), std::move(affine)}, result, strides_of(result));
 }
 
-/// The work behind `x`, if that is all of its result, in any shape, and has no activation yet.
+/// The work behind `x`, if that is all of its result, in any shape, and has no activation or reader yet.
 std::shared_ptr<const Work> open_work(const Tensor& x) {
   if (!x.defined()) return nullptr;
-  auto work = std::static_pointer_cast<const Work>(deferred_work(x));
-  if (!work || work->conv.activation != Activation::none) return nullptr;
+  auto work = std::dynamic_pointer_cast<const Work>(deferred_work(x));
+  if (!work || work->is_read || work->conv.activation != Activation::none) return nullptr;
   const ConvShape& shape = work->conv.shape;
   const bool is_whole = x.numel() == shape.batch * shape.out_channels * shape.rows.out * shape.columns.out;
   return is_whole && is_dense(x) ? work : nullptr;
@@ -297,7 +343,7 @@ bool is_dense_images(const Tensor& x) {
 Tensor with_gates(const Tensor& x, const Tensor& gates) {
   if (!is_dense_images(x) || !is_dense_images(gates) || gates.shape() != Shape{x.size(0), x.size(1), 1, 1})
     return {};
-  return cpu::gate_channels(x, gates);
+  return current->defer(std::make_shared<Gating>(Held(x), Held(gates)), x.shape(), strides_of(x.shape()));
 }
 
 }  // namespace
@@ -344,7 +390,9 @@ Tensor batch_norm(const Tensor& x, const Tensor& mean, const Tensor& var,
 }
 
 Tensor global_average(const Tensor& x) {
-  return is_deferring() && is_dense_images(x) ? cpu::channel_means(x) : Tensor();
+  if (!is_deferring() || !is_dense_images(x)) return {};
+  const Shape result{x.size(0), x.size(1), 1, 1};
+  return current->defer(std::make_shared<Gating>(Held(x), Held()), result, strides_of(result));
 }
 
 Tensor activate(Activation activation, const Tensor& x) {

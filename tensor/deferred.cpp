@@ -30,10 +30,7 @@ Deferring::Deferring() : outer_(std::exchange(innermost_deferring, this)) {}
 Deferring::~Deferring() { innermost_deferring = outer_; }
 
 Tensor Deferring::defer(std::shared_ptr<const DeferredWork> work, const Shape& shape, const Shape& strides) {
-  std::erase_if(deferred_, [](const std::weak_ptr<Storage>& weak) {
-    const std::shared_ptr<Storage> storage = weak.lock();
-    return !storage || storage->deferral->is_finished;
-  });
+  std::erase_if(deferred_, [](const std::weak_ptr<Storage>& weak) { return weak.expired(); });
   auto storage = std::make_shared<Storage>(Device::cpu(), 0);
   storage->deferral = std::make_shared<Deferral>();
   storage->deferral->work = std::move(work);

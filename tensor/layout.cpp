@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "wick/tensor/check.h"
+#include "wick/tensor/deferred.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/kernels.h"
 
@@ -130,6 +131,8 @@ Tensor copy_as(const Tensor& tensor, DType dtype, Device device) {
 }
 
 Tensor in_order(const Tensor& tensor, const Shape& order) {
+  // A kernel is about to read it. Within that kernel's parallel loop, deferred work would get one thread.
+  if (tensor.defined()) finish_deferred(*impl(tensor).storage);
   if (!tensor.defined() || has_strides(tensor, dense_strides(tensor.shape(), order))) return tensor;
   Tensor copy = allocate(tensor.shape(), order, tensor.dtype(), tensor.device());
   copy_into(copy, tensor);

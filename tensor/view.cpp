@@ -61,10 +61,9 @@ Tensor strided(const Tensor& x, const Shape& shape, const Shape& strides, int64_
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
   const Shape sizes = infer_size(x, shape);
-  if (!x.is_contiguous()) {
-    if (const auto strides = strides_for_reshape(x, sizes)) return strided(x, sizes, *strides);
-  }
   const Shape row_major = dense_strides(sizes, dim_order(MemoryFormat::contiguous, sizes.size()));
+  if (x.is_contiguous()) return strided(x, sizes, row_major);
+  if (const auto strides = strides_for_reshape(x, sizes)) return strided(x, sizes, *strides);
   return strided(in_format(x, MemoryFormat::contiguous), sizes, row_major);
 }
 

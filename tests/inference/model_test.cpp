@@ -13,11 +13,13 @@
 #include "wick/nn/batch_norm.h"
 #include "wick/nn/conv.h"
 #include "wick/nn/inference.h"
+#include "wick/nn/lambda.h"
 #include "wick/nn/linear.h"
 #include "wick/nn/models/create.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/epilogue.h"
 #include "wick/ops/matmul.h"
+#include "wick/ops/pool.h"
 #include "wick/ops/relu.h"
 #include "wick/ops/unary.h"
 #include "wick/optim/sgd.h"
@@ -204,6 +206,13 @@ TEST_F(Inference, GivesTheValuesOfAnyForward) {
         for (void* const address : {kept, late.data_ptr()}) std::memset(address, 0, 400);
         return y * z;
       },
+      [](Net& net, const Tensor& in) {
+        Tensor y = net.conv(in);
+        const Tensor z = net.conv(y);
+        const Tensor gated = y * sigmoid(adaptive_avg_pool2d(z, 1));
+        y *= 3;
+        return y + z + gated;
+      },
       // Another thread reads a result first.
       [](Net& net, const Tensor& in) {
         const Tensor y = net.conv(in);
@@ -223,6 +232,17 @@ TEST_F(Inference, GivesTheValuesOfAnyForward) {
     Net net(bodies[i]);
     expect_exact(net, x);
   }
+}
+
+TEST_F(Inference, RunsAChainOfAnyLength) {
+  const Tensor identity = eye(4).clone();
+  const Tensor one = ones({4});
+  nn::Lambda model([&](const Tensor& in) {
+    Tensor y = in;
+    for (int i = 0; i < 20'000; ++i) y = linear(y, identity, one);
+    return y;
+  });
+  expect_same(nn::optimize_for_inference(model)(zeros({1, 4})), full({1, 4}, 20'000.0));
 }
 
 TEST_F(Inference, GivesAHookTheLayersOwnOutput) {
@@ -297,15 +317,20 @@ struct InferenceCost : Inference {
 };
 
 TEST_F(InferenceCost, AUsersResidualBlockWritesOneResult) {
-  Net net(nn::Conv2d(20, 20, 1), residual_block);
-  const nn::InferenceModel predict = nn::optimize_for_inference(net);
+  const Net::Body on_tokens = [](Net& net, const Tensor& in) {
+    return gelu(in + net.dense(in.permute({0, 2, 3, 1})).permute({0, 3, 1, 2}) * net.gain);
+  };
   const Threads threads(1);
   x = images({1, 20, 100, 100});
-  EXPECT_EQ(convolutions_in_a_call(predict), 1);
-  reset_peak_memory_stats();
-  const int64_t before = memory_stats().allocated;
-  predict(x);
-  EXPECT_LT(memory_stats().peak_allocated - before, x.numel() * 4 * 3 / 2);
+  for (const Net::Body& body : {Net::Body(residual_block), on_tokens}) {
+    Net net(nn::Conv2d(20, 20, 1), body);
+    const nn::InferenceModel predict = nn::optimize_for_inference(net);
+    EXPECT_EQ(convolutions_in_a_call(predict), 1);
+    reset_peak_memory_stats();
+    const int64_t before = memory_stats().allocated;
+    predict(x);
+    EXPECT_LT(memory_stats().peak_allocated - before, x.numel() * 4 * 3 / 2);
+  }
 }
 
 TEST_F(InferenceCost, AResultThatIsUsedTwiceIsComputedOnceFromTheSecondCallOn) {
