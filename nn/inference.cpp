@@ -5,6 +5,7 @@
 
 #include "wick/nn/dry_run.h"
 #include "wick/nn/repr.h"
+#include "wick/ops/filter_cache.h"
 #include "wick/ops/inference.h"
 #include "wick/tensor/capture.h"
 #include "wick/tensor/check.h"
@@ -22,7 +23,7 @@ struct InferenceModel::State {
   explicit State(Layer& layer) : model(layer) {}
 
   Tensor on_cpu(const Tensor& x) {
-    inference::Scope scope(*filters);
+    inference::Scope scope(filters);
     Tensor y = model(x);
     scope.finish();
     return y;
@@ -47,7 +48,7 @@ struct InferenceModel::State {
   }
 
   Layer& model;
-  std::shared_ptr<inference::FilterCache> filters = inference::make_filter_cache();
+  inference::FilterCache filters;
   std::mutex graph_mutex;
   wick::detail::StepRunner graph;
   bool fits_a_graph = true;

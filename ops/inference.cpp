@@ -2,17 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <mutex>
-#include <shared_mutex>
-#include <unordered_map>
 #include <utility>
 
 #include "wick/base/trace.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/conv_checks.h"
 #include "wick/ops/cpu/channel_gates.h"
-#include "wick/ops/cpu/packed_conv.h"
 #include "wick/ops/epilogue.h"
+#include "wick/ops/filter_cache.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/element_types.h"
 #include "wick/tensor/impl.h"
@@ -31,125 +28,6 @@ bool is_deferring() { return current != nullptr && !is_grad_enabled(); }
 bool is_cpu_float(const Tensor& tensor) {
   return tensor.dtype() == DType::float32 && tensor.device().is_cpu();
 }
-
-/// Whether the program can write to it without counting a version.
-bool can_change_unseen(const Tensor& tensor) {
-  const Storage& storage = *impl(tensor).storage;
-  return storage.is_external || storage.is_exposed;
-}
-
-/// A tensor's values at one time, as far as its handle tells them.
-struct Stamp {
-  Stamp() = default;
-  explicit Stamp(const Tensor& tensor) {
-    if (!tensor.defined()) return;
-    const TensorImpl& self = impl(tensor);
-    // Whatever can change unseen is like nothing that came before.
-    static std::atomic<uint64_t> unique = uint64_t{1} << 63U;
-    values = {self.storage->serial + 1, can_change_unseen(tensor) ? ++unique : self.storage->version.load(),
-              static_cast<uint64_t>(self.offset), static_cast<uint64_t>(self.strides[0])};
-  }
-  bool operator==(const Stamp&) const = default;
-
-  std::array<uint64_t, 4> values{};
-};
-
-/// A scale and a shift for each channel. It remembers the one that was last made of it, so a model's biases
-/// and batch norms are folded once.
-class Affine {
- public:
-  /// What a step reads: its tensors, each with a value for each channel, and a number. Steps differ in which
-  /// places they fill.
-  struct Operands {
-    std::array<Stamp, 6> tensors;
-    double number = 0;
-
-    bool operator==(const Operands&) const = default;
-  };
-
-  explicit Affine(int64_t channels) : scale(channels, 1), shift(channels) {}
-
-  /// A copy that `step` has changed.
-  template <class Step>
-  std::shared_ptr<const Affine> then(const Operands& operands, const Step& step) const {
-    if (const std::lock_guard lock(mutex_); next_ && operands_ == operands) return next_;
-    auto next = std::make_shared<Affine>(0);
-    next->scale = scale;
-    next->shift = shift;
-    step(*next);
-    const std::lock_guard lock(mutex_);
-    operands_ = operands;
-    return next_ = std::move(next);
-  }
-
-  std::vector<float> scale;
-  std::vector<float> shift;
-
- private:
-  mutable std::mutex mutex_;
-  mutable Operands operands_;
-  mutable std::shared_ptr<const Affine> next_;
-};
-
-struct Filters {
-  Filters(const cpu::PackedConv& method, const Tensor& weight)
-      : algorithm(method), packed(method.pack(in_format(weight, channels_last))), identity(weight.size(0)) {}
-
-  const cpu::PackedConv& algorithm;
-  Tensor packed;
-  Affine identity;
-  /// Whether the model has read a result both before and after a sum or an activation, as `y * sigmoid(y)`
-  /// does. Fusing those would convolve twice. Their values are the same either way.
-  mutable std::atomic<bool> has_shared_result = false;
-};
-
-}  // namespace
-
-class FilterCache {
- public:
-  std::shared_ptr<const Filters> find(const cpu::PackedConv& algorithm, const Tensor& weight) {
-    const TensorImpl& given = impl(weight);
-    const Key key{given.storage->version, given.offset, given.shape, given.strides, &algorithm};
-    const auto look_up = [&]() -> std::shared_ptr<const Filters> {
-      for (auto [entry, end] = entries_.equal_range(given.storage->serial); entry != end; ++entry) {
-        if (entry->second.key == key) return entry->second.filters;
-      }
-      return nullptr;
-    };
-    if (const std::shared_lock lock(mutex_); auto filters = look_up()) return filters;
-    const std::lock_guard lock(mutex_);
-    if (auto filters = look_up()) return filters;
-    std::erase_if(entries_, [](const auto& entry) {
-      const std::shared_ptr<Storage> storage = entry.second.storage.lock();
-      return !storage || storage->version != entry.second.key.version;
-    });
-    auto filters = std::make_shared<const Filters>(algorithm, weight);
-    entries_.emplace(given.storage->serial, Entry{key, given.storage, filters});
-    return filters;
-  }
-
- private:
-  struct Key {
-    uint64_t version;
-    int64_t offset;
-    Shape shape;
-    Shape strides;
-    const cpu::PackedConv* algorithm;
-
-    bool operator==(const Key&) const = default;
-  };
-  struct Entry {
-    Key key;
-    std::weak_ptr<Storage> storage;
-    std::shared_ptr<const Filters> filters;
-  };
-
-  std::shared_mutex mutex_;
-  /// By the serial number of the weight's storage.
-  std::unordered_multimap<uint64_t, Entry> entries_;
-};
-
-namespace {
 
 /// Work waits even when later work is to read its result. The model's code then runs in long stretches, and
 /// not in short ones between kernels that have emptied the caches.
@@ -347,8 +225,6 @@ Tensor with_gates(const Tensor& x, const Tensor& gates) {
 }
 
 }  // namespace
-
-std::shared_ptr<FilterCache> make_filter_cache() { return std::make_shared<FilterCache>(); }
 
 Scope::Scope(FilterCache& cache) : filters(cache), outer_(std::exchange(current, this)) {}
 

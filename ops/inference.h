@@ -2,17 +2,13 @@
 // packed once, and is deferred until its values are read. The ops that follow it join its epilogue meanwhile.
 #pragma once
 
-#include <memory>
-
 #include "wick/ops/batch_norm.h"
 #include "wick/ops/kernels/conv.h"
 #include "wick/tensor/deferred.h"
 
 namespace wick::inference {
 
-/// The packed filters of any weights, for many threads. A weight that has changed is packed again.
 class FilterCache;
-std::shared_ptr<FilterCache> make_filter_cache();
 
 /// While one lives, this thread's ops are deferred where they can be.
 struct Scope : Deferring {

@@ -83,10 +83,8 @@ TEST_F(Counted, ASteadyEagerStepNeitherAllocatesNorWaits) {
 TEST_F(Counted, ASteadyPredictionIsOneLaunch) {
   nn::Sequential model = narrow_resnet();
   const nn::InferenceModel predict = nn::optimize_for_inference(model);
-  const Tensor x = randn({1, 3, 16, 16});
-  const Tensor expected = predict(x);
   model.to(gpu);
-  const Tensor on_gpu = x.to(gpu);
+  const Tensor on_gpu = randn({1, 3, 16, 16}, {.device = gpu});
   for (int i = 0; i < 2; ++i) predict(on_gpu);
   Tensor y;
   const Counters counters = count([&] { y = predict(on_gpu); });
@@ -94,7 +92,8 @@ TEST_F(Counted, ASteadyPredictionIsOneLaunch) {
   EXPECT_EQ(counters.graph_instantiations, 0);
   EXPECT_EQ(counters.work_outside_graphs, 0);
   EXPECT_EQ(counters.host_synchronisations, 0);
-  expect_close(y, expected);
+  const NoGrad no_grad;
+  expect_same(y, model(on_gpu));
 }
 
 TEST_F(Counted, AModelThatReadsFromTheGpuPredictsWithoutAGraph) {
