@@ -3,13 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
+#include "wick/base/argument_parser.h"
 #include "wick/base/op_error.h"
 #include "wick/cli/text.h"
 #include "wick/data/cifar.h"
 #include "wick/data/indices.h"
 #include "wick/data/open_images.h"
 #include "wick/data/subset.h"
+#include "wick/tensor/io/file.h"
 #include "wick/train/checkpoint/stored_run.h"
 #include "wick/train/checkpoint/trained_model.h"
 #include "wick/train/out_folder.h"
