@@ -1,14 +1,16 @@
 // What a run records of an evaluation: its scores, and pictures of its mistakes.
 #include <gmock/gmock.h>
 
-#include "tests/support/files.h"
+#include "tests/recipes/small_sets.h"
 #include "tests/support/suite.h"
 #include "wick/data/image_dataset.h"
+#include "wick/data/open_images.h"
 #include "wick/data/read_image.h"
 #include "wick/data/subset.h"
 #include "wick/nn/batch_norm.h"
 #include "wick/nn/conv.h"
 #include "wick/nn/flatten.h"
+#include "wick/nn/lambda.h"
 #include "wick/nn/linear.h"
 #include "wick/nn/pool.h"
 #include "wick/nn/sequential.h"
@@ -105,6 +107,20 @@ TEST(RecordMistakes, FillsTheReportAndChangesNothing) {
   EXPECT_THAT(read_file(dir / "report.html"),
               AllOf(HasSubstr(">red</b>"), HasSubstr(">labelled blue<"), HasSubstr("Where the model looked"),
                     HasSubstr("66.67%<small>95% CI 20.8–93.9%")));
+}
+
+TEST(Evaluate, MatchesSeveralLabelsToTheModelsClassesByName) {
+  const TempDir dir;
+  write_photos(dir.path(), {"set"}, 3, 4, 4);
+  write_file(dir / "set/labels.csv", "file,labels\n0.pgm,sea|sky\n1.pgm,sky\n2.pgm,sky\n");
+  const data::Loader batches(data::open_images(dir / "set").train.value());
+  nn::Lambda net([](const Tensor&) { return tensor({1.0, -1, -1}).reshape({1, 3}); });
+  net.set_class_names({"sky", "sun", "sea"});
+  const training::Evaluation result = training::evaluate(net, batches);
+  EXPECT_THAT(result.support, testing::ElementsAre(3, 0, 1));
+  EXPECT_EQ(result.accuracy, 2.0 / 3);
+  net.set_class_names({"sky", "sun", "moon"});
+  expect_error([&] { training::evaluate(net, batches); }, "the class \"sea\"");
 }
 
 TEST(RecordTest, TakesSeveralLabelsFromARunThatLearnsThem) {
