@@ -100,7 +100,7 @@ struct Classifier::State {
     try {
       model->load_state_dict(weights);
     } catch (const Error& error) {
-      fail(op, "{}: its weights do not fit the model: {}", path.string(), error.what());
+      fail(op, "{}: it does not fit the model: {}", path.string(), error.what());
     }
     restore_settings(*model, record.model_settings);
     predict = nn::optimize_for_inference(*model);
