@@ -1,5 +1,6 @@
 #include "wick/nn/inference.h"
 
+#include <atomic>
 #include <mutex>
 #include <utility>
 
@@ -11,6 +12,7 @@
 #include "wick/tensor/check.h"
 #include "wick/tensor/gpu.h"
 #include "wick/tensor/grad_mode.h"
+#include "wick/tensor/modes.h"
 
 namespace wick::nn {
 namespace {
@@ -22,9 +24,28 @@ thread_local bool skips_init = false;
 struct InferenceModel::State {
   explicit State(Layer& layer) : model(layer) {}
 
+  /// It walks the layers only if some mode has changed since they last passed.
+  void check_modes(std::string_view op) {
+    const uint64_t modes = modes_fingerprint();
+    if (modes == passed_modes) return;
+    for (const auto& [path, layer] : model.named_modules()) {
+      if (!layer.is_training()) continue;
+      fail(op, "the {}{} is in training mode again: call eval() on it", repr::type_name(layer),
+           path.empty() ? "" : " at " + path);
+    }
+    passed_modes = modes;
+  }
+
   Tensor on_cpu(const Tensor& x) {
     inference::Scope scope(filters);
-    Tensor y = model(x);
+    Tensor y;
+    try {
+      y = model(x);
+    } catch (...) {
+      // What the model kept must not wait on operands that its caller may now change.
+      scope.finish();
+      throw;
+    }
     scope.finish();
     return y;
   }
@@ -48,6 +69,7 @@ struct InferenceModel::State {
   }
 
   Layer& model;
+  std::atomic<uint64_t> passed_modes = ~modes_fingerprint();
   inference::FilterCache filters;
   std::mutex graph_mutex;
   wick::detail::StepRunner graph;
@@ -57,10 +79,9 @@ struct InferenceModel::State {
 Tensor InferenceModel::operator()(const Tensor& x) const {
   constexpr std::string_view name = "optimize_for_inference";
   check_defined(name, {"input", x});
-  if (state_->model.is_training())
-    fail(name, "the {} is in training mode again: call eval() on it", repr::type_name(state_->model));
   // A record or an export must see plain ops, each computed as it is called.
   if (is_dry_run()) return state_->model(x);
+  state_->check_modes(name);
   const NoGrad no_grad;
   return x.device().is_cpu() ? state_->on_cpu(x) : state_->on_gpu(x);
 }

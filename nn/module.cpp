@@ -52,7 +52,7 @@ Module& Module::operator=(Module&& other) noexcept {
   children_ = std::move(other.children_);
   for (const auto& [name, child] : children_) child->tree_parent_ = this;
   class_names_ = std::move(other.class_names_);
-  training_ = other.training_;
+  if (std::exchange(training_, other.training_) != other.training_) note_flip(&training_);
   mode_was_set_ = other.mode_was_set_;
   birth_ = other.birth_;
   return *this;
@@ -89,6 +89,8 @@ void Module::add_child(const std::string& name, std::unique_ptr<Module> module) 
   if (!module) fail("add", "\"{}\" is a null pointer, but must be a module", name);
   Unregistered::remove_root(*module);
   module->tree_parent_ = this;
+  // The child may bring training mode into a tree that had none.
+  if (!training_) note_change();
   children_.emplace_back(name, std::move(module));
 }
 

@@ -16,6 +16,7 @@
 #include "wick/nn/lambda.h"
 #include "wick/nn/linear.h"
 #include "wick/nn/models/create.h"
+#include "wick/nn/sequential.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/epilogue.h"
 #include "wick/ops/matmul.h"
@@ -283,6 +284,37 @@ TEST_F(Inference, FollowsEveryChangeOfTheWeights) {
   expect_current();
   weight[0] += 5;
   expect_current();
+}
+
+TEST_F(Inference, RefusesALayerInTrainingMode) {
+  Net net(residual_block);
+  const nn::InferenceModel predict = nn::optimize_for_inference(net);
+  const Tensor expected = predict(x);
+  constexpr std::string_view refusal = "the BatchNorm2d at norm is in training mode again";
+  net.norm.train();
+  for (int call = 0; call < 2; ++call) expect_error([&] { predict(x); }, refusal);
+  net.norm.eval();
+  expect_same(predict(x), expected);
+  net.norm = nn::BatchNorm2d(net.width);
+  expect_error([&] { predict(x); }, refusal);
+
+  nn::Sequential grown(nn::Conv2d(20, 20, 1));
+  const nn::InferenceModel of_grown = nn::optimize_for_inference(grown);
+  of_grown(x);
+  grown.append(nn::BatchNorm2d(20));
+  expect_error([&] { of_grown(x); }, "the BatchNorm2d at 1 is in training mode");
+}
+
+TEST_F(Inference, ComputesWhatAForwardKeptBeforeItThrew) {
+  Tensor kept;
+  Net net([&](Net& self, const Tensor& in) -> Tensor {
+    kept = self.conv(in);
+    throw std::domain_error("mine");
+  });
+  const Tensor expected = exact(net.conv, x);
+  EXPECT_THROW(nn::optimize_for_inference(net)(x), std::domain_error);
+  x.zero_();
+  expect_close(kept, expected);
 }
 
 TEST_F(Inference, SkipsRandomWeightsOnlyWhenAsked) {
