@@ -25,10 +25,13 @@ std::vector<fs::path> files_of_run(const fs::path& run) {
 
 }  // namespace
 
-ServingFlags::ServingFlags(args::Parser& parser) {
+ServingFlags::ServingFlags(args::Parser& parser, Devices devices)
+    : device_(devices == Devices::any ? "auto" : "cpu") {
   parser.add_switch("--overwrite", "Replace a FILE that exists", overwrite_);
-  parser.add_text("--device", "Where to run; auto takes a GPU if there is one", device_);
-  parser.limit_to("--device", {"auto", "cpu", "cuda"});
+  if (devices == Devices::any) {
+    parser.add_text("--device", "Where to run; auto takes a GPU if there is one", device_);
+    parser.limit_to("--device", {"auto", "cpu", "cuda"});
+  }
   parser.add_text("--task", "Whether an image has one class or several (default: as the run trained)", task_);
   parser.limit_to("--task", {"multiclass", "multilabel"});
 }

@@ -13,7 +13,10 @@ namespace wick::cli {
 
 class ServingFlags {
  public:
-  explicit ServingFlags(args::Parser& parser);
+  /// Only `any` gives the command a --device.
+  enum class Devices : uint8_t { any, cpu };
+
+  explicit ServingFlags(args::Parser& parser, Devices devices = Devices::any);
   ServingFlags(const ServingFlags&) = delete;
   ServingFlags& operator=(const ServingFlags&) = delete;
 
@@ -26,7 +29,7 @@ class ServingFlags {
                     std::span<const std::string> inputs) const;
 
  private:
-  std::string device_ = "auto";
+  std::string device_;
   std::string task_;
   bool overwrite_ = false;
 };

@@ -27,6 +27,7 @@ TEST_F(Tool, SuggestsWhatWasMeant) {
   expect({"train"}, 2, {"see --help"});
   expect({"predict", "run", "a.jpg", "--jsno"}, 2, {"did you mean --json?"});
   expect({"launch", "--node_rank=1", "true"}, 2, {"--node_rank; did you mean --node-rank?"});
+  expect({"export", "run", "a.onnx", "--device", "cpu"}, 2, {"no flag --device"});
   expect({"predict", "run", "a.jpg", "-z"}, 2, {"no flag -z; see --help"});
   expect({"predict", "run"}, 2, {"IMAGE is missing"});
   expect({"predict", "run", "a.jpg", "--top", "0"}, 2, {"--top"});

@@ -52,7 +52,7 @@ def write_odd_photos(photos, folder):
 
 def check(wick, folder, photos, scratch):
     model = scratch / "model.onnx"
-    run(wick, "export", folder, model, "--device", "cpu")
+    run(wick, "export", folder, model)
     onnx.checker.check_model(model, full_check=True)
     theirs = [manuals_probabilities(model, photo) for photo in photos]
     answers = json.loads(run(wick, "predict", folder, *photos, "--json", "--device", "cpu", "--top", "100000"))
@@ -66,7 +66,7 @@ def check(wick, folder, photos, scratch):
     assert spread > 10 * TOLERANCE, "the model must tell the photos apart"
 
     height, width, channels = onnxruntime.InferenceSession(model).get_inputs()[0].shape[1:]
-    again = [wick, "export", folder, model, "--raw", "--device", "cpu"]
+    again = [wick, "export", folder, model, "--raw"]
     assert b"give --overwrite" in subprocess.run(again, capture_output=True, check=False).stderr
     run(*again, "--overwrite")
     raw = onnxruntime.InferenceSession(model)
