@@ -49,6 +49,8 @@ class Call {
   int64_t axis() const { return axis(integer("dim")); }
   /// A size of operand `i`, which must not follow the batch.
   int64_t fixed_size(int64_t dim, size_t i = 0) const;
+  /// A size of the first operand at a batch of 1.
+  int64_t least_size(int64_t dim) const { return program_.by_batch[0].values[*node.inputs[0]].shape[dim]; }
   /// The int64 list that `of` finds in a graph, for whatever batch the file is given.
   Symbol sizes(const std::function<Ints(const Graph& graph, const Node& node)>& of) const;
   /// That of the shape of a value in the program.

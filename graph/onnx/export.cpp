@@ -1,6 +1,7 @@
 #include "wick/graph/onnx/export.h"
 
 #include <algorithm>
+#include <span>
 
 #include "wick/base/text.h"
 #include "wick/graph/onnx/call.h"
@@ -28,14 +29,20 @@ std::map<std::string_view, Rule> all_rules() {
   return all;
 }
 
-/// Real inputs differ a little from batch to batch, so that a constant which was made of one shows.
+/// Inputs differ a little from batch to batch, so that a constant which was made of one shows.
 Tensor batch_of(const Tensor& example, int64_t count) {
   Shape shape = example.shape();
   shape[0] = count;
-  const Tensor batch = allocate(shape, dim_order(example), example.dtype(), example.device());
+  Tensor batch = allocate(shape, dim_order(example), example.dtype(), example.device());
   for (int64_t i = 0; i < count; ++i)
     copy_into(view::select(batch, 0, i), view::select(example, 0, i % example.size(0)));
-  return is_floating(batch.dtype()) && count == 2 ? batch.add_(1.0 / 64) : batch;
+  if (count != 2) return batch;
+  if (is_floating(batch.dtype())) return batch.add_(1.0 / 64);
+  // A step towards zero keeps a pixel, an index or a flag in its range.
+  const Tensor whole = row_major_on_cpu(batch, DType::int64);
+  for (int64_t& value : std::span(whole.data<int64_t>(), whole.numel())) value += value > 0 ? -1 : 1;
+  copy_into(batch, whole);
+  return batch;
 }
 
 Port port_of(const Program& program, size_t value, Symbol symbol, const std::string& name) {

@@ -2,11 +2,13 @@
 
 #include <protozero/pbf_writer.hpp>
 
+#include <random>
+
 #include "wick/base/atomic_file.h"
 #include "wick/base/utf8.h"
 #include "wick/graph/onnx/tracer.h"
+#include "wick/tensor/check.h"
 #include "wick/tensor/element_types.h"
-#include "wick/tensor/error.h"
 
 namespace wick::graph::onnx {
 namespace {
@@ -145,6 +147,40 @@ struct ExternalData {
   int64_t size = 0;
 };
 
+/// Sets aside the file that `newer` is to replace. Unless keep() is called, `path` becomes as it was.
+class Replacement {
+ public:
+  Replacement(std::filesystem::path path, const io::AtomicFile& newer) : path_(std::move(path)) {
+    std::error_code error;
+    const std::filesystem::file_status older = std::filesystem::status(path_, error);
+    if (!std::filesystem::is_regular_file(older)) return;
+    std::filesystem::permissions(newer.written(), older.permissions(), error);
+    aside_ = fmt::format("{}.{:08x}.old", path_.string(), std::random_device()());
+    std::filesystem::rename(path_, aside_, error);
+    if (error) newer.refuse(error.message());
+  }
+  ~Replacement() {
+    std::error_code ignored;
+    if (is_kept_) {
+      std::filesystem::remove(aside_, ignored);
+    } else if (!aside_.empty()) {
+      std::filesystem::rename(aside_, path_, ignored);
+    } else if (std::filesystem::is_regular_file(path_, ignored)) {
+      std::filesystem::remove(path_, ignored);
+    }
+  }
+  Replacement(const Replacement&) = delete;
+  Replacement& operator=(const Replacement&) = delete;
+
+  void keep() { is_kept_ = true; }
+
+ private:
+  std::filesystem::path path_;
+  /// It is empty if there was no older file.
+  std::filesystem::path aside_;
+  bool is_kept_ = false;
+};
+
 void add_initializer(Message& graph, const std::string& name, const Builder::Initializer& initializer,
                      std::optional<ExternalData>& external) {
   Message tensor(graph, graph_initializer);
@@ -201,16 +237,16 @@ void write_model(const Builder& builder, const Port& input, const Port& output,
   }
   for (const auto& [key, value] : options.metadata) add_entry(model, model_metadata, key, value);
 
-  // Both are written before either gets its name, so a full disk leaves an older pair whole.
   file.write(bytes.data(), std::ssize(bytes));
-  if (external) external->file.commit();
-  try {
-    file.commit();
-  } catch (const Error&) {
-    std::error_code ignored;
-    if (external) std::filesystem::remove(external->path, ignored);
-    throw;
-  }
+  if (!external) return file.commit();
+  // The older model leaves first and the new one comes last, so not even a kill pairs one with the other's
+  // weights.
+  Replacement of_model(path, file);
+  Replacement of_weights(external->path, external->file);
+  external->file.commit();
+  file.commit();
+  of_model.keep();
+  of_weights.keep();
 }
 
 }  // namespace wick::graph::onnx

@@ -24,18 +24,20 @@ Symbol convert_conv(const Call& call) {
   const auto setting = [&](const char* name) {
     return filter.size() == 3 ? Shape{call.integer(name)} : call.list(name);
   };
+  const bool is_transposed = call.node.op == "conv_transpose2d";
   Shape kernel;
   Shape pads = setting("padding");
   for (int64_t d = 2; d < filter.size(); ++d) {
     kernel.push_back(call.fixed_size(d, 1));
     pads.push_back(pads[d - 2]);
+    // A stride rounds the size, which then lies on no line.
+    if (!is_transposed && setting("stride")[d - 2] > 1) call.fixed_size(d - filter.size());
   }
   Attributes attributes{{"kernel_shape", kernel},
                         {"strides", setting("stride")},
                         {"pads", pads},
                         {"dilations", setting("dilation")},
                         {"group", call.integer("groups")}};
-  const bool is_transposed = call.node.op == "conv_transpose2d";
   if (is_transposed) attributes["output_padding"] = call.list("output_padding");
   const Symbol y = on_batch(call, filter.size(), [&](Symbol x) {
     return op(is_transposed ? "ConvTranspose" : "Conv", {x, call.operand(1), call.operand(2)}, attributes);

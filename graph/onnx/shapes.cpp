@@ -15,6 +15,28 @@ Symbol sliced(Symbol x, int64_t axis, int64_t start, int64_t end, int64_t step =
   return op("Slice", {x, Ints{start}, Ints{end}, Ints{axis}, Ints{step}});
 }
 
+/// Whether the slice's length lies on one line for every size from `least` up. Traces cannot tell, since a
+/// bound may be clamped in all of them.
+bool has_linear_length(int64_t least, int64_t start, int64_t end, int64_t step) {
+  const auto place = [&](int64_t index) {
+    return index == to_the_end ? least : index < 0 ? index + least : index;
+  };
+  const bool shrinks = start < 0 && end >= 0 && end != to_the_end;
+  return step == 1 && !shrinks && 0 <= place(start) && place(start) <= place(end) && place(end) <= least;
+}
+
+Symbol convert_slice(const Call& call) {
+  const int64_t axis = call.axis();
+  const int64_t start = call.integer("start");
+  const int64_t end = call.integer("end");
+  const int64_t step = call.integer("step");
+  if (call.shape()[axis] < 0 && !has_linear_length(call.least_size(axis), start, end, step))
+    call.refuse(
+        "cuts along the batch with a step, or with bounds that do not fit every batch; leave that to the "
+        "caller");
+  return sliced(call.input(0), axis, start, end, step);
+}
+
 Symbol selected(const Call& call, int64_t index) {
   return op("Gather", {call.input(0), call.builder.number(index, DType::int64)}, {{"axis", call.axis()}});
 }
@@ -184,10 +206,7 @@ Rules shape_rules() {
       {"unsqueeze", convert_reshape},
       {"permute", convert_permute},
       {"transpose", convert_transpose},
-      {"slice",
-       [](C c) {
-         return sliced(c.input(0), c.axis(), c.integer("start"), c.integer("end"), c.integer("step"));
-       }},
+      {"slice", convert_slice},
       {"select", [](C c) { return selected(c, c.integer("index")); }},
       {"split", convert_split},
       {"chunk", convert_split},

@@ -24,7 +24,10 @@
 #include "wick/ops/batch_norm.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/compare.h"
+#include "wick/ops/conv.h"
+#include "wick/ops/conv1d.h"
 #include "wick/ops/dropout.h"
+#include "wick/ops/pool.h"
 #include "wick/ops/relu.h"
 #include "wick/tensor/error.h"
 #include "wick/tensor/random.h"
@@ -90,13 +93,60 @@ TEST_F(Export, RefusesAGraphThatDiffersBetweenBatches) {
   expect_refused(picks, "returns another tensor for another size of batch");
 }
 
+TEST_F(Export, TakesASliceAlongTheBatchOnlyIfItsLengthLiesOnALine) {
+  constexpr int64_t open = std::numeric_limits<int64_t>::max();
+  const auto exports = [&](int64_t start, int64_t end, int64_t step) {
+    nn::Lambda model([&](X x) { return x.slice(0, start, end, step); });
+    try {
+      export_onnx(model, example, path);
+    } catch (const Error& error) {
+      EXPECT_THAT(error.what(), HasSubstr("cuts along the batch"));
+      return false;
+    }
+    return true;
+  };
+  const std::vector<int64_t> bounds{-open - 1, -4, -2, -1, 0, 1, 2, 4, open};
+  for (const int64_t start : bounds) {
+    for (const int64_t end : bounds) {
+      for (const int64_t step : {1, 2, 4}) {
+        if (!exports(start, end, step)) continue;
+        const auto length = [&](int64_t batch) { return zeros({batch}).slice(0, start, end, step).size(0); };
+        for (int64_t batch = 3; batch < 12; ++batch)
+          EXPECT_EQ(length(batch) - length(batch - 1), length(2) - length(1))
+              << start << ":" << end << ":" << step;
+      }
+    }
+  }
+  EXPECT_TRUE(exports(0, 1, 1) && exports(1, open, 1) && exports(-1, open, 1) && exports(0, -1, 1));
+}
+
+TEST_F(Export, RefusesASizeThatOnlySmallBatchesPutOnALine) {
+  expect_refused([](X x) { return x.slice(0, 0, 4).var(0, {.correction = 0}); },
+                 "the call of slice in body.odd cuts along the batch");
+  expect_refused([](X x) { return x.transpose(0, 1).slice(-1, -4); }, "cuts along the batch");
+  expect_refused(
+      [](X x) { return conv1d(x.transpose(0, 1).unsqueeze(0), ones({1, 3, 1}), {}, {.stride = 4}); },
+      "the call of conv1d in body.odd needs a fixed size");
+  expect_refused([](X x) { return conv2d(x.unsqueeze(0), ones({1, 1, 1, 1}), {}, {.stride = {4, 1}}); },
+                 "the call of conv2d in body.odd needs a fixed size");
+  expect_refused([](X x) { return max_pool2d(x.unsqueeze(0), 1, {.stride = 4}); }, "needs a fixed size");
+  expect_refused([](X x) { return x.chunk(4)[0]; }, "chunk in body.odd");
+  expect_refused([](X x) { return x.topk(std::min<int64_t>(x.size(0), 4), {.dim = 0}).values; },
+                 "topk in body.odd differs");
+}
+
 TEST_F(Export, RefusesWhatAnotherThreadMadeOfTheInput) {
   const auto aside = [](X x) {
     Tensor mean;
-    std::thread([&] { mean = x.mean(); }).join();
-    return x - mean;
+    std::thread([&] { mean = x.to(DType::float32).mean(); }).join();
+    return x.to(DType::float32) - mean;
   };
-  expect_refused(aside, "the call of sub in body.odd takes a tensor that differs");
+  for (const DType dtype : {DType::float32, DType::uint8, DType::int64, DType::boolean}) {
+    for (const int value : {0, 1}) {
+      example = full({1, 3}, value).to(dtype);
+      expect_refused(aside, "the call of sub in body.odd takes a tensor that differs");
+    }
+  }
   expect_refused([](X) { return ones({2}); }, "does not come from its input");
 }
 
@@ -183,6 +233,34 @@ TEST_F(Export, AFullDiskLeavesTheOlderFilesAndNoOther) {
   EXPECT_THROW(write(1000), Error);
   EXPECT_THAT(names_in(dir.path()), ElementsAre("model.onnx", "model.onnx.data"));
   EXPECT_EQ(read_file(dir / "model.onnx.data"), weights);
+}
+
+TEST_F(Export, ReplacesBothFilesOfAPairOrNeither) {
+  namespace fs = std::filesystem;
+  const auto write = [&](int64_t rows) {
+    const Tensor weight = randn({rows, 1, 3});
+    graph::onnx::export_function([&](X x) { return x * weight; }, {}, example, path, {.most_bytes = 1000});
+  };
+  const fs::path weights = dir / "model.onnx.data";
+  for (const auto& [blocked, other] : {std::pair(path, weights), std::pair(weights, path)}) {
+    write(1000);
+    const std::string older = read_file(other);
+    fs::remove(blocked);
+    fs::create_directory(blocked);
+    expect_error([&] { write(2000); }, "is not a regular file");
+    EXPECT_TRUE(read_file(other) == older);
+    EXPECT_THAT(names_in(dir.path()), ElementsAre("model.onnx", "model.onnx.data"));
+    fs::remove(other);
+    expect_error([&] { write(2000); }, "is not a regular file");
+    EXPECT_FALSE(fs::exists(other));
+    fs::remove(blocked);
+  }
+  write(1000);
+  fs::permissions(weights, fs::perms::owner_all);
+  write(2000);
+  EXPECT_THAT(names_in(dir.path()), ElementsAre("model.onnx", "model.onnx.data"));
+  EXPECT_EQ(fs::file_size(weights), 24000);
+  EXPECT_EQ(fs::status(weights).permissions(), fs::perms::owner_all);
 }
 
 TEST_F(Export, ARunWhosePreprocessingNoFileCanHoldLeavesOnlyAsABareModel) {
