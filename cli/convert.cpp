@@ -76,7 +76,9 @@ int convert(args::Parser& parser) {
   if (keeps_metadata) {
     save(tensors, out, {.metadata = metadata});
   } else if (is_the_model && holds_metadata && in.is_of_a_run()) {
-    save(tensors, out, {.metadata = describe_weights(training::read_trained("convert", in.path).record)});
+    training::RunState run;
+    run.load_state_dict(load(in.path, {"run"}));
+    save(tensors, out, {.metadata = describe_weights(run, run.step)});
   } else {
     is_lone ? save(tensors.at("tensor"), out) : save(tensors, out);
   }

@@ -12,10 +12,8 @@
 #include "wick/data/indices.h"
 #include "wick/data/open_images.h"
 #include "wick/data/subset.h"
-#include "wick/tensor/io/file.h"
-#include "wick/train/checkpoint/stored_run.h"
+#include "wick/train/checkpoint/seen_photos.h"
 #include "wick/train/checkpoint/trained_model.h"
-#include "wick/train/out_folder.h"
 #include "wick/train/photos.h"
 
 namespace wick::cli {
@@ -23,18 +21,8 @@ namespace {
 
 namespace fs = std::filesystem;
 using training::DatasetFingerprint;
+using training::Sides;
 using training::StoredRun;
-
-/// Weights do not name their data, but the checkpoint beside them does. The result is null if there is none.
-std::shared_ptr<const StoredRun> read_record(const fs::path& run, const training::Classifier& classifier) {
-  fs::path file = training::served_file("eval", run);
-  if (training::read_description(file)) file.replace_filename(training::checkpoint_name);
-  if (!fs::exists(file)) return nullptr;
-  StateDict record;
-  for (const auto& [key, tensor] : load(file, {"run"})) record.set("run." + key, tensor);
-  const auto stored = std::make_shared<const StoredRun>(record);
-  return stored->state && stored->state->classes == classifier.classes() ? stored : nullptr;
-}
 
 bool was_on(const StoredRun& stored, const std::string& flag) {
   return training::value_of(stored.settings, flag) == "on";
@@ -64,22 +52,6 @@ training::Photos reopen(const std::shared_ptr<const StoredRun>& stored, const fs
        .skip_bad_images = was_on(*stored, "--skip-bad-images")});
 }
 
-/// The checksums of a run's files, sorted.
-struct Sides {
-  explicit Sides(const DatasetFingerprint& samples) {
-    std::vector<bool> is_trained(samples.contents.size(), samples.subset.empty());
-    for (const int64_t index : samples.contents.empty() ? std::vector<int64_t>() : samples.subset)
-      is_trained.at(index) = true;
-    for (size_t i = 0; i < is_trained.size(); ++i)
-      (is_trained[i] ? trained : held_out).push_back(samples.contents[i]);
-    std::ranges::sort(trained);
-    std::ranges::sort(held_out);
-  }
-
-  std::vector<int64_t> trained;
-  std::vector<int64_t> held_out;
-};
-
 /// Null unless the run may be one on CIFAR, and `path` holds that.
 std::shared_ptr<const data::Dataset> cifar_test_set(const fs::path& path,
                                                     const training::Classifier& classifier) {
@@ -98,7 +70,10 @@ std::shared_ptr<const data::Dataset> cifar_test_set(const fs::path& path,
 class UnseenFinder {
  public:
   UnseenFinder(const fs::path& run, const training::Classifier& classifier, DataFlags flags)
-      : run_(run), classifier_(classifier), flags_(std::move(flags)), stored_(read_record(run, classifier)) {
+      : run_(run),
+        classifier_(classifier),
+        flags_(std::move(flags)),
+        stored_(training::record_of_weights(run)) {
     if (stored_) own_data_ = stored_path(*stored_, "--data");
     if (flags_.data.empty() && own_data_.empty())
       throw args::BadCommandLine("--data is needed, since the run does not say which images it held out");

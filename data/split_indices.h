@@ -13,7 +13,9 @@ struct SplitIndices {
   std::vector<int64_t> held_out;
 };
 
-/// The parts of stratified_split(), of which the second may be empty here.
-SplitIndices stratified_indices(const ImageDataset& dataset, double fraction, uint64_t seed);
+/// The parts of stratified_split(), of which the second may be empty here. The images `to_train` are never
+/// held out.
+SplitIndices stratified_indices(const ImageDataset& dataset, double fraction, uint64_t seed,
+                                const std::vector<int64_t>& to_train = {});
 
 }  // namespace wick::data

@@ -73,7 +73,8 @@ std::array<Subset, 2> stratified_split(const ImageDataset& dataset, double fract
   return {Subset(dataset, std::move(rest)), Subset(dataset, std::move(held))};
 }
 
-SplitIndices stratified_indices(const ImageDataset& dataset, double fraction, uint64_t seed) {
+SplitIndices stratified_indices(const ImageDataset& dataset, double fraction, uint64_t seed,
+                                const std::vector<int64_t>& to_train) {
   const ImageSource& source = ImageSource::of(dataset);
   // The images without any label are a class of their own here.
   std::vector<std::vector<int64_t>> shuffled_classes(dataset.classes().size() + 1);
@@ -85,6 +86,7 @@ SplitIndices stratified_indices(const ImageDataset& dataset, double fraction, ui
 
   enum class Side : uint8_t { open, train, held_out };
   std::vector<Side> sides(dataset.size());
+  for (const int64_t index : to_train) sides[index] = Side::train;
   std::vector<int64_t> not_held(dataset.classes().size());
   for (int64_t index = 0; index < dataset.size(); ++index) {
     for (const int64_t label : source.classes_of(index)) ++not_held[label];

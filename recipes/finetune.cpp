@@ -58,6 +58,7 @@ Sets load_photos(const Options& own, const Preprocessing& view, const training::
       {data::RandomResizedCrop(view.crop_size, {.scale = {0.35, 1}, .interpolation = filter}),
        data::RandomHorizontalFlip(), data::ToTensor()});
   training::PhotoOptions options = own.photos;
+  options.pretrained = own.pretrained;
   options.test_transform = training::eval_transform(view);
   options.train_transform = flags.augment ? normalised(random, view) : options.test_transform;
   const training::Photos photos = training::open_photos(flags, options);

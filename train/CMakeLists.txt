@@ -7,7 +7,7 @@ target_sources(wick PRIVATE
   trainer.cpp checkpoint/dataset_fingerprint.cpp checkpoint/format_1_photos.cpp checkpoint/initial_state.cpp
   checkpoint/model_modes.cpp checkpoint/resume.cpp checkpoint/run_state.cpp checkpoint/stored_head.cpp
   checkpoint/stored_run.cpp checkpoint/stored_settings.cpp
-  capacity.cpp checkpoint/trained_model.cpp logs/loss_queue.cpp logs/metrics_file.cpp logs/profile.cpp
+  capacity.cpp checkpoint/seen_photos.cpp checkpoint/trained_model.cpp logs/loss_queue.cpp logs/metrics_file.cpp logs/profile.cpp
   logs/run_log.cpp logs/tensorboard_file.cpp logs/report/axis.cpp logs/report/chart.cpp logs/report/confusion.cpp
   logs/report/page.cpp logs/report/text.cpp population/exploit_explore.cpp population/scheduler.cpp
   population/search.cpp population/search_state.cpp)

@@ -68,7 +68,11 @@ void claim_folder(const fs::path& folder, const Flags& flags) {
 }
 
 void retire_run(const fs::path& folder) {
-  if (fs::exists(folder / best_name)) fs::rename(folder / best_name, folder / weights_name);
+  // Beside a run that did not finish, the final weights are those of one that did.
+  const bool are_another_runs = fs::exists(folder / weights_name) && !fs::exists(folder / report_name);
+  if (fs::exists(folder / best_name) && !are_another_runs)
+    fs::rename(folder / best_name, folder / weights_name);
+  fs::remove(folder / best_name);
   fs::remove(folder / checkpoint_name);
 }
 

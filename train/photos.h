@@ -33,6 +33,11 @@ struct PhotoOptions {
   /// The share that is held out if there is nothing else to score on, up to about 10,000 photos. A class of
   /// one photo gives none.
   double default_val_fraction = 0;
+  /// The weights that the run starts from, if not those of --init. If they are an earlier run's, no photo
+  /// that it trained on is held out.
+  std::filesystem::path pretrained{};
+  /// Leaves copies of training photos out of a split to score on, and counts them on the standard error.
+  bool skip_copies = false;
 };
 
 struct Photos {

@@ -7,6 +7,7 @@
 #include "wick/tensor/check.h"
 #include "wick/train/checkpoint/stored_run.h"
 #include "wick/train/checkpoint/stored_settings.h"
+#include "wick/train/checkpoint/trained_model.h"
 
 namespace wick::training {
 
@@ -15,9 +16,14 @@ using nn::models::Preprocessing;
 namespace {
 
 Preprocessing preprocessing_of(std::string_view name, const std::filesystem::path& weights) {
+  const std::filesystem::path file = nn::weights_file("pretrained_config", weights);
+  const std::optional<TrainedModel> trained =
+      std::filesystem::is_regular_file(file) ? read_description(file) : std::nullopt;
+  if (trained && !trained->record.model_name.empty() && trained->record.model_name != name)
+    fail("--model", "it is {0}, but {1} holds a {2}; give --model {2}", name, weights.string(),
+         trained->record.model_name);
   // A checkpoint of format 1 has its transform, but no settings for pretrained_config to read.
-  for (const std::string& transform :
-       nn::checkpoint_texts(nn::weights_file("pretrained_config", weights), "run.preprocessing")) {
+  for (const std::string& transform : nn::checkpoint_texts(file, "run.preprocessing")) {
     const std::optional<Preprocessing> stored = preprocessing_in(transform);
     if (stored && stored->crop_size > 0) return *stored;
   }

@@ -204,7 +204,7 @@ struct Run::State {
   }
 
   void write_weights(const std::filesystem::path& path, std::optional<double> score = {}) const {
-    io::Metadata metadata = describe_weights(run, score);
+    io::Metadata metadata = describe_weights(run, loaded_best_step.value_or(run.step), score);
     metadata.merge(quirks_metadata(flags));
     nn::save_with_class_names(model, path, metadata);
   }
@@ -376,6 +376,7 @@ void Run::record_step(const Tensor& loss) {
   if (loss.numel() != 1) fail(op, "loss {} has {} elements, but must have 1", loss.shape(), loss.numel());
   state.queue->add(*std::exchange(state.under_way, std::nullopt), loss, InterruptWatch::caught() != 0);
   ++state.run.step;
+  state.loaded_best_step.reset();
   if (!state.has_taken_a_step || state.batch == 1) state.note_task_and_modes();
   state.has_taken_a_step = true;
   if (state.profile) state.profile->end_step();

@@ -1,6 +1,7 @@
 // `wick train`: from labelled photos to a classifier. It is a training program like any user's.
 #include <fmt/format.h>
 
+#include "wick/base/utf8.h"
 #include "wick/cli/subcommands.h"
 #include "wick/cli/train/features.h"
 #include "wick/cli/train/plan.h"
@@ -23,6 +24,7 @@
 namespace wick::cli {
 namespace {
 
+namespace fs = std::filesystem;
 using nn::models::Model;
 using training::Flags;
 
@@ -33,7 +35,7 @@ struct TrainOptions {
   bool freeze = false;
   bool no_flip = false;
   bool no_balance = false;
-  training::PhotoOptions photos{.default_val_fraction = 0.2};
+  training::PhotoOptions photos{.default_val_fraction = 0.2, .skip_copies = true};
 };
 
 /// All that is settled before the first step.
@@ -50,15 +52,29 @@ struct Job {
 
 training::Photos open_training_photos(const TrainOptions& own, const Job& job,
                                       const nn::models::Preprocessing& view, const Flags& flags) {
-  if (!std::filesystem::exists(flags.data))
-    throw Error("--data: " + flags.data.string() + " is not there; name your photos");
   training::PhotoOptions options = own.photos;
+  options.pretrained = own.pretrained;
   options.test_transform = job.preprocessing;
   options.train_transform = flags.augment ? augmentation(job.regime, view, !own.no_flip) : job.preprocessing;
   training::Photos photos = training::open_photos(flags, options);
   if (photos.classes.size() < 2 && !photos.is_multilabel)
     throw Error("--data: it needs 2 classes, but has " + photos.train->describe());
+  const fs::path out = fs::relative(fs::absolute(flags.out.empty() ? "runs" : flags.out), flags.data);
+  if (*out.begin() != ".." && fs::is_directory(flags.data / photos.classes.front()))
+    throw Error("--out: inside --data it would be taken for a class; choose another folder");
   return photos;
+}
+
+void check_flags(const TrainOptions& own, const Flags& flags) {
+  if (!fs::exists(flags.data)) {
+    const bool lost_its_run = flags.resume && !flags.resumes_checkpoint();
+    throw Error((lost_its_run ? "--resume: " + flags.out.string() + " has no checkpoint, and " : "--data: ") +
+                flags.data.string() + " is not there; name your photos with --data");
+  }
+  if (!own.photos.val.empty() && own.photos.val_fraction != 0)
+    throw Error("--val-fraction: it would take the place of --val; give one of them");
+  if (!flags.eval && flags.resumes_checkpoint() && fs::exists(flags.out / "best.safetensors"))
+    throw Error("--no-eval: the run keeps its best epoch, so an epoch that is not scored would go unused");
 }
 
 void check_batch(const Job& job, const training::TrainingMemory& memory, const Flags& flags) {
@@ -128,8 +144,9 @@ Tensor logit_offsets(const Tensor& counts, const Flags& flags) {
 
 void print_choices(training::Run& run, const TrainOptions& own, const Job& job, const Flags& flags) {
   const bool probes = probes_first(job.regime, job.photos.train->size());
-  run.print(fmt::format("{} from {}, at {} pixels{}{}", own.model, job.origin, job.net->image_size(),
-                        own.freeze || probes ? "; only the head learns" : "", probes ? " in epoch 1" : ""));
+  run.print(fmt::format("{} from {}, at {} pixels{}{}", own.model, io::printable(job.origin),
+                        job.net->image_size(), own.freeze || probes ? "; only the head learns" : "",
+                        probes ? " in epoch 1" : ""));
   run.print(fmt::format("--epochs {} --batch-size {} --lr {} --precision {}", flags.epochs, flags.batch_size,
                         flags.lr, to_string(flags.precision)));
   const Tensor counts = class_counts(job.photos);
@@ -201,6 +218,8 @@ void fit(const TrainOptions& own, const Job& job, const Flags& flags) {
                      .task = photos.is_multilabel ? training::Task::multilabel : training::Task::multiclass,
                      .source = photos.train});
   print_choices(run, own, job, flags);
+  if (run.step() >= steps)
+    run.print("the run has had all its epochs; to train on, give a higher total as --epochs");
   if (train_features) run.print("computing each photo's features, which is most of the work");
   for (const auto& features : {train_features, test_features}) {
     if (features) features->compute(job.scoring_batch);
@@ -230,10 +249,16 @@ void fit(const TrainOptions& own, const Job& job, const Flags& flags) {
     const int64_t best_step = run.load_best();
     if (best_step != run.step() || last.samples == 0) last = score();
     best_step > 0 ? run.print(summary_of(last, best_step / batches.size())) : run.record_test(last);
+    if (const auto unscored = std::ranges::find(last.support, 0); unscored != last.support.end()) {
+      run.print(
+          fmt::format("the scores say nothing of {} of the classes, such as {}, which had no photo to score",
+                      std::ranges::count(last.support, 0),
+                      io::printable(photos.classes[unscored - last.support.begin()])));
+    }
     run.record_mistakes(net, *photos.test, last);
   }
   run.finish();
-  run.print("see " + (run.folder() / "report.html").string());
+  run.print("see " + io::printable((run.folder() / "report.html").string()));
 }
 
 }  // namespace
@@ -253,8 +278,8 @@ int train(std::span<const char* const> words) {
        .flags = {fixed({"--model", &own.model, "A ready-made model; see `wick models`", nn::models::names()}),
                  fixed({"--pretrained", &own.pretrained,
                         "A file, a run, hf:REPO or none (default: the model's own)"}),
-                 {"--image-size", &own.image_size,
-                  "The side of the images that the model sees; 0 takes the weights'"},
+                 fixed({"--image-size", &own.image_size,
+                        "The side of the images that the model sees; 0 takes the weights'"}),
                  fixed({"--freeze", &own.freeze, "Train only the head, on features that are computed once"}),
                  {"--no-flip", &own.no_flip, "Never mirror a photo, as for text or for left and right"},
                  fixed({"--no-balance", &own.no_balance,
@@ -270,6 +295,7 @@ int train(std::span<const char* const> words) {
                  {"--skip-bad-images", &photos.skip_bad_images, "Leave out files that cannot be decoded"}},
        .chooses_defaults = true},
       [&](Flags flags) {
+        check_flags(own, flags);
         const Job job = prepare_job(own, flags);
         fit(own, job, flags);
       });

@@ -132,6 +132,54 @@ TEST_F(WickTrain, LearnsSeveralLabelsForAnImage) {
   EXPECT_THAT(predict("run", "data/ant/0.pgm"), testing::ElementsAre(testing::Gt(0.5), testing::Lt(0.5)));
 }
 
+TEST_F(WickTrain, NeverScoresAPhotoThatTheWeightsHaveTrainedOn) {
+  namespace fs = std::filesystem;
+  const auto trained_by = [&](const std::string& run) {
+    return load_tensor(dir / run / "checkpoint.safetensors", {"run.subset"}).to_vector<int64_t>();
+  };
+  train("first", {"--epochs", "1"});
+  train("second", {"--epochs", "1", "--pretrained", "first", "--seed", "1"});
+  train("third", {"--epochs", "1", "--seed", "1"});
+  EXPECT_EQ(trained_by("second"), trained_by("first"));
+  EXPECT_NE(trained_by("third"), trained_by("first"));
+  fs::copy(dir / "third/best.safetensors", dir / "first/stray.safetensors");
+  EXPECT_THAT(run_in(dir.path(), {WICK_TOOL, "eval", "first/stray.safetensors", "--data", "data"}).out,
+              HasSubstr("cannot tell"));
+
+  // These files differ only outside the part that their checksums cover.
+  write_file(dir / "val/ant/new.pgm", read_file(dir / "data/ant/0.pgm").replace(14, 1, "\xff"));
+  fs::copy(dir / "data/bee/0.pgm", dir / "val/ant/copy.pgm");
+  EXPECT_EQ(train("given", {"--epochs", "1", "--val", "val"}).back().at("samples"), 1);
+  EXPECT_THAT(last.errors, HasSubstr("left out 1 of the photos"));
+  expect_refusal({"--val", "data"}, {"also training photos"});
+
+  // Each class then has its 20 photos, and the same 20 again.
+  for (const std::string name : {"ant", "bee", "cow"}) {
+    fs::copy(dir / "data" / name, dir / name);
+    fs::rename(dir / name, dir / "data" / name / "again");
+  }
+  train("twice", {"--epochs", "1"});
+  const std::vector<int64_t> trained = trained_by("twice");
+  EXPECT_LT(trained.size(), 120);
+  for (const int64_t index : trained)
+    EXPECT_THAT(trained, testing::Contains(index / 40 * 40 + (index + 20) % 40));
+}
+
+TEST_F(WickTrain, ResumingKeepsTheBestWeightsComparable) {
+  train("run", {"--epochs", "2"});
+  for (const Words& change : {Words{"--no-eval"}, Words{"--image-size", "32"}}) {
+    Words flags{"--out", "run", "--resume", "--epochs", "3"};
+    flags.insert(flags.end(), change.begin(), change.end());
+    const Ended ended = run(flags);
+    EXPECT_GT(ended.status, 0);
+    EXPECT_THAT(ended.errors, HasSubstr(change.front()));
+  }
+  train("run", {"--resume", "--epochs", "1"});
+  EXPECT_THAT(last.out, HasSubstr("has had all its epochs"));
+  expect_refusal({"--pretrained", "run", "--model", "resnet18"},
+                 {std::string("give --model ") + small_model});
+}
+
 #if WICK_HAS_GLOO
 TEST_F(WickTrain, RanksShareTheBatchAndTheFeatures) {
   const Words flags{"--freeze", "--epochs", "2", "--precision", "fp64"};
@@ -170,6 +218,8 @@ TEST_F(WickTrain, FollowsTheCpuOnTheEmulatedGpu) {
 TEST_F(WickTrain, RefusesBeforeItWritesAnything) {
   expect_refusal({"--data", "fotos"}, {"wick train", "fotos is not there"});
   expect_refusal({"--freeze", "--pretrained", "none"}, {"--freeze", "trained weights"});
+  expect_refusal({"--val", "data", "--val-fraction", "0.1"}, {"give one of them"});
+  EXPECT_THAT(run({"--out", "data/run"}).errors, HasSubstr("taken for a class"));
   expect_refusal({"--image-size", "8"}, {"--image-size"});
   write_photos(dir / "lone", {"ant"}, 5, 8, 8);
   expect_refusal({"--data", "lone"}, {"needs 2 classes"});

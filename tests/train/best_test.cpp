@@ -75,6 +75,8 @@ TEST_F(Best, ANewRunNeitherServesNorLosesThoseOfTheRunThatItReplaces) {
   train({0.2}, /*finishes=*/false);
   EXPECT_EQ(served(), 1);
   EXPECT_EQ(served("model.safetensors"), 2);
+  train({0.3}, /*finishes=*/false);
+  EXPECT_EQ(served("model.safetensors"), 2);
   EXPECT_EQ(train({std::numeric_limits<double>::quiet_NaN()}), 0);
   EXPECT_FALSE(fs::exists(dir / "run/best.safetensors"));
 }

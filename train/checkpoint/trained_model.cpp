@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "wick/base/bytes.h"
+#include "wick/base/checksum.h"
 #include "wick/nn/class_names.h"
 #include "wick/nn/models/settings.h"
 #include "wick/tensor/check.h"
@@ -32,11 +34,21 @@ TrainedModel described_by(const nlohmann::json& description, const std::filesyst
     if (const int64_t level = description.at("white_level"); level > 0)
       record.read_options->white_level = level;
   }
+  trained.samples_crc32 = description.at("samples_crc32");
   if (description.contains("score")) trained.score = description.at("score").get<double>();
   return trained;
 }
 
 }  // namespace
+
+int64_t samples_crc32(const RunState& record) {
+  if (!record.samples) return 0;
+  uint32_t crc = 0;
+  for (const std::vector<int64_t>* numbers : {&record.samples->fingerprints, &record.samples->subset}) {
+    for (const int64_t number : *numbers) crc = io::crc32_of(io::packed(number), crc);
+  }
+  return crc;
+}
 
 std::filesystem::path served_file(std::string_view op, const std::filesystem::path& run) {
   namespace fs = std::filesystem;
@@ -86,13 +98,14 @@ TrainedModel read_trained(std::string_view op, const std::filesystem::path& run)
   return trained;
 }
 
-io::Metadata describe_weights(const RunState& record, std::optional<double> score) {
+io::Metadata describe_weights(const RunState& record, int64_t step, std::optional<double> score) {
   nlohmann::json description{
-      {"step", record.step},
+      {"step", step},
       {"model_name", record.model_name},
       {"head_ops", record.head},
       {"preprocessing", record.preprocessing},
       {"image_shape", std::vector<int64_t>(record.image_shape.begin(), record.image_shape.end())},
+      {"samples_crc32", samples_crc32(record)},
       {"has_untrained_head", record.has_untrained_head}};
   if (record.task) description["task"] = name_of(*record.task);
   if (record.read_options) {

@@ -18,7 +18,11 @@ struct TrainedModel {
   RunState record{};
   /// What Run::keep_best was given for these weights.
   std::optional<double> score{};
+  int64_t samples_crc32 = 0;
 };
+
+/// Tells the training sets of two runs apart, and nothing else of them. It is 0 if they are not known.
+int64_t samples_crc32(const RunState& record);
 
 /// The file of a run's folder that serves: its best weights, or else its checkpoint, or else its final
 /// weights. Any other path is returned as it is.
@@ -29,6 +33,6 @@ TrainedModel read_trained(std::string_view op, const std::filesystem::path& run)
 std::optional<TrainedModel> read_description(const std::filesystem::path& file);
 
 /// The metadata with which weights serve alone. It holds no path or flag, as such files are passed around.
-io::Metadata describe_weights(const RunState& record, std::optional<double> score = {});
+io::Metadata describe_weights(const RunState& record, int64_t step, std::optional<double> score = {});
 
 }  // namespace wick::training
