@@ -24,7 +24,7 @@ TEST_F(Tool, HasHelpWithAnExampleForEachSubcommand) {
 TEST_F(Tool, SuggestsWhatWasMeant) {
   expect({"perdict"}, 2, {"did you mean predict?"});
   expect({"version"}, 2, {"did you mean --version?"});
-  expect({"train"}, 2, {"see --help"});
+  expect({"frobnicate"}, 2, {"see --help"});
   expect({"predict", "run", "a.jpg", "--jsno"}, 2, {"did you mean --json?"});
   expect({"launch", "--node_rank=1", "true"}, 2, {"--node_rank; did you mean --node-rank?"});
   expect({"export", "run", "a.onnx", "--device", "cpu"}, 2, {"no flag --device"});

@@ -27,7 +27,9 @@ TEST_F(Files, InspectListsTensorsAsTheyAreStored) {
   save(StateDict{{"a\x1b[0m\xC2\x9B", zeros({1})}}, dir / "odd.safetensors");
   expect({"inspect", "odd.safetensors"}, 0, {"a\\x1b[0m\\x9b "});
   expect({"inspect", "run/report.html"}, 1, {"it is an HTML page"});
-  expect({"inspect", "."}, 1, {". has no checkpoint.safetensors; give a file"});
+  expect({"inspect", "."}, 1, {"holds runs; give one, such as ./run"});
+  std::filesystem::create_directory(dir / "empty");
+  expect({"inspect", "empty"}, 1, {"empty has no checkpoint.safetensors; give a file"});
 }
 
 TEST_F(Files, InspectDescribesACheckpointAndSeesDamage) {

@@ -128,7 +128,7 @@ TEST_F(Counted, ALoaderSendsTheNextBatchBeforeItIsAskedFor) {
   EXPECT_EQ(counters.host_synchronisations, 0);
 }
 
-TEST_F(Counted, AnOptimiserStepIsOneLaunchForEachGroup) {
+TEST_F(Counted, AnOptimiserStepIsOneLaunchForAllGroups) {
   std::vector<optim::ParamGroup> groups(2);
   // As many as ResNet-152 has.
   for (int i = 0; i < 3 + 467; ++i) {
@@ -141,7 +141,7 @@ TEST_F(Counted, AnOptimiserStepIsOneLaunchForEachGroup) {
   for (optim::Optimizer* optimizer : std::initializer_list<optim::Optimizer*>{&sgd, &adam}) {
     optimizer->step();
     const Counters counters = count([&] { optimizer->step(); });
-    EXPECT_EQ(counters.kernel_launches, 2);
+    EXPECT_EQ(counters.kernel_launches, 1);
     EXPECT_EQ(counters.bytes_to_device + counters.bytes_within_device, 0);
   }
   expect_close(groups[1].params.back(), full({5}, 1 - 0.25 - 0.375 - 2 * 0.125));
@@ -205,10 +205,10 @@ TEST_F(Counted, AnEvaluationReadsOnlyAtItsEnd) {
   data::Loader batches(data::TensorDataset({images, labels}), {.batch_size = 4, .device = gpu});
   training::Evaluation result = training::evaluate(model, batches);
   const Counters counters = count([&] { result = training::evaluate(model, batches); });
-  // The losses, and the classes.
-  EXPECT_EQ(counters.pageable_copies, 2);
+  // The losses, the classes, and the probabilities of the predictions.
+  EXPECT_EQ(counters.pageable_copies, 3);
   // Each copy to pageable memory, and the wait for it.
-  EXPECT_EQ(counters.host_synchronisations, 4);
+  EXPECT_EQ(counters.host_synchronisations, 6);
   EXPECT_NEAR(result.loss, expected.loss, 1e-5);
   EXPECT_EQ(result.accuracy, expected.accuracy);
 }

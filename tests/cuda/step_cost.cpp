@@ -88,9 +88,9 @@ std::shared_ptr<optim::Optimizer> optimizer_of(const std::string& recipe, const 
 }
 
 Tensor loss_of(const std::string& recipe, const Tensor& logits, const Tensor& y, Fusion fusion) {
-  // Two recipes scale the loss: by the share of a part, and by the number of ranks.
-  if (recipe == "finetune") return nll_loss(softmax(logits, 1), y) * 1.0;
+  if (recipe == "finetune") return nll_loss(softmax(logits, 1), y);
   const Tensor loss = fusion == Fusion::none ? nll_loss(log_softmax(logits, 1), y) : cross_entropy(logits, y);
+  // That recipe divides by the number of ranks.
   return recipe == "pets" ? loss / 1 : loss;
 }
 

@@ -60,7 +60,7 @@ class Programs(unittest.TestCase):
         self.output_of(PROGRAMS / "docs-training-linear", "--out", "run")
         records = [json.loads(line) for line in (self.folder / "run/metrics.jsonl").read_text().splitlines()]
         self.assertEqual(list(records[0]), ["step", "epoch", "split", "loss", "lr", "seconds"])
-        self.assertEqual(list(records[-1]), ["step", "split", "loss", "accuracy", "samples"])
+        self.assertEqual(list(records[-1]), ["step", "split", "loss", "accuracy", "samples", "balanced_accuracy"])
         self.assertEqual(records[-1]["accuracy"], 1)
 
     def test_the_opening_examples_print_what_their_pages_say(self):

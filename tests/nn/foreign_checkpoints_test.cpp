@@ -77,10 +77,10 @@ TEST_F(ForeignCheckpoint, IsStillStrictBehindAPrefix) {
 
 TEST_F(ForeignCheckpoint, WeightsThatOnlyPythonCanOpenAreNeverLeftOutUnnoticed) {
   for (const auto& [name, cause] :
-       {std::pair("module_inside", R"("model" needs "torch.nn.modules.linear.Linear")"),
-        {"object_alone", R"(it needs "argparse.Namespace")"},
-        {"plain_pickle", "write them with torch.save"}}) {
-    replace_file(path, recorded_file(std::string("checkpoints/") + name));
+       {std::pair("checkpoints/module_inside", R"("model" needs "torch.nn.modules.linear.Linear")"),
+        std::pair("checkpoints/object_alone", R"(it needs "argparse.Namespace")"),
+        std::pair("checkpoints/plain_pickle", "write them with torch.save")}) {
+    replace_file(path, recorded_file(name));
     expect_error([&] { load(path); }, cause);
   }
 }

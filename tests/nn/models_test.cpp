@@ -116,7 +116,7 @@ TEST(Models, AgreeWithPyTorch) {
 }
 
 TEST(Models, GiveTheGradCamOfPyTorch) {
-  for (const std::string& path : cases_under("grad_cam")) {
+  for (const std::string& path : cases_under("grad_cam/maps")) {
     SCOPED_TRACE(path);
     const StateDict expected = fixture(path);
     const auto model = make(path.substr(path.rfind('/') + 1));

@@ -85,14 +85,15 @@ TEST_F(MoreFormats, AFolderListsThemByContentAndTurnsEachOnce) {
 
 #if WICK_HAS_TIFF
 TEST_F(MoreFormats, ATiffThatIsNoPictureIsRefusedWithTheCause) {
-  for (const auto& [name, cause] : {std::pair("floats", "32-bit floating-point samples"),
-                                    {"signed", "16-bit signed samples"},
-                                    {"bands", "a TIFF of 5 bands"},
-                                    {"preview", "a camera's raw file"},
-                                    {"lab", "the colour space 8"},
-                                    {"dark", "reach only 4095"}}) {
-    const std::filesystem::path path = case_file(std::string("more_images/refused/") + name);
-    expect_error([&] { read_image(path); }, cause);
+  const std::map<std::string, std::string> causes{{"floats", "32-bit floating-point samples"},
+                                                  {"signed", "16-bit signed samples"},
+                                                  {"bands", "a TIFF of 5 bands"},
+                                                  {"preview", "a camera's raw file"},
+                                                  {"lab", "the colour space 8"},
+                                                  {"dark", "reach only 4095"}};
+  for (const std::string& name : cases_under("more_images/refused")) {
+    const std::filesystem::path path = case_file(name);
+    expect_error([&] { read_image(path); }, causes.at(name.substr(name.rfind('/') + 1)));
   }
   write_file(dir / "set/cells/a.tif", recorded_file("more_images/refused/dark"));
   const data::ImageFolder folder(dir / "set", {.transform = data::Compose({})});

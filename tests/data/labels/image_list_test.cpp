@@ -17,10 +17,10 @@ using data::WhichSplits;
 using testing::ElementsAre;
 using Paths = std::vector<std::filesystem::path>;
 
-Paths write_numbered(const std::filesystem::path& folder, int count) {
+Paths write_numbered(const std::filesystem::path& folder, int count, int first = 1) {
   Paths files;
   for (int i = 1; i <= count; ++i)
-    write_file(files.emplace_back(folder / std::to_string(i)), numbered_image(i));
+    write_file(files.emplace_back(folder / std::to_string(i)), numbered_image(first + i - 1));
   return files;
 }
 
@@ -129,7 +129,7 @@ struct OpenPhotos : LabelledTest {
 
 TEST_F(OpenPhotos, HoldOutByDefaultOnlyWhereNothingElseCanBeScored) {
   write_numbered(dir / "set/train/ant", 8);
-  write_numbered(dir / "set/train/bee", 1);
+  write_numbered(dir / "set/train/bee", 1, 9);
   const training::Photos photos = open();
   EXPECT_EQ(photos.test->size(), 2);
   EXPECT_THAT(photos.targets.to_vector<int64_t>(), ElementsAre(0, 0, 0, 0, 0, 0, 1));
