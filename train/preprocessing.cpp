@@ -74,7 +74,7 @@ Preprocessing starting_preprocessing(const Flags& flags, std::string_view name,
                                      const std::filesystem::path& pretrained, int64_t image_size) {
   // A bad size is refused before any download.
   if (image_size != 0) check_side(name, image_size);
-  const Preprocessing view = that_of_the_weights(flags, name, pretrained);
+  Preprocessing view = that_of_the_weights(flags, name, pretrained);
   if (image_size != 0) return view.at_size(image_size);
   check_side(name, view.crop_size);
   return view;

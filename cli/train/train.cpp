@@ -1,6 +1,8 @@
 // `wick train`: from labelled photos to a classifier. It is a training program like any user's.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "wick/base/utf8.h"
 #include "wick/cli/subcommands.h"
 #include "wick/cli/train/features.h"
