@@ -8,6 +8,7 @@
 #include "wick/nn/repr.h"
 #include "wick/ops/filter_cache.h"
 #include "wick/ops/inference.h"
+#include "wick/ops/trail.h"
 #include "wick/tensor/capture.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/gpu.h"
@@ -37,6 +38,7 @@ struct InferenceModel::State {
   }
 
   Tensor on_cpu(const Tensor& x) {
+    const inference::Trail trail(last_trail);
     inference::Scope scope(filters);
     Tensor y;
     try {
@@ -71,6 +73,7 @@ struct InferenceModel::State {
   Layer& model;
   std::atomic<uint64_t> passed_modes = ~modes_fingerprint();
   inference::FilterCache filters;
+  inference::Trail::Last last_trail;
   std::mutex graph_mutex;
   wick::detail::StepRunner graph;
   bool fits_a_graph = true;

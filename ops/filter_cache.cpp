@@ -1,9 +1,18 @@
 #include "wick/ops/filter_cache.h"
 
+#include "wick/ops/trail.h"
 #include "wick/tensor/impl.h"
 #include "wick/tensor/layout.h"
 
 namespace wick::inference {
+namespace {
+
+void note_header(const Tensor& tensor) {
+  Trail::note(impl(tensor));
+  Trail::note(*impl(tensor).storage);
+}
+
+}  // namespace
 
 bool can_change_unseen(const Tensor& tensor) {
   const Storage& storage = *impl(tensor).storage;
@@ -12,6 +21,9 @@ bool can_change_unseen(const Tensor& tensor) {
 
 Stamp::Stamp(const Tensor& tensor) {
   if (!tensor.defined()) return;
+  // The handle is often a member of its layer.
+  Trail::note(tensor);
+  note_header(tensor);
   const TensorImpl& self = impl(tensor);
   // Whatever can change unseen is like nothing that came before.
   static std::atomic<uint64_t> unique = uint64_t{1} << 63U;
@@ -25,11 +37,16 @@ Filters::Filters(const cpu::PackedConv& method, const Tensor& weight)
       identity(weight.size(0)) {}
 
 std::shared_ptr<const Filters> FilterCache::find(const cpu::PackedConv& algorithm, const Tensor& weight) {
+  note_header(weight);
   const TensorImpl& given = impl(weight);
   const Key key{given.storage->version, given.offset, given.shape, given.strides, &algorithm};
   const auto look_up = [&]() -> std::shared_ptr<const Filters> {
     for (auto [entry, end] = entries_.equal_range(given.storage->serial); entry != end; ++entry) {
-      if (entry->second.key == key) return entry->second.filters;
+      Trail::note(*entry);
+      if (entry->second.key != key) continue;
+      Trail::note(*entry->second.filters);
+      note_header(entry->second.filters->packed);
+      return entry->second.filters;
     }
     return nullptr;
   };

@@ -10,6 +10,7 @@
 #include "wick/ops/cpu/channel_gates.h"
 #include "wick/ops/epilogue.h"
 #include "wick/ops/filter_cache.h"
+#include "wick/ops/trail.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/element_types.h"
 #include "wick/tensor/impl.h"
@@ -157,6 +158,7 @@ Tensor start(std::string_view op, const ConvShape& shape, const Tensor& images, 
   std::shared_ptr<const Affine> affine(filters, &filters->identity);
   if (bias.defined())
     affine = affine->then({{Stamp(bias)}}, [&](Affine& next) { next.shift = bias.to_vector<float>(); });
+  Trail::note(*affine);
   return defer({op, shape, Held(images), std::move(filters), std::move(affine)}, result, strides_of(result));
 }
 
@@ -182,6 +184,7 @@ template <class Step>
 Tensor folded(const Work& work, const Tensor& x, const Affine::Operands& operands, const Step& step) {
   Convolution conv = work.conv;
   conv.affine = conv.affine->then(operands, step);
+  Trail::note(*conv.affine);
   return defer(std::move(conv), x.shape(), x.strides());
 }
 

@@ -1,3 +1,9 @@
+// On x86, GCC interleaves independent chains of steps only when asked. Before version 12 the pragma would
+// also undo the options of the build.
+#if __GNUC__ >= 12 && !defined(__clang__)
+#pragma GCC optimize("schedule-insns", "sched-pressure")
+#endif
+
 #include "wick/ops/cpu/folded_epilogue.h"
 
 #include "wick/ops/cpu/float_formulas.h"
@@ -8,6 +14,8 @@ namespace wick::cpu {
 namespace {
 
 constexpr int64_t lanes = 16;
+/// An exponential is a long chain of steps, so those of several pixels take turns.
+constexpr int64_t group = 4;
 
 template <class Formula>
 float activated(float x) {
@@ -26,29 +34,42 @@ template <class Formula, bool has_residual>
 void write_pixels(const FoldedEpilogue& epilogue, const float* sums, int64_t pitch, Span pixels,
                   Span columns) {
   vectorized([=, scale = epilogue.scale + columns.begin, shift = epilogue.shift + columns.begin,
-              residual = epilogue.residual, y = epilogue.y, channels = epilogue.channels] {
-    const int64_t count = columns.end - columns.begin;
-    for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
-      const float* const from = sums + (pixel - pixels.begin) * pitch;
-      const int64_t first = pixel * channels + columns.begin;
-      const auto write = [&](int64_t c) {
-        float value = from[c] * scale[c] + shift[c];
-        if constexpr (has_residual) value += residual[first + c];
-        y[first + c] = activated<Formula>(value);
-      };
-      if (count < lanes) {
+              residual = epilogue.residual, y = epilogue.y, channels = epilogue.channels]()
+                 __attribute__((flatten)) {
+                   const int64_t count = columns.end - columns.begin;
+                   const auto write_group = [&]<int64_t size>(int64_t pixel) __attribute__((flatten)) {
+                     const float* const from = sums + (pixel - pixels.begin) * pitch;
+                     const int64_t first = pixel * channels + columns.begin;
+                     const auto write = [&](int64_t c) {
+                       float values[size];
+#pragma GCC unroll 4
+                       for (int64_t i = 0; i < size; ++i) {
+                         values[i] = from[i * pitch + c] * scale[c] + shift[c];
+                         if constexpr (has_residual) values[i] += residual[first + i * channels + c];
+                         values[i] = activated<Formula>(values[i]);
+                       }
+#pragma GCC unroll 4
+                       for (int64_t i = 0; i < size; ++i) y[first + i * channels + c] = values[i];
+                     };
+                     if (size == 1 && count < lanes) {
 #pragma omp simd simdlen(4)
-        for (int64_t c = 0; c < count; ++c) write(c);
-        continue;
-      }
-      for (int64_t next = 0; next < count; next += lanes) {
-        // The last vector overlaps the one before it, rather than leave a remainder.
-        const int64_t c = std::min(next, count - lanes);
+                       for (int64_t c = 0; c < count; ++c) write(c);
+                       return;
+                     }
+                     for (int64_t next = 0; next < count; next += lanes) {
+                       // The last vector overlaps the one before it, rather than leave a remainder.
+                       const int64_t c = std::min(next, count - lanes);
 #pragma omp simd
-        for (int64_t lane = 0; lane < lanes; ++lane) write(c + lane);
-      }
-    }
-  });
+                       for (int64_t lane = 0; lane < lanes; ++lane) write(c + lane);
+                     }
+                   };
+                   int64_t pixel = pixels.begin;
+                   if constexpr (is_formula(Formula::saves)) {
+                     for (; count >= lanes && pixel + group <= pixels.end; pixel += group)
+                       write_group.template operator()<group>(pixel);
+                   }
+                   for (; pixel < pixels.end; ++pixel) write_group.template operator()<1>(pixel);
+                 });
 }
 
 }  // namespace

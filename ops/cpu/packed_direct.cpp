@@ -3,6 +3,8 @@
 #include <array>
 
 #include "wick/ops/cpu/packed_conv.h"
+#include "wick/ops/cpu/prefetch.h"
+#include "wick/ops/cpu/register_epilogue.h"
 #include "wick/ops/cpu/tasks.h"
 #include "wick/tensor/element_types.h"
 #include "wick/tensor/layout.h"
@@ -97,10 +99,11 @@ class Products {
       });
     }
     int64_t chunks = ceil_div(pixels_, many_rows);
-    // The tasks must be many, or as many for each worker.
-    while (panels * chunks % workers != 0 && panels * chunks < 8 * workers && pixels_ / (chunks + 1) >= 12)
-      ++chunks;
     const bool by_pixels = images_.numel() > filter_words_;
+    // The tasks must be many, or as much work for each worker. Panels may differ in width.
+    const bool is_ragged = by_pixels && columns_.vectors % panels != 0;
+    const auto is_even = [&] { return (is_ragged ? chunks : panels * chunks) % workers == 0; };
+    while (!is_even() && panels * chunks < 8 * workers && pixels_ / (chunks + 1) >= 12) ++chunks;
     for_each_task(workers, panels * chunks, [=, this](int64_t task) {
       const int64_t panel = by_pixels ? task % panels : task / chunks;
       compute({panel, panel + 1}, piece(pixels_, chunks, by_pixels ? task / panels : task % chunks), false);
@@ -131,24 +134,37 @@ class Products {
     for (int64_t panel = panels.begin, step = 0; panel < panels.end; ++panel) {
       const Span columns = columns_[panel];
       const float* const filters = filters_ + columns.begin * depth_;
+      if (!has_filters) {
+        // One vector more, since these need not start on a cache line.
+        for (const float* factors : {epilogue_.scale, epilogue_.shift})
+          prefetch(factors + columns.begin, (length(columns) + vector_words) * sizeof(float), 0);
+      }
       for (const auto& [lines, stretches] : blocks_) {
         const bool is_last = panel + 1 == columns_.panels && lines.end == depth_;
         const Ahead next_filters(is_last ? filters_ : filters + lines.end * length(columns),
                                  length(lines) * length(columns));
-        multiply({.stretches = stretches,
-                  .a = source_,
-                  .a_rows = rows,
-                  .b = filters,
-                  .width = length(columns),
-                  .c = sums,
-                  .c_rows = sum_rows.data(),
-                  .accumulate = lines.begin > 0,
-                  .ahead = has_filters
-                               ? std::array{next_operands.piece(steps, step), next_results.piece(steps, step)}
-                               : std::array{next_filters.piece(2, 0), next_filters.piece(2, 1)}});
+        const PanelProduct product{
+            .stretches = stretches,
+            .a = source_,
+            .a_rows = rows,
+            .b = filters,
+            .width = length(columns),
+            .c = sums,
+            .c_rows = sum_rows.data(),
+            .accumulate = lines.begin > 0,
+            .ahead = has_filters
+                         ? std::array{next_operands.piece(steps, step), next_results.piece(steps, step)}
+                         : std::array{next_filters.piece(2, 0), next_filters.piece(2, 1)}};
+        if (in_registers_ && lines.end == depth_) {
+          multiply(product, epilogue_, pixels.begin, columns.begin);
+        } else {
+          multiply(product);
+        }
         ++step;
       }
-      epilogue_.apply(sums, widest_panel, pixels, {columns.begin, std::min(columns.end, epilogue_.channels)});
+      if (!in_registers_)
+        epilogue_.apply(sums, widest_panel, pixels,
+                        {columns.begin, std::min(columns.end, epilogue_.channels)});
     }
   }
 
@@ -162,10 +178,13 @@ class Products {
     int64_t column = first % shape_.columns.out;
     int64_t row = first / shape_.columns.out % shape_.rows.out;
     int64_t image = first / shape_.columns.out / shape_.rows.out;
-    for (int64_t& offset : offsets) {
-      offset = ((image * height_ + row * shape_.rows.stride) * width_ + column * shape_.columns.stride) *
-               shape_.in_channels;
-      if (++column < shape_.columns.out) continue;
+    const int64_t step = shape_.columns.stride * shape_.in_channels;
+    while (!offsets.empty()) {
+      const int64_t start =
+          (image * height_ + row * shape_.rows.stride) * width_ * shape_.in_channels + column * step;
+      const int64_t count = std::min(std::ssize(offsets), shape_.columns.out - column);
+      for (int64_t i = 0; i < count; ++i) offsets[i] = start + i * step;
+      offsets = offsets.subspan(count);
       column = 0;
       if (++row < shape_.rows.out) continue;
       row = 0;
@@ -177,6 +196,7 @@ class Products {
   Tensor images_;
   const float* filters_;
   FoldedEpilogue epilogue_;
+  bool in_registers_ = fits_registers(epilogue_);
   const float* source_ = elements<float>(images_);
   int64_t height_ = images_.size(2);
   int64_t width_ = images_.size(3);

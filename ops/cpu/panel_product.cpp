@@ -4,6 +4,7 @@
 #include <immintrin.h>
 #endif
 
+#include "wick/ops/cpu/register_epilogue.h"
 #include "wick/ops/cpu/simd.h"
 #include "wick/tensor/check.h"
 
@@ -19,6 +20,10 @@ struct Progress {
   int64_t panel = 0;
   std::array<uintptr_t, 2> ahead{};
   std::array<int64_t, 2> steps{};
+  /// If there is one, the product starts at this pixel and column of its result.
+  const FoldedEpilogue* epilogue = nullptr;
+  int64_t pixel = 0;
+  int64_t column = 0;
 };
 
 template <class S>
@@ -31,7 +36,7 @@ struct FloatWords : S {
   }
 };
 
-template <class W, int64_t rows, int64_t vectors, class T>
+template <class W, int64_t rows, int64_t vectors, class T, bool has_epilogue = false>
 [[gnu::always_inline]] inline void multiply_tile(const PanelProduct& product, Progress& progress) {
   using Floats = typename W::Floats;
   constexpr int64_t width = vectors * W::lanes;
@@ -48,7 +53,15 @@ template <class W, int64_t rows, int64_t vectors, class T>
 #pragma GCC unroll 6
     for (int64_t i = 0; i < rows; ++i) {
       sums[i][v] = start;
-      if (v * W::lanes * sizeof(T) % 64 == 0) __builtin_prefetch(c + c_rows[i] + v * W::lanes, 1);
+      if constexpr (has_epilogue) {
+        const FoldedEpilogue& epilogue = *progress.epilogue;
+        const int64_t at =
+            (progress.pixel + progress.row + i) * epilogue.channels + progress.column + v * W::lanes;
+        __builtin_prefetch(epilogue.y + at, 1);
+        if (epilogue.residual != nullptr) __builtin_prefetch(epilogue.residual + at);
+      } else if (v * W::lanes * sizeof(T) % 64 == 0) {
+        __builtin_prefetch(c + c_rows[i] + v * W::lanes, 1);
+      }
     }
   }
 
@@ -94,9 +107,11 @@ template <class W, int64_t rows, int64_t vectors, class T>
         W::load(old, row + v * W::lanes);
         sums[i][v] += old;
       }
-      W::store(row + v * W::lanes, sums[i][v]);
+      if constexpr (!has_epilogue) W::store(row + v * W::lanes, sums[i][v]);
     }
   }
+  if constexpr (has_epilogue)
+    write_tile(*progress.epilogue, sums, progress.pixel + progress.row, progress.column);
 }
 
 using TileKernel = void (*)(const PanelProduct&, Progress&);
@@ -116,6 +131,18 @@ struct Avx512 {
     multiply_tile<FloatWords<Simd<16>>, rows, vectors, T>(product, progress);
   }
 };
+
+template <int64_t rows, int64_t vectors>
+struct Avx512Finishing {
+  [[gnu::flatten, gnu::target("fma,avx512f,avx512bw")]] static void tile(const PanelProduct& product,
+                                                                         Progress& progress) {
+    multiply_tile<FloatWords<Simd<16>>, rows, vectors, float, true>(product, progress);
+  }
+};
+
+/// An epilogue's result is always float32.
+template <int64_t rows, int64_t vectors, class /*T*/>
+struct Avx512WithEpilogue : Avx512Finishing<rows, vectors> {};
 
 struct PairWords : Simd<16> {
   using Word = int32_t;
@@ -161,15 +188,39 @@ const TileKernel* avx512_kernels(const PanelProduct& product) {
   }
 }
 
-const TileKernel* tile_kernels(const PanelProduct& product) {
+const TileKernel* tile_kernels(const PanelProduct& product, bool has_epilogue) {
+  if (has_epilogue) return avx512_kernels<Avx512WithEpilogue>(product);
   if (product.words == Words::bfloat16_pairs) return avx512_kernels<Avx512Pairs>(product);
   return supports(Feature::avx512) ? avx512_kernels<Avx512>(product) : tile_kernels<Avx2, 2>(product.c_dtype);
 }
 #else
-const TileKernel* tile_kernels(const PanelProduct& /*product*/) {
+const TileKernel* tile_kernels(const PanelProduct& /*product*/, bool /*has_epilogue*/) {
   fail("multiply", "this CPU has no panels");
 }
 #endif
+
+void multiply_tiles(const PanelProduct& product, Progress progress) {
+  const int64_t rows = std::ssize(product.a_rows);
+  if (rows == 0 || (product.stretches.empty() && product.accumulate && product.bias == nullptr)) return;
+  const TileKernel* const kernels = tile_kernels(product, progress.epilogue != nullptr);
+  // Tiles have nearly one height, since a low one has too few sums to hide the latency of adding.
+  const int64_t tiles = ceil_div(rows, most_rows);
+  const int64_t low = rows / tiles;
+  int64_t lines = 0;
+  for (const Stretch& stretch : product.stretches) lines += stretch.depth * tiles * product.panels;
+  for (size_t i = 0; i < product.ahead.size(); ++i) {
+    // An address that is not mapped would cost a walk of the page tables each time.
+    const Ahead ahead = product.ahead[i].bytes > 0 ? product.ahead[i] : Ahead(&progress, 0);
+    progress.ahead[i] = ahead.address;
+    progress.steps[i] = std::min<int64_t>(ceil_div(ahead.bytes, std::max<int64_t>(lines, 1)), 64);
+  }
+  for (int64_t tile = 0, high_tiles = rows % tiles; tile < tiles; ++tile) {
+    const int64_t height = tile < high_tiles ? low + 1 : low;
+    for (progress.panel = 0; progress.panel < product.panels; ++progress.panel)
+      kernels[height - 1](product, progress);
+    progress.row += height;
+  }
+}
 
 }  // namespace
 
@@ -192,28 +243,10 @@ int64_t grouped_panel_width(int64_t columns, int64_t groups) {
   return panel_width(width) == width || (width == 16 && supports(Feature::avx2)) ? width : 0;
 }
 
-void multiply(const PanelProduct& product) {
-  const int64_t rows = std::ssize(product.a_rows);
-  if (rows == 0 || (product.stretches.empty() && product.accumulate && product.bias == nullptr)) return;
-  const TileKernel* const kernels = tile_kernels(product);
-  // Tiles have nearly one height, since a low one has too few sums to hide the latency of adding.
-  const int64_t tiles = ceil_div(rows, most_rows);
-  const int64_t low = rows / tiles;
-  int64_t lines = 0;
-  for (const Stretch& stretch : product.stretches) lines += stretch.depth * tiles * product.panels;
-  Progress progress;
-  for (size_t i = 0; i < product.ahead.size(); ++i) {
-    // An address that is not mapped would cost a walk of the page tables each time.
-    const Ahead ahead = product.ahead[i].bytes > 0 ? product.ahead[i] : Ahead(&progress, 0);
-    progress.ahead[i] = ahead.address;
-    progress.steps[i] = std::min<int64_t>(ceil_div(ahead.bytes, std::max<int64_t>(lines, 1)), 64);
-  }
-  for (int64_t tile = 0, high_tiles = rows % tiles; tile < tiles; ++tile) {
-    const int64_t height = tile < high_tiles ? low + 1 : low;
-    for (progress.panel = 0; progress.panel < product.panels; ++progress.panel)
-      kernels[height - 1](product, progress);
-    progress.row += height;
-  }
+void multiply(const PanelProduct& product) { multiply_tiles(product, {}); }
+
+void multiply(const PanelProduct& product, const FoldedEpilogue& epilogue, int64_t pixel, int64_t column) {
+  multiply_tiles(product, {.epilogue = &epilogue, .pixel = pixel, .column = column});
 }
 
 }  // namespace wick::cpu

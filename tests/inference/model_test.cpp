@@ -151,6 +151,27 @@ TEST_F(Inference, KeepsNanThroughRelu) {
   expect_exact(net, x);
 }
 
+// A result that is used twice is fused in the first call alone, so the two ways must agree. The result is
+// whole vectors, since the plain tanh rounds a remainder another way.
+TEST_F(Inference, FusesEachActivationWithoutChangingAValue) {
+  const Tensor input = images({1, 600, 3, 6}) * 8;
+  input[0][3][2][2].fill_(NAN);
+  const Tensor shortcut = images({1, 40, 3, 6});
+  for (uint8_t index = 0; index < 10; ++index) {
+    const Activation activation{index};
+    SCOPED_TRACE(static_cast<int>(index));
+    bool is_fused = true;
+    Net net(nn::Conv2d(600, 40, 1), [&](Net& self, const Tensor& given) {
+      const Tensor y = self.norm(self.conv(given));
+      return activate(activation, (is_fused ? y : y.clone()) + shortcut);
+    });
+    const nn::InferenceModel predict = nn::optimize_for_inference(net);
+    const Tensor fused = predict(input);
+    is_fused = false;
+    expect_same(predict(input), fused);
+  }
+}
+
 TEST_F(Inference, GivesEachFamilysValues) {
   for (const auto rows : nn::models::miniature::all) {
     for (const nn::models::ModelInfo& row : rows()) {
