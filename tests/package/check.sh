@@ -116,8 +116,8 @@ fetched() {
   local fetch=(cmake -S user -G "Unix Makefiles" -DFETCH_FROM="file://$scratch/wick" "${flags[@]}")
 
   step "FetchContent, with no build type and no optional library"
-  quietly "${fetch[@]}" -B bare -DWICK_{CUDA,CURL,GLOO,ONEDNN}=OFF
-  [[ $(grep --count '^-- Wick: .* off' log) == 6 ]] || fail "something is still on"$'\n'"$(cat log)"
+  quietly "${fetch[@]}" -B bare -DWICK_{CUDA,CURL,GLOO,HEIF,ONEDNN,PARQUET,TIFF}=OFF
+  [[ $(grep --count '^-- Wick: .* off' log) == 9 ]] || fail "something is still on"$'\n'"$(cat log)"
   # C++20, the public headers and the project's own -fPIC.
   diff <(sed -n 's/^CXX_[A-Z]* = *//p' bare/CMakeFiles/training.dir/flags.make | xargs) \
     <(echo "-isystem $scratch/bare/wick/build/include -fPIC -std=gnu++20") || fail "Wick added flags"
