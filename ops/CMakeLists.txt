@@ -17,8 +17,10 @@ target_sources(wick PRIVATE
   cpu/channel_gates.cpp cpu/folded_epilogue.cpp cpu/packed_depthwise.cpp cpu/packed_direct.cpp cpu/packed_winograd.cpp)
 target_link_libraries(wick PRIVATE Eigen3::Eigen)
 
+target_sources(wick PRIVATE cpu/amx.cpp)
 if(WICK_HAS_ONEDNN)
-  target_sources(wick PRIVATE cpu/onednn_conv.cpp cpu/onednn_gemm.cpp cpu/onednn_signals.cpp)
+  target_sources(wick PRIVATE
+    cpu/onednn_conv.cpp cpu/onednn_gemm.cpp cpu/onednn_matmul.cpp cpu/onednn_primitive.cpp cpu/onednn_signals.cpp)
   target_include_directories(wick SYSTEM PRIVATE ${WICK_ONEDNN_INCLUDE})
   target_link_libraries(wick PRIVATE ${WICK_ONEDNN_LIBRARY})
 else()

@@ -1,6 +1,7 @@
 #include "wick/ops/describe.h"
 
 #include "wick/ops/cpu/library.h"
+#include "wick/ops/cpu/onednn.h"
 #include "wick/ops/gpu_libraries.h"
 #include "wick/tensor/backend.h"
 #include "wick/tensor/check.h"
@@ -14,8 +15,8 @@ std::string describe(Device device) {
   if (device.is_cuda())
     return fmt::format("{} ({}, {})", device, cuda::describe_card(device), cuda::describe_libraries());
   const int threads = get_num_threads();
-  return fmt::format("cpu ({} thread{}, {}, {})", threads, threads == 1 ? "" : "s", cpu::vector_isa(),
-                     cpu::float32_library());
+  return fmt::format("cpu ({} thread{}, {}, {}{})", threads, threads == 1 ? "" : "s", cpu::vector_isa(),
+                     cpu::float32_library(), cpu::onednn::uses_amx() ? " with AMX" : "");
 }
 
 }  // namespace wick

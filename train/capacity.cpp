@@ -4,6 +4,7 @@
 
 #include "wick/dist/host_collectives.h"
 #include "wick/nn/models/create.h"
+#include "wick/ops/cpu/onednn.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cpu/parallel.h"
 #include "wick/tensor/creation.h"
@@ -39,11 +40,11 @@ int64_t bytes_per_image(std::string_view name, nn::models::Model& net, const Fla
   return std::max<int64_t>(1, each * side * side / (small_side * small_side));
 }
 
-/// Intel's cores multiply bfloat16 no faster than float32, but for their matrix units, which Wick does not
-/// use.
+/// Intel's cores multiply bfloat16 no faster than float32, but for their matrix units.
 bool cpu_multiplies_bfloat16_faster() {
 #ifdef __x86_64__
-  return cpu::supports(cpu::Feature::avx512_bf16) && __builtin_cpu_is("amd") != 0;
+  return cpu::onednn::uses_amx() ||
+         (cpu::supports(cpu::Feature::avx512_bf16) && __builtin_cpu_is("amd") != 0);
 #else
   return false;
 #endif

@@ -72,6 +72,41 @@ double baseline() { return multiply_adds<float __attribute__((vector_size(16)))>
   benchmark::DoNotOptimize(total);
   return 0.5 * rounds * chains * 64;
 }
+
+/// Two tiles by two, into four independent sums.
+[[gnu::target("amx-tile,amx-bf16")]] double tile_products() {
+  constexpr int tiles = 8;
+  constexpr int rows = 16;
+  constexpr int depth = 32;
+  constexpr int row_bytes = 2 * depth;
+  struct alignas(64) {
+    uint8_t palette = 1;
+    uint8_t reserved[15]{};
+    uint16_t row_bytes[16]{};
+    uint8_t rows[16]{};
+  } configuration;
+  std::fill_n(configuration.row_bytes, tiles, row_bytes);
+  std::fill_n(configuration.rows, tiles, rows);
+  alignas(64) uint16_t halves[rows * depth];
+  std::ranges::fill(halves, 0x3f00);
+  // GCC's intrinsics do not tell it all that they read.
+  benchmark::DoNotOptimize(configuration);
+  benchmark::DoNotOptimize(halves);
+  _tile_loadconfig(&configuration);
+  _tile_loadd(4, halves, row_bytes);
+  _tile_loadd(5, halves, row_bytes);
+  _tile_loadd(6, halves, row_bytes);
+  _tile_loadd(7, halves, row_bytes);
+  for (int64_t round = 0; round < rounds / 8; ++round) {
+    _tile_dpbf16ps(0, 4, 6);
+    _tile_dpbf16ps(1, 4, 7);
+    _tile_dpbf16ps(2, 5, 6);
+    _tile_dpbf16ps(3, 5, 7);
+  }
+  _tile_release();
+  benchmark::DoNotOptimize(halves);
+  return 0.125 * rounds * 4 * 2 * rows * rows * depth;
+}
 #endif
 
 using Loop = double (*)();
@@ -79,6 +114,7 @@ using Loop = double (*)();
 Loop best_loop([[maybe_unused]] DType dtype) {
 #ifdef __x86_64__
   const std::string kernels = describe(Device::cpu());
+  if (dtype == DType::bfloat16 && kernels.find("AMX") != std::string::npos) return tile_products;
   if (kernels.find("avx512") != std::string::npos)
     return dtype == DType::bfloat16 && __builtin_cpu_supports("avx512bf16") ? dot_products : avx512;
   if (kernels.find("avx2") != std::string::npos) return avx2;

@@ -5,7 +5,7 @@
 
 namespace wick::bench {
 
-/// Of multiply-adds in registers. bfloat16 counts its dot products where the CPU has them, and else float32.
+/// Of multiply-adds in registers. bfloat16 counts AMX's tiles, or else dot products, or else float32.
 double cpu_peak_flops(DType dtype);
 /// Read and written a second, over arrays that are far larger than a cache.
 double cpu_peak_bytes();

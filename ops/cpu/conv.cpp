@@ -1,6 +1,7 @@
 // Convolution on the CPU: the choice of algorithm.
 
 #include "wick/base/text.h"
+#include "wick/ops/cpu/amx.h"
 #include "wick/ops/cpu/conv_algorithm.h"
 #include "wick/ops/cpu/packed_conv.h"
 #include "wick/ops/cpu/widened.h"
@@ -111,6 +112,8 @@ struct CpuConv final : ConvKernels {
   void forward(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Epilogue& epilogue,
                const Tensor& y) const override {
     const Tensor& sum = epilogue.input_for(y);
+    if (cpu::amx::forward(shape, x, weight, epilogue.bias, sum))
+      return EpilogueKernels::cpu().forward(sum, epilogue, y);
     run(shape, ConvPass::forward, {sum},
         [&](const ConvAlgorithm& algorithm, auto as_taken, const GradOut& out) {
           algorithm.forward(shape, as_taken(x), as_taken(weight), as_taken(epilogue.bias), out.tensor);
@@ -121,6 +124,7 @@ struct CpuConv final : ConvKernels {
 
   void input_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& weight,
                       const GradOut& result) const override {
+    if (cpu::amx::input_gradient(shape, grad, weight, result)) return;
     run(shape, ConvPass::input_gradient, result,
         [&](const ConvAlgorithm& algorithm, auto as_taken, const GradOut& out) {
           algorithm.input_gradient(shape, as_taken(grad), as_taken(weight), out);
@@ -129,6 +133,7 @@ struct CpuConv final : ConvKernels {
 
   void weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x,
                        const GradOut& result) const override {
+    if (cpu::amx::weight_gradient(shape, grad, x, result)) return;
     run(shape, ConvPass::weight_gradient, result,
         [&](const ConvAlgorithm& algorithm, auto as_taken, const GradOut& out) {
           algorithm.weight_gradient(shape, as_taken(grad), as_taken(x), out);

@@ -1,4 +1,5 @@
 // Batched matrix products on the CPU.
+#include "wick/ops/cpu/amx.h"
 #include "wick/ops/cpu/conv_algorithm.h"
 #include "wick/ops/cpu/gemm.h"
 #include "wick/ops/cpu/panel_product.h"
@@ -115,6 +116,8 @@ struct CpuMatmul final : MatmulKernels {
                 const GradOut& out) const override {
     if (out.tensor.numel() == 0) return;
     const GradOut sum{epilogue.input_for(out.tensor), out.accumulate};
+    if (cpu::amx::multiply(a, b, epilogue.bias, sum))
+      return EpilogueKernels::cpu().forward(sum.tensor, epilogue, out.tensor);
     if (!multiply_as_convolution(a, b, epilogue.bias, sum)) multiply_widened(a, b, epilogue.bias, sum);
     EpilogueKernels::cpu().forward(sum.tensor, epilogue, out.tensor);
   }

@@ -9,6 +9,7 @@
 #include "wick/ops/cpu/onednn_signals.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/cpu/contention.h"
+#include "wick/tensor/cpu/simulated_cores.h"
 
 namespace wick::cpu {
 
@@ -20,6 +21,7 @@ std::string float32_library() {
 void gemm(const Gemm<float>& product) {
   const auto& [m, n, k, a, b, c, c_leading, accumulate] = product;
   adapt_to_contention();
+  const trace::Span span = library_span();
   // A shallower product keeps to the real stack, and is spared two system calls. With AVX2 the bound is 252.
   constexpr int64_t deepest_on_stack = 84;
   std::optional<SignalBlock> block;

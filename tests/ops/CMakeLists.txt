@@ -14,6 +14,17 @@ wick_test_instruction_sets(ops -*/cuda_*:SecondPath.* OwnConvolution.*)
 add_test(NAME ops.no_winograd COMMAND ops_tests --gtest_brief=1 --gtest_filter=OwnConvolution.IsChosenByShape)
 set_tests_properties(ops.no_winograd PROPERTIES ENVIRONMENT WICK_CPU_WINOGRAD=0)
 
+# The linker puts a function of the tests in the place of onednn::uses_amx(), so that the path to AMX runs on any CPU.
+get_target_property(library_type wick_under_test TYPE)
+if(WICK_HAS_ONEDNN AND library_type STREQUAL STATIC_LIBRARY)
+  target_sources(ops_tests PRIVATE amx_test.cpp)
+  target_link_options(ops_tests PRIVATE LINKER:--wrap=_ZN4wick3cpu6onednn8uses_amxEv)
+  add_test(NAME ops.amx COMMAND ops_tests --gtest_brief=1 --gtest_filter=*/cpu_bfloat16)
+  set_tests_properties(ops.amx PROPERTIES ENVIRONMENT WICK_TEST_AMX_PATH=1)
+  add_test(NAME ops.amx_declined COMMAND ops_tests --gtest_brief=1 --gtest_filter=AmxPath.*)
+  set_tests_properties(ops.amx_declined PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
+endif()
+
 wick_add_tests(attention ../nn/attention_test.cpp attention_test.cpp einsum_test.cpp matmul_copies_test.cpp)
 wick_add_gpu_run(attention forward */cuda_*)
 # Without the cache each product's workspace is filled anew, so the other schedules run only the tests that reach
