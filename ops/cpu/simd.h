@@ -1,6 +1,8 @@
 // Vectors of floats in the width of this CPU's registers, for kernels that must keep values in them.
 #pragma once
 
+#include <utility>
+
 #include "wick/tensor/cpu/parallel.h"
 #include "wick/tensor/element_types.h"
 
@@ -28,8 +30,9 @@ struct Simd {
   }
 
   [[gnu::always_inline]] static void load(Floats& to, const BFloat16* from) {
-    to =
-        reinterpret_cast<Floats>(__builtin_convertvector(*reinterpret_cast<const Halves*>(from), Bits) << 16);
+    Bits bits;
+    extend(bits, *reinterpret_cast<const Halves*>(from), std::make_index_sequence<2 * count>());
+    to = reinterpret_cast<Floats>(bits << 16);
   }
 
   [[gnu::always_inline]] static void store(float* to, const Floats& from) {
@@ -51,6 +54,17 @@ struct Simd {
     Floats old;
     load(old, to);
     store(to, old + from);
+  }
+
+ private:
+  /// GCC makes one instruction of the shuffle, and five of the conversion.
+  template <size_t... i>
+  [[gnu::always_inline]] static void extend(Bits& to, const Halves& from, std::index_sequence<i...>) {
+#if __has_builtin(__builtin_shufflevector)
+    to = reinterpret_cast<Bits>(__builtin_shufflevector(from, Halves{}, (i / 2 + i % 2 * count)...));
+#else
+    to = __builtin_convertvector(from, Bits);
+#endif
   }
 };
 
