@@ -16,6 +16,7 @@ target_sources(wick PRIVATE
   cpu/reduce.cpp cpu/resample.cpp cpu/row_norm.cpp cpu/softmax.cpp cpu/sort.cpp cpu/tile.cpp cpu/winograd.cpp
   cpu/channel_gates.cpp cpu/folded_epilogue.cpp cpu/packed_depthwise.cpp cpu/packed_direct.cpp cpu/packed_winograd.cpp)
 target_link_libraries(wick PRIVATE Eigen3::Eigen)
+target_sources(wick PRIVATE cpu/depthwise_strips.cpp)
 
 target_sources(wick PRIVATE cpu/amx.cpp)
 if(WICK_HAS_ONEDNN)

@@ -15,6 +15,7 @@ struct Layer {
   int64_t kernel = 0;
   int64_t stride = 1;
   int64_t padding = kernel / 2;
+  int64_t groups = 1;
 
   bool operator==(const Layer&) const = default;
 };

@@ -18,11 +18,12 @@ Work prepare(const Layer& layer, int64_t batch, Pass pass, const Place& place) {
       convolves ? Shape{batch, layer.inputs, layer.side, layer.side} : Shape{batch, layer.inputs},
       pass == Pass::input_gradient);
   const Tensor weight =
-      place.random(convolves ? Shape{layer.outputs, layer.inputs, layer.kernel, layer.kernel}
+      place.random(convolves ? Shape{layer.outputs, layer.inputs / layer.groups, layer.kernel, layer.kernel}
                              : Shape{layer.outputs, layer.inputs},
                    pass == Pass::weight_gradient);
   const auto forward = [=] {
-    return convolves ? conv2d(x, weight, {}, {.stride = layer.stride, .padding = layer.padding})
+    return convolves ? conv2d(x, weight, {},
+                              {.stride = layer.stride, .padding = layer.padding, .groups = layer.groups})
                      : linear(x, weight);
   };
   const Tensor y = forward();
@@ -39,7 +40,8 @@ std::string name_of(const Model& model, const Layer& layer) {
   if (layer.side == 0) return "linear" + inputs + outputs;
   const std::string side = "x" + to_string(layer.side);
   return "conv" + inputs + side + side + outputs + "_k" + to_string(layer.kernel) + "_s" +
-         to_string(layer.stride) + "_p" + to_string(layer.padding);
+         to_string(layer.stride) + "_p" + to_string(layer.padding) +
+         (layer.groups > 1 ? "_g" + to_string(layer.groups) : "");
 }
 
 void add_rows(std::vector<Row>& rows, const Model& model, bool is_recipe) {
@@ -60,12 +62,25 @@ void add_rows(std::vector<Row>& rows, const Model& model, bool is_recipe) {
   }
 }
 
+/// Layers of MobileNet v3, EfficientNet and ConvNeXt.
+Model depthwise_layers() {
+  const auto layer = [](int64_t channels, int64_t side, int64_t kernel, int64_t stride) {
+    return Layer{channels, channels, side, kernel, stride, kernel / 2, channels};
+  };
+  return {"depthwise",
+          256,
+          16,
+          {layer(96, 112, 3, 2), layer(72, 56, 3, 1), layer(200, 14, 3, 1), layer(144, 56, 5, 2),
+           layer(120, 28, 5, 1), layer(960, 7, 5, 1), layer(96, 56, 7, 1), layer(384, 14, 7, 1)}};
+}
+
 }  // namespace
 
 std::vector<Row> product_rows() {
   std::vector<Row> rows;
   for (const Model& model : models()) add_rows(rows, model, true);
   add_rows(rows, {"wide", 4096, 256, {{2048, 2048}}}, false);
+  add_rows(rows, depthwise_layers(), false);
   return rows;
 }
 

@@ -26,11 +26,12 @@ def random(shape: Sequence[int], dtype: torch.dtype, requires_grad: bool = True)
 def product(case: str, direction: str, shape: list[int], dtype: torch.dtype) -> Op:
     outputs, *window = map(int, re.findall(r"\d+", case.partition("_to_")[2]))
     x = random(shape, dtype, direction == "input_gradient")
-    weight = random([outputs, shape[1], *window[:1] * 2], dtype, direction == "weight_gradient")
+    groups = window[3] if len(window) > 3 else 1
+    weight = random([outputs, shape[1] // groups, *window[:1] * 2], dtype, direction == "weight_gradient")
     wanted = [x if x.requires_grad else weight]
     if not window:
         return lambda: functional.linear(x, weight), wanted
-    return lambda: functional.conv2d(x, weight, None, *window[1:]), wanted
+    return lambda: functional.conv2d(x, weight, None, window[1], window[2], groups=groups), wanted
 
 
 def batch_norm(x: Tensor, adds: bool) -> Op:

@@ -1,10 +1,11 @@
-// Convolution with one filter for each channel. A vector holds neighbouring channels, and a few pixels with
-// the same taps share each load of a filter.
+// Convolution with one filter for each channel, in the shapes that depthwise_strips.h does not take. A vector
+// holds neighbouring channels, and a few pixels with the same taps share each load of a filter.
 #include <array>
 #include <utility>
 
 #include "wick/ops/cpu/conv_algorithm.h"
 #include "wick/ops/cpu/conv_work.h"
+#include "wick/ops/cpu/depthwise_strips.h"
 #include "wick/ops/cpu/pixel_groups.h"
 #include "wick/ops/cpu/prefetch.h"
 #include "wick/ops/cpu/simd.h"
@@ -113,6 +114,8 @@ void over_pixels(const Kernel& kernel, const PixelGroups& groups, Span lines,
 template <class T>
 void gather(const ConvShape& shape, ConvPass pass, const Tensor& source, const Tensor& weight,
             const Tensor& bias, const GradOut& out) {
+  if (depthwise_strips::takes(shape))
+    return depthwise_strips::convolve(shape, pass, source, weight, bias, out);
   const PixelGroups groups(shape, pass);
   const int64_t channels = shape.groups;
   const int64_t taps = weight.numel() / channels;
@@ -137,6 +140,7 @@ void gather(const ConvShape& shape, ConvPass pass, const Tensor& source, const T
 
 template <class T>
 void correlate(const ConvShape& shape, const Tensor& grad, const Tensor& x, const GradOut& out) {
+  if (depthwise_strips::takes(shape)) return depthwise_strips::weight_gradient(shape, grad, x, out);
   const PixelGroups groups(shape, ConvPass::weight_gradient);
   const int64_t channels = shape.groups;
   const int64_t size = out.tensor.numel();

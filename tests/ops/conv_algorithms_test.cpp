@@ -6,6 +6,7 @@
 
 #include "tests/support/suite.h"
 #include "wick/ops/cpu/conv_algorithm.h"
+#include "wick/ops/cpu/depthwise_strips.h"
 #include "wick/ops/image.h"
 #include "wick/tensor/cpu/parallel.h"
 
@@ -141,6 +142,34 @@ TEST_F(DepthwiseConvolution, AgreesWithThePatchMatrix) {
   for (const int trial : {1, 2, 4, 8}) {
     EXPECT_EQ(check(ConvAlgorithm::depthwise(), {{3, 32, 38, 34}, {32, 1, 3, 3}}, trial), 3);
     EXPECT_EQ(check(ConvAlgorithm::depthwise(), {{7, 48, 1, 2}, {48, 1, 3, 3}}, trial), 3);
+  }
+}
+
+TEST_F(OwnConvolution, DepthwiseStripsAgreeWithThePatchMatrix) {
+  for (int trial = 0; trial < 120; ++trial) {
+    const int64_t channels = 15 + up_to(26);
+    const Size2d kernel{up_to(7), 1 + 2 * up_to(3)};
+    // Padding may exceed the filter, and the map may be smaller than it.
+    const Size2d padding{up_to(kernel.height + 2) - 1, up_to(kernel.width + 2) - 1};
+    const Problem problem{{up_to(3), channels, std::max(up_to(12), kernel.height - 2 * padding.height),
+                           std::max(up_to(32), kernel.width - 2 * padding.width)},
+                          {channels, 1, kernel.height, kernel.width},
+                          {up_to(3), up_to(2)},
+                          padding};
+    ASSERT_TRUE(cpu::depthwise_strips::takes(shape_of(problem)));
+    EXPECT_EQ(check(ConvAlgorithm::depthwise(), problem, trial), 3);
+  }
+}
+
+TEST_F(OwnConvolution, DepthwiseStripsKeepANanToItsChannelAndItsWindow) {
+  for (const DType dtype : {DType::float32, DType::bfloat16}) {
+    const Tensor x = ones({1, 20, 5, 9}, {.dtype = dtype});
+    x.select(1, 17).select(1, 2).select(1, 7).fill_(NAN);
+    const Tensor weight = ones({20, 1, 3, 3}, {.dtype = dtype});
+    const auto convolve = [&](DType as) {
+      return conv2d(x.to(as), weight.to(as), {}, {.padding = 1, .groups = 20});
+    };
+    expect_same(convolve(dtype), convolve(DType::float64));
   }
 }
 
