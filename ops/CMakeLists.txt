@@ -16,7 +16,7 @@ target_sources(wick PRIVATE
   cpu/reduce.cpp cpu/resample.cpp cpu/row_norm.cpp cpu/softmax.cpp cpu/sort.cpp cpu/tile.cpp cpu/winograd.cpp
   cpu/channel_gates.cpp cpu/folded_epilogue.cpp cpu/packed_depthwise.cpp cpu/packed_direct.cpp cpu/packed_winograd.cpp)
 target_link_libraries(wick PRIVATE Eigen3::Eigen)
-target_sources(wick PRIVATE cpu/depthwise_strips.cpp)
+target_sources(wick PRIVATE scale.cpp cpu/depthwise_strips.cpp cpu/scale.cpp)
 
 target_sources(wick PRIVATE cpu/amx.cpp)
 if(WICK_HAS_ONEDNN)
@@ -35,7 +35,7 @@ if(WICK_HAS_CUDA)
     cuda/cudnn_attention.cpp cuda/cudnn_batch_norm.cpp cuda/cudnn_graph.cpp cuda/cudnn_legacy.cpp cuda/cudnn_pool.cpp
     cuda/cudnn_softmax.cpp cuda/cumsum.cu cuda/dropout.cu cuda/elementwise.cu cuda/epilogue.cu cuda/group_norm.cu
     cuda/index.cu cuda/matmul.cpp cuda/max_pool.cu cuda/plan_cache.cpp cuda/reduce.cu cuda/resample.cu cuda/row_norm.cu
-    cuda/softmax.cu cuda/sort.cu cuda/versions.cpp)
+    cuda/scale.cu cuda/softmax.cu cuda/sort.cu cuda/versions.cpp)
 else()
   target_sources(wick PRIVATE no_cuda.cpp)
 endif()

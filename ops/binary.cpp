@@ -6,6 +6,7 @@
 #include "wick/ops/compare.h"
 #include "wick/ops/inference.h"
 #include "wick/ops/kernels/elementwise.h"
+#include "wick/ops/scale.h"
 #include "wick/ops/unary.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
@@ -67,6 +68,10 @@ Tensor apply(std::string_view name, BinaryOp op, const Operand& a, const Operand
   if (op == BinaryOp::add || op == BinaryOp::mul) {
     const auto fuse = op == BinaryOp::add ? inference::add : inference::multiply;
     if (Tensor y = fuse(a.tensor(), b.tensor()); y.defined()) return y;
+  }
+  if (op == BinaryOp::mul) {
+    if (Tensor y = try_scale(a.tensor(), b.tensor()); y.defined()) return y;
+    if (Tensor y = try_scale(b.tensor(), a.tensor()); y.defined()) return y;
   }
   return record(name, compute(name, op, a, b), a, b, by_a, by_b);
 }

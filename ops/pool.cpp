@@ -6,10 +6,12 @@
 #include "wick/ops/image.h"
 #include "wick/ops/inference.h"
 #include "wick/ops/kernels/max_pool.h"
+#include "wick/ops/kernels/reduce.h"
 #include "wick/ops/kernels/second_path.h"
 #include "wick/ops/resample.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/layout.h"
+#include "wick/tensor/view.h"
 
 namespace wick {
 namespace {
@@ -50,6 +52,26 @@ Tensor max_pool(const MaxPoolKernels& kernel, const Tensor& batch, const PoolSha
         const Tensor out = allocate_images(grad, shape.rows.in, shape.columns.in, grad.dtype());
         kernel.backward(shape, grad, {b.saved(0), b.saved(1), b.saved(2)}, out);
         b.set(0, out);
+      });
+}
+
+/// Its gradient is added to any other in place, as in squeeze and excitation.
+Tensor global_average_pool(const Tensor& batch) {
+  const int64_t channels = batch.size(1);
+  const int64_t pixels = batch.size(2) * batch.size(3);
+  const Tensor y = allocate_images(batch, 1, 1, batch.dtype());
+  const Tensor rows = view::strided(in_format(batch, channels_last), {batch.size(0), pixels, channels},
+                                    {pixels * channels, channels, 1});
+  kernels<ReduceKernels>(batch.device()).sum(rows, static_cast<double>(pixels), y);
+  return autograd::record(
+      "adaptive_avg_pool2d", y, {batch}, {}, [share = 1 / static_cast<double>(pixels)](Backward& b) {
+        const GradOut out = autograd::gradient_out(b, 0, channels_last);
+        const Tensor grad = view::expand(b.grad(), out.tensor.shape());
+        if (out.accumulate) {
+          out.tensor.add_(grad, share);
+        } else {
+          kernels<ElementwiseKernels>(grad.device()).binary(BinaryOp::mul, grad, share, out.tensor);
+        }
       });
 }
 
@@ -96,6 +118,7 @@ Tensor adaptive_avg_pool2d(const Tensor& x, Size2d output_size) {
                        [&] { return adaptive_avg_pool2d(x, output_size); });
   check_image("adaptive_avg_pool2d", x);
   if (Tensor y = output_size == 1 ? inference::global_average(x) : Tensor(); y.defined()) return y;
+  if (output_size == 1) return on_batch(x, global_average_pool);
   return resample_to("adaptive_avg_pool2d", x, Kind::adaptive, output_size);
 }
 

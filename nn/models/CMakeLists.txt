@@ -5,7 +5,7 @@ set(families resnet vgg alexnet squeezenet regnet densenet googlenet inception m
 wick_public_headers(create.h head.h model.h pretrained_config.h resnet.h)
 list(TRANSFORM families APPEND .cpp OUTPUT_VARIABLE sources)
 target_sources(wick PRIVATE
-  auxiliary_heads.cpp blocks.cpp create.cpp head.cpp model.cpp pretrained_config.cpp settings.cpp
+  auxiliary_heads.cpp blocks.cpp create.cpp head.cpp model.cpp pretrained_config.cpp settings.cpp shortcut.cpp
   transformer_blocks.cpp untrained_head.cpp pretrained/config.cpp pretrained/layout.cpp pretrained/load.cpp
   pretrained/positions.cpp pretrained/source.cpp pretrained/timm.cpp pretrained/torchvision.cpp
   pretrained/transformers.cpp pretrained/translate.cpp)

@@ -4,9 +4,9 @@
 #include "wick/nn/flatten.h"
 #include "wick/nn/models/blocks.h"
 #include "wick/nn/models/create.h"
+#include "wick/nn/models/shortcut.h"
 #include "wick/nn/models/transformer_blocks.h"
 #include "wick/nn/pool.h"
-#include "wick/ops/binary.h"
 #include "wick/tensor/creation.h"
 
 namespace wick::nn::models {
@@ -35,7 +35,7 @@ class CNBlock : public Layer {
                                Linear(mlp_ratio * width, width), Permute::to_image()})),
         depth_(add("stochastic_depth", StochasticDepth(drop_chance))) {}
 
-  Tensor forward(const Tensor& x) override { return x + depth_(branch_(x) * scale_); }
+  Tensor forward(const Tensor& x) override { return add_to_shortcut(x, depth_, branch_(x), scale_); }
 
  private:
   Tensor scale_;

@@ -5,7 +5,7 @@
 #include "wick/nn/linear.h"
 #include "wick/nn/models/blocks.h"
 #include "wick/nn/models/create.h"
-#include "wick/ops/binary.h"
+#include "wick/nn/models/shortcut.h"
 
 namespace wick::nn::models {
 namespace {
@@ -49,7 +49,8 @@ class MBConv : public Layer {
   Tensor forward(const Tensor& x) override {
     if (!has_shortcut_) return block_(x);
     const bool drops = stochastic_depth_.is_training() && stochastic_depth_.p() > 0;
-    return drops || stochastic_depth_.has_forward_hooks() ? stochastic_depth_(block_(x)) + x : block_(x, x);
+    return drops || stochastic_depth_.has_forward_hooks() ? add_to_shortcut(x, stochastic_depth_, block_(x))
+                                                          : block_(x, x);
   }
 
  private:

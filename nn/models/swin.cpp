@@ -6,6 +6,7 @@
 #include "wick/nn/flatten.h"
 #include "wick/nn/models/blocks.h"
 #include "wick/nn/models/create.h"
+#include "wick/nn/models/shortcut.h"
 #include "wick/nn/models/transformer_blocks.h"
 #include "wick/nn/pool.h"
 #include "wick/ops/attention.h"
@@ -233,7 +234,7 @@ class SwinTransformerBlock : public Layer {
  private:
   /// v2 normalises a branch's output, and not its input.
   Tensor step(LayerNorm& norm, FusingLayer& branch, const Tensor& x) {
-    return is_v2_ ? x + depth_(norm(branch(x))) : add_branch(x, depth_, branch, norm(x));
+    return is_v2_ ? add_to_shortcut(x, depth_, norm(branch(x))) : add_branch(x, depth_, branch, norm(x));
   }
 
   bool is_v2_;

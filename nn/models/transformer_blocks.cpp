@@ -1,6 +1,7 @@
 #include "wick/nn/models/transformer_blocks.h"
 
 #include "wick/nn/init.h"
+#include "wick/nn/models/shortcut.h"
 #include "wick/nn/repr.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/index.h"
@@ -51,7 +52,7 @@ double drop_chance(double last, int64_t block, int64_t blocks) {
 
 Tensor add_branch(const Tensor& shortcut, StochasticDepth& depth, FusingLayer& branch, const Tensor& x) {
   const bool is_idle = (!depth.is_training() || depth.p() == 0) && !depth.has_forward_hooks();
-  return is_idle ? branch(x, shortcut) : shortcut + depth(branch(x));
+  return is_idle ? branch(x, shortcut) : add_to_shortcut(shortcut, depth, branch(x));
 }
 
 Tensor with_class_token(const Tensor& class_token, const Tensor& patches) {

@@ -3,19 +3,13 @@
 
 #include <numeric>
 
-#include "wick/ops/cpu/channels.h"
+#include "wick/ops/cpu/prefetch.h"
+#include "wick/ops/cpu/stretches.h"
 
 namespace wick {
 namespace {
 
 constexpr int64_t columns_at_once = 256;
-
-struct Folded {
-  explicit Folded(const Tensor& x) : outer(x.size(0)), n(x.size(1)), inner(x.size(2)) {}
-  int64_t outer;
-  int64_t n;
-  int64_t inner;
-};
 
 template <class T>
 struct Sum {
@@ -32,17 +26,18 @@ struct Sum {
     }
   }
 
-  /// This serves few results with many terms each, so the threads share the terms.
+  /// This serves results with many terms each, so the threads share the terms.
   void of_long_columns() const {
-    const int64_t total = shape.n * shape.inner;
-    for (int64_t o = 0; o < shape.outer; ++o) {
-      const auto add = [terms = x + o * total](int64_t begin, int64_t count, std::array<Partial*, 1> sums) {
+    const cpu::Stretches stretches(shape);
+    const Tensor sums = stretches.for_each<Partial>(
+        static_cast<const T*>(nullptr), true,
+        [terms = x](int64_t begin, int64_t count, const Partial* /*factors*/, Partial* running) {
+          cpu::prefetch(terms + begin, count * sizeof(T));
 #pragma omp simd
-        for (int64_t i = 0; i < count; ++i) sums[0][i] += static_cast<Partial>(terms[begin + i]);
-      };
-      const std::vector<Total> sums = cpu::sum_channels<Partial, Total, 1>(total, shape.inner, add);
-      for (int64_t i = 0; i < shape.inner; ++i) out[o * shape.inner + i] = finish(sums[i]);
-    }
+          for (int64_t i = 0; i < count; ++i) running[i] += static_cast<Partial>(terms[begin + i]);
+        });
+    stretches.add_up<Partial, Total>(sums,
+                                     [*this](int64_t index, Total total) { out[index] = finish(total); });
   }
 
   void of_rows() const {
@@ -86,8 +81,9 @@ struct CpuReduce final : ReduceKernels {
     visit_dtype(x.dtype(), [&]<class T>() {
       const Folded shape(x);
       const Sum<T> sum{shape, elements<T>(x), divisor, elements<typename Sum<T>::Result>(out)};
-      if (shape.n >= 256 && shape.n * shape.inner >= 2 * cpu::parallel_threshold)
-        return sum.of_long_columns();
+      const int64_t size = shape.n * shape.inner;
+      const bool are_images = shape.outer > 1 && shape.inner > 1 && shape.n >= 32 && size >= 4096;
+      if (are_images || (shape.n >= 256 && size >= 2 * cpu::parallel_threshold)) return sum.of_long_columns();
       return shape.inner == 1 ? sum.of_rows() : sum.of_columns();
     });
   }

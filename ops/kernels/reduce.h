@@ -5,6 +5,15 @@
 
 namespace wick {
 
+struct Folded {
+  explicit Folded(const Tensor& x) : outer(x.size(0)), n(x.size(1)), inner(x.size(2)) {}
+  Folded(int64_t outer, int64_t n, int64_t inner) : outer(outer), n(n), inner(inner) {}
+
+  int64_t outer;
+  int64_t n;
+  int64_t inner;
+};
+
 /// Results are dense, with their elements in the order [outer, inner], or [outer, k] for topk.
 struct ReduceKernels : KernelFamily {
   static const ReduceKernels& cpu();

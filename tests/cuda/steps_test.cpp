@@ -9,6 +9,7 @@
 #include "tests/recipes/small_sets.h"
 #include "tests/recipes/striped_mnist.h"
 #include "wick/data/transforms/fused_kernel.h"
+#include "wick/nn/models/shortcut.h"
 #include "wick/wick.h"
 
 namespace wick::test {
@@ -155,6 +156,27 @@ TEST(StepCost, BatchNormMakesEightPassesOverItsInputAndAdamSeven) {
   const Cost adam = step_costs("mnist", {2, 1, 28, 28}, Fusion::as_in_recipe).at("adam");
   EXPECT_EQ(adam.launches, 1);
   EXPECT_NEAR(static_cast<double>(adam.bytes) / (34'826 * sizeof(float)), 7, 0.01);
+}
+
+TEST(StepCost, SqueezeAndExcitationMakesEightPassesAndTheEndOfABranchSix) {
+  const TensorOptions gpu{.device = Device::cuda()};
+  const auto images = [&] { return empty({64, 56, 56, 96}, gpu).permute({0, 3, 1, 2}); };
+  const auto passes = [&](const std::function<Tensor(const Tensor&)>& forward) {
+    const Cost cost = total(costs_of([&] {
+      return [&, x = images().requires_grad_(), grad = images()] {
+        x.set_grad({});
+        forward(x).backward(grad);
+      };
+    }));
+    return static_cast<double>(cost.bytes) / (64 * 56 * 56 * 96 * sizeof(float));
+  };
+  // The mean makes one pass and the product two. Backward they make two and three.
+  EXPECT_NEAR(passes([](const Tensor& x) { return x * adaptive_avg_pool2d(x, 1); }), 8, 0.1);
+  nn::StochasticDepth depth(0.1);
+  const auto end_of_branch = [&](const Tensor& y) {
+    return nn::models::add_to_shortcut(images(), depth, y, empty({96, 1, 1}, gpu).requires_grad_());
+  };
+  EXPECT_NEAR(passes(end_of_branch), 6, 0.1);
 }
 
 TEST(StepCost, ResNet50InBfloat16KeepsToItsBudget) {
