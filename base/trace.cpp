@@ -89,12 +89,14 @@ void Span::describe(std::string detail) {
 
 Span::Span(std::string_view name, std::string_view layer) {
   if (!is_on() || name.empty()) return;
+  const double asked = microseconds();
   name_ = name;
   outer_ = std::exchange(innermost, this);
   is_in_backward_ = outer_ != nullptr && (outer_->is_in_backward_ || outer_->name_ == "backward");
   layer_ = layer.empty() ? Scope::current_path() : std::string(layer);
   if (layer_.empty() && outer_ != nullptr) layer_ = outer_->layer_;
   start_ = microseconds();
+  overhead_ = start_ - asked;
 }
 
 Span::~Span() {
@@ -118,8 +120,10 @@ Span::~Span() {
   Writer& writer = Writer::get();
   const std::lock_guard lock(writer.mutex);
   writer.events +=
-      ",\n" + fmt::format(R"({{"name":{},"ph":"X","ts":{:.3f},"dur":{:.3f},"pid":{},"tid":{}{}}})",
+      ",\n" + fmt::format(R"({{"name":{},"ph":"X","ts":{:.3f},"dur":{:.3f},"pid":{},"tid":{}{})",
                           io::json_string(name_), start_, duration, getpid(), gettid(), arguments);
+  // The span around this one pays for tracing it, so a reader may take that off.
+  writer.events += fmt::format(R"(,"overhead":{:.3f}}})", overhead_ + microseconds() - start_ - duration);
   if (writer.events.size() > most_unwritten_bytes) writer.write();
 }
 

@@ -34,6 +34,8 @@ class Span {
   bool is_in_backward_ = false;
   double start_ = 0;
   double inner_microseconds_ = 0;
+  /// What it took to begin the span, which lies outside it.
+  double overhead_ = 0;
 };
 
 /// While one lives, spans also go to the end of the trace at `path`.

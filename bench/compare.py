@@ -9,6 +9,7 @@ from pathlib import Path
 
 from comparison import tuning
 from comparison.accuracy import accuracy
+from comparison.cores import cores
 from comparison.curves import curves
 from comparison.growth import growth, memory
 from comparison.inference import MODELS as SERVED_MODELS
@@ -51,7 +52,7 @@ def named_tuning(text: str) -> tuple[str, list[str]]:
 
 
 def add_recipe_options(command: argparse.ArgumentParser, check: object) -> None:
-    if check in (accuracy, curves, survey, profile):
+    if check in (accuracy, curves, survey, cores, profile):
         command.add_argument("recipes", choices=RECIPES, nargs=1)
     else:
         names = f"any of {', '.join(RECIPES)}, or models for the last eight; default: the first five"
@@ -60,7 +61,7 @@ def add_recipe_options(command: argparse.ArgumentParser, check: object) -> None:
     source.add_argument("--data", type=Path, metavar="DIR")
     source.add_argument("--generated", action="store_true", help="make up data, in place of --data")
     command.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    if check in (speed, survey, profile):
+    if check in (speed, survey, cores, profile):
         precisions = "such as fp32,bf16; default: the device's"
         command.add_argument("--precision", type=list_of(PRECISIONS), metavar="LIST", help=precisions)
     else:
@@ -71,7 +72,7 @@ def add_recipe_options(command: argparse.ArgumentParser, check: object) -> None:
         command.add_argument("--steps", type=int, required=True)
         command.add_argument("--svg", type=Path, required=True, metavar="FILE", help="where the drawing goes")
         command.add_argument("--eval", action="store_true", help="also score the test set")
-    if check in (survey, profile):
+    if check in (survey, cores, profile):
         command.add_argument("--steps", type=int, help="of each run, whose second half counts; default: the recipe's")
         command.add_argument("--out", type=Path, metavar="FILE", help="gets the Markdown after each run")
     if check is survey:
@@ -118,9 +119,9 @@ def add_inference_options(command: argparse.ArgumentParser) -> None:
 def parse_options(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Flags after -- go to both programs.")
     commands = parser.add_subparsers(required=True, metavar="CHECK")
-    for check in (speed, survey, profile, kernels, inference, growth, memory, parity, accuracy, curves):
+    for check in (speed, survey, cores, profile, kernels, inference, growth, memory, parity, accuracy, curves):
         command = commands.add_parser(check.__name__, help=check.__doc__, description=check.__doc__)
-        is_measurement = check in (speed, survey, profile, kernels, growth, memory)
+        is_measurement = check in (speed, survey, cores, profile, kernels, growth, memory)
         command.set_defaults(check=check, recipes=[], keep=None, avx2=False, finds_set=is_measurement)
         command.add_argument("--build", type=Path, default=ROOT / "build", metavar="DIR", help="Wick's build folder")
         command.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for both sides")
@@ -150,8 +151,10 @@ def parse_options(words: list[str]) -> argparse.Namespace:
         parser.error("--repeats must be at least 3: timings drift")
     if options.check in (kernels, inference) and (options.repeats < 1 or options.flags):
         parser.error("--repeats must be at least 1, and the rows take no flags after --")
-    if options.check in (curves, memory, survey, profile) and options.steps is not None and options.steps < 2:
+    if options.check in (curves, memory, survey, cores, profile) and options.steps is not None and options.steps < 2:
         parser.error("--steps must be at least 2")
+    if options.check is cores and (options.device != "cpu" or not 0 < options.threads <= len(os.sched_getaffinity(0))):
+        parser.error("cores needs --device cpu, and no more --threads than there are cores")
     return options
 
 

@@ -110,7 +110,8 @@ def run_afresh(command: Sequence[str], folder: Path, timeout: float, watched: bo
     return process.returncode, Result(folder, usage.ru_maxrss * 1024, start - launch, since_start)
 
 
-def become_script(arguments: list[str], folder: Path) -> None:
+def become_script(arguments: list[str], folder: Path, cores: set[int]) -> None:
+    os.sched_setaffinity(0, cores)
     for descriptor, name in ((1, "stdout"), (2, "stderr")):
         with (folder / name).open("w") as file:
             os.dup2(file.fileno(), descriptor)
@@ -125,7 +126,7 @@ def run_forked(command: Sequence[str], folder: Path, timeout: float) -> tuple[in
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["torch", "torchvision"])
-    process = context.Process(target=become_script, args=(list(command[1:]), folder))
+    process = context.Process(target=become_script, args=(list(command[1:]), folder, os.sched_getaffinity(0)))
     process.start()
     try:
         process.join(timeout)

@@ -1,4 +1,4 @@
-"""What `survey` and `profile` share: one short run of each side, and a page that is saved after each."""
+"""What `survey`, `profile` and `cores` share: one short run of each side, and a page that is saved after each."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,8 +15,8 @@ from comparison.timing import Timing, quiet_flags
 COMPILED = "PyTorch compiled"
 TUNINGS = {TUNED: [*tuning.USUAL, "workers"], COMPILED: [*tuning.USUAL, "workers", "compile"]}
 
-# A side and a precision.
-Case = tuple[str, str]
+# A side, a precision, and whatever else tells the runs apart.
+Case = tuple[str, ...]
 Figure = TypeVar("Figure")
 
 
@@ -48,7 +48,7 @@ class ShortRuns(Generic[Figure]):
             repeat_photos(photos, self.steps * self.batch_size, runner.data)
 
     def run(self, case: Case, *flags: object) -> tuple[Result, Timing]:
-        side, precision = case
+        side, precision = case[:2]
         flags = (*quiet_flags(self.runner, self.batch_size), "--steps", self.steps, "--precision", precision, *flags)
         flags += ("--tuned", *TUNINGS[side]) if side in TUNINGS else ()
         result = self.runner.run(WICK if side == WICK else AS_WRITTEN, *flags)

@@ -45,7 +45,7 @@ def survey(runner: Runner) -> bool:
     """One run of each side at the script's own batch. A run that fails does not stop the others."""
     runs = ShortRuns[Timing](runner)
     first = runs.precisions[0]
-    cases = [(side, precision) for precision in runs.precisions for side in (WICK, TUNED)]
+    cases: list[Case] = [(side, precision) for precision in runs.precisions for side in (WICK, TUNED)]
     if runner.options.compile:
         cases += [(COMPILED, precision) for precision in runs.precisions]
     else:

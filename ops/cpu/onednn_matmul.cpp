@@ -1,4 +1,6 @@
-// The bfloat16 matrix product, on oneDNN. Its kernels pack blocks of the operands as they go.
+// The bfloat16 matrix product, on oneDNN.
+#include <utility>
+
 #include "wick/ops/cpu/onednn.h"
 #include "wick/ops/cpu/onednn_primitive.h"
 #include "wick/ops/kernels/matmul.h"
@@ -7,6 +9,8 @@
 
 namespace wick::cpu::onednn {
 namespace {
+
+constexpr auto bf16 = dnnl::memory::data_type::bf16;
 
 /// An operand as oneDNN 2.6's fast kernels take it: dense matrices in a row, or one for the whole batch.
 struct Matrices {
@@ -49,13 +53,15 @@ struct ProductPlan {
   Desc c;
   Desc scratchpad;
   dnnl::primitive product;
+  /// These are empty unless `b` is packed first.
+  Desc packed_b{};
+  dnnl::reorder pack{};
 };
 
 std::optional<ProductPlan> plan_product(const Product& product) {
   const auto& [a, b, has_bias, accumulate] = product;
   const int64_t batch = std::max(a.count, b.count);
   const auto matrices = [&](int64_t count, int64_t rows, int64_t columns, bool transposed) {
-    constexpr auto bf16 = dnnl::memory::data_type::bf16;
     if (batch == 1) return Desc({rows, columns}, bf16, transposed ? Tag::ba : Tag::ab);
     return Desc({count, rows, columns}, bf16, transposed ? Tag::acb : Tag::abc);
   };
@@ -65,9 +71,19 @@ std::optional<ProductPlan> plan_product(const Product& product) {
   const Desc c = matrices(batch, a.rows, b.columns, false);
   dnnl::post_ops post_ops;
   if (accumulate) post_ops.append_sum();
-  const auto chosen = describe<dnnl::matmul>(std::tuple(left, right, bias, c), post_ops);
+  // The kernel packs a plain `b` again for every 256 rows of `a` or so. From this many, packing it once is
+  // quicker.
+  constexpr int64_t least_rows_to_pack = 1024;
+  const bool packs = batch == 1 && !a.transposed && a.rows >= least_rows_to_pack;
+  const auto chosen = describe<dnnl::matmul>(
+      std::tuple(left, packs ? Desc({b.rows, b.columns}, bf16, Tag::any) : right, bias, c), post_ops);
   if (!is_fast(chosen, DType::bfloat16)) return std::nullopt;
-  return ProductPlan{left, right, bias, c, chosen.scratchpad_desc(), dnnl::primitive(chosen)};
+  ProductPlan plan{left, right, bias, c, chosen.scratchpad_desc(), dnnl::primitive(chosen)};
+  if (packs) {
+    plan.packed_b = chosen.weights_desc();
+    plan.pack = dnnl::reorder(dnnl::reorder::primitive_desc(engine(), right, engine(), plan.packed_b));
+  }
+  return plan;
 }
 
 }  // namespace
@@ -90,6 +106,12 @@ bool multiply(const Tensor& a, const Tensor& b, const Tensor& bias, const GradOu
                       {DNNL_ARG_DST, memory(plan->c, out.tensor)},
                       {DNNL_ARG_SCRATCHPAD, memory(plan->scratchpad, scratchpad)}};
   if (bias.defined()) arguments.emplace(DNNL_ARG_BIAS, memory(plan->bias, bias));
+  const Tensor packed = plan->pack ? buffer(plan->packed_b) : Tensor();
+  if (plan->pack) {
+    dnnl::memory& weights = arguments.at(DNNL_ARG_WEIGHTS);
+    const dnnl::memory plain = std::exchange(weights, memory(plan->packed_b, packed));
+    execute("matmul", plan->pack, {{DNNL_ARG_FROM, plain}, {DNNL_ARG_TO, weights}});
+  }
   execute("matmul", plan->product, arguments);
   return true;
 }

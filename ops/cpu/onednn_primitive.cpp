@@ -23,8 +23,8 @@ const dnnl::engine& engine() {
 bool is_fast(const dnnl::primitive_desc& chosen, DType dtype) {
   const std::string_view name = chosen.impl_info_str();
   if (dtype == DType::float32) return !name.starts_with("ref");
-  // The others are named like "ref:any" and "gemm:jit".
-  return name.find("avx512_core") != std::string_view::npos;
+  // A fast kernel is named for its instructions, such as avx512_core_amx_bf16 or, later, avx10_1_512_amx.
+  return name.find("avx512_core") != std::string_view::npos || name.find("avx10") != std::string_view::npos;
 }
 
 Tensor buffer(const Desc& desc) {

@@ -72,9 +72,9 @@ class ShortRuns(InScratch):
                 Path(word.partition("=")[2]).write_text(kernel_log(steps))
         return Result(folder)
 
-    def check(self, *words):
+    def check(self, *words, device="cuda"):
         places = ["--build", str(self.scratch), "--data", str(self.scratch), "--out", str(self.page)]
-        return compare.run_check(compare.parse_options([*words, "--device", "cuda", *places]), self.scratch)
+        return compare.run_check(compare.parse_options([*words, "--device", device, *places]), self.scratch)
 
     def test_the_ratios_leave_out_the_first_half_and_stand_beside_their_targets(self):
         self.assertTrue(self.check("survey", "mnist", "--precision", "bf16,tf32"))
@@ -86,6 +86,28 @@ class ShortRuns(InScratch):
         self.assertTrue(self.check("survey", "resnet50", "--precision", "bf16", "--compile", "--steps", "2"))
         self.assertIn("1.25 times tuned (target 1.3: MISSED); bf16 is 0.50 times compiled\n", self.page.read_text())
         self.assertEqual(len([path for path in self.data.glob("cat/*.png") if path.is_file()]), 2 * 256)
+
+    def test_each_number_of_cores_is_held_to_them_and_set_against_one(self):
+        held, play = [set(range(10, 16))], self.play
+        self.stack.enter_context(mock.patch("os.sched_getaffinity", lambda _: held[-1]))
+        self.stack.enter_context(mock.patch("os.sched_setaffinity", lambda _, cores: held.append(set(cores))))
+
+        def scale(program, side, *flags):
+            """Wick gains from every core, and the twin from none."""
+            self.assertEqual(held[-1], set(range(10, 10 + program.options.threads)))
+            result = play(program, side, *flags)
+            path = result.folder / "metrics.jsonl"
+            records = [json.loads(line) for line in path.read_text().splitlines()]
+            for record in records:
+                record["seconds"] /= len(held[-1]) if side == WICK else 1
+            path.write_text("\n".join(map(json.dumps, records)))
+            return result
+
+        self.play = scale
+        self.assertTrue(self.check("cores", "mnist", device="cpu"))
+        self.assertIn("fp32 on 6: 7.50; fp32 on 4: 5.00; fp32 on 2: 2.50; fp32 on 1: 1.25\n", self.page.read_text())
+        self.assertIn("| fp32 | 4 | 512,000.0 | 4.00 | 102,400.0 | 1.00 | 5.00 |", self.page.read_text())
+        self.assertEqual(held[-1], held[0])
 
     def test_a_run_that_fails_hides_no_other(self):
         self.fails = lambda side, flags: side == WICK and "bf16" in flags

@@ -39,7 +39,8 @@ def lay_out_data(session: Session) -> Finding:
 
 
 def compare_job(session: Session, check: str, recipe: str, *flags: str) -> Job:
-    words = [check, recipe, "--build", str(session.bundle), "--device", session.device, *flags]
+    device = "cpu" if check == "cores" else session.device
+    words = [check, recipe, "--build", str(session.bundle), "--device", device, *flags]
     return Job(f"{check} of {recipe}", [sys.executable, session.bundle / "bench/compare.py", *words])
 
 
@@ -61,7 +62,7 @@ def check_parity(session: Session) -> Finding:
 
 
 def measure(session: Session, check: str, recipe: str, compiles: bool = False) -> Finding:
-    """`check` is survey or profile. What it had saved when it was stopped goes into the report too."""
+    """`check` is survey, profile or cores. What it had saved when it was stopped goes into the report too."""
     program = f"wick-{recipe}" if recipe in RECIPES else "wick-model"
     if not session.program(program).exists():
         return absent(program)
@@ -75,9 +76,12 @@ def measure(session: Session, check: str, recipe: str, compiles: bool = False) -
     timeout = session.seconds_left() * (1 if compiles else 0.5)
     flags = ["--data", str(data_folder(session)), "--out", str(page), "--timeout", f"{timeout:.0f}"]
     flags += ["--compile"] if compiles else []
-    if session.on_gpu:
+    if session.on_gpu and check == "cores":
+        flags += ["--precision", "fp32,bf16"]
+    elif session.on_gpu:
         flags += ["--precision", "bf16" if compiles else "bf16,tf32"]
     else:
+        flags += ["--threads", str(min(2, session.workers))] if check == "cores" else []
         flags += ["--steps", "2", "--batch-size", "2", *TINY_FLAGS.get(recipe, [])]
     [outcome] = session.run(compare_job(session, check, recipe, *flags))
     summary, _, details = page.read_text().partition("\n\n")

@@ -21,6 +21,8 @@ MODELS = {
     "pets": (55, 40, 100),
     "finetune": (120, 80, 260),
 }
+# The seconds for a model on the host's CPU, at each number of cores.
+CPU_MODELS = {"mnist": 70, "cifar": 130, "resnet50": 170, "mobilenet_v3_large": 85}
 
 
 def model_stages(prefix: str, column: int, check: str, compiles: bool = False) -> list[Stage]:
@@ -52,6 +54,10 @@ STAGES = [
     *model_stages("", 0, "survey"),
     *model_stages("profile-", 1, "profile"),
     *model_stages("compile-", 2, "survey", compiles=True),
+    *(
+        Stage(f"cpu-{model}", seconds, partial(comparisons.measure, check="cores", recipe=model), needs_data=True)
+        for model, seconds in CPU_MODELS.items()
+    ),
     Stage("bandwidth", 60, partial(benchmarks.benchmark, products=False)),
     Stage("capture", 60, benchmarks.time_captures),
     Stage("decoding", 25, benchmarks.time_decoders),
@@ -68,12 +74,13 @@ GROUPS = {
     "speed": list(MODELS),
     "profile": [*(f"profile-{model}" for model in MODELS), "bandwidth", "capture", "decoding"],
     "compile": ["compile-mnist", "compile-cifar", "compile-resnet50"],
+    "cpu": [f"cpu-{model}" for model in CPU_MODELS],
 }
 # What --cpu takes by default. Those left out differ from one of these only in their model.
 REHEARSAL = [
     stage.name
     for stage in STAGES
-    if not stage.name.startswith(("profile-", "compile-")) or stage.name.endswith("-mnist")
+    if not stage.name.startswith(("profile-", "compile-", "cpu-")) or stage.name.endswith("-mnist")
 ]
 
 

@@ -179,6 +179,14 @@ TEST_F(AmxPath, MultipliesMatricesInEveryLayout) {
     const Tensor b = operand(depth, 1 + up_to(70), trial % 4 < 2, up_to(may_share_left ? 4 : 5));
     expect_taken(multiply(a, b, trial), 1);
   }
+  // With so many rows, the right operand is packed first.
+  for (int trial = 0; trial < 10; ++trial) {
+    const int64_t depth = 1 + up_to(70);
+    const int64_t columns = 1 + up_to(90);
+    const Tensor b =
+        trial % 2 == 0 ? values({1, depth, columns}) : values({1, columns, depth}).transpose(1, 2);
+    expect_taken(multiply(values({1, 1023 + up_to(40), depth}), b, trial), 1);
+  }
   const Tensor shared = values({8, 8}).expand({3, 8, 8});
   EXPECT_FALSE(multiply(shared, shared, 0));
   EXPECT_FALSE(multiply(values({1, 1, 8}), values({1, 8, 8}), 0));
