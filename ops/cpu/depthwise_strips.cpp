@@ -277,11 +277,12 @@ void run_band(const Band<T>& given) {
     const Plan& plan = band.plan;
     const int64_t start = -((plan.columns.padding - Own::lead) & (up - 1));
     const int64_t steps = ceil_div(plan.columns.targets - start, Own::width) * plan.blocks * band.count;
+    const int64_t sources_read = plan.columns.under(plan.columns.targets - 1).end;
     Upcoming sources(band.source, band.next_source, steps);
     Upcoming targets(band.target, band.next_target, steps);
     for (int64_t first = start; first < plan.columns.targets; first += Own::width) {
       const int64_t left = (first * down - plan.columns.padding + Own::lead) / up;
-      const uint32_t real_sources = existing(left, Own::reach, plan.columns.sources);
+      const uint32_t real_sources = existing(left, Own::reach, sources_read);
       const uint32_t real_targets = existing(first, Own::width, plan.columns.targets);
       for (int64_t block = 0; block < plan.blocks; ++block) {
         const int64_t c = plan.first_channel(block);
@@ -400,8 +401,10 @@ void weight_gradient_as(const ConvShape& shape, const Tensor& grad, const Tensor
 bool takes(const ConvShape& shape) {
   const Window& columns = shape.columns;
   const int64_t lanes = vector_lanes();
-  return lanes >= least_lanes && shape.groups >= lanes && shape.rows.dilation == 1 && columns.dilation == 1 &&
-         columns.stride <= 2 && (columns.kernel == 3 || columns.kernel == 5 || columns.kernel == 7);
+  // Narrower maps leave most of a strip idle.
+  return columns.out >= 4 && lanes >= least_lanes && shape.groups >= lanes && shape.rows.dilation == 1 &&
+         columns.dilation == 1 && columns.stride <= 2 &&
+         (columns.kernel == 3 || columns.kernel == 5 || columns.kernel == 7);
 }
 
 void convolve(const ConvShape& shape, ConvPass pass, const Tensor& source, const Tensor& weight,

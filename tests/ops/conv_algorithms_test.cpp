@@ -152,7 +152,7 @@ TEST_F(OwnConvolution, DepthwiseStripsAgreeWithThePatchMatrix) {
     // Padding may exceed the filter, and the map may be smaller than it.
     const Size2d padding{up_to(kernel.height + 2) - 1, up_to(kernel.width + 2) - 1};
     const Problem problem{{up_to(3), channels, std::max(up_to(12), kernel.height - 2 * padding.height),
-                           std::max(up_to(32), kernel.width - 2 * padding.width)},
+                           std::max(up_to(32), 6 + kernel.width - 2 * padding.width)},
                           {channels, 1, kernel.height, kernel.width},
                           {up_to(3), up_to(2)},
                           padding};
