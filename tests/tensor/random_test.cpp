@@ -1,3 +1,5 @@
+#include "wick/tensor/cpu/random.h"
+
 #include <gmock/gmock.h>
 #include <wick/wick.h>
 
@@ -5,7 +7,7 @@
 #include <cmath>
 
 #include "tests/support/suite.h"
-#include "wick/tensor/philox.h"
+#include "wick/tensor/generator.h"
 
 namespace wick::test {
 namespace {
@@ -19,6 +21,32 @@ TEST(Philox, GivesThePublishedAnswers) {
               ElementsAre(0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8));
   EXPECT_THAT(listed(philox({0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344}, 0xa4093822, 0x299f31d0)),
               ElementsAre(0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1));
+}
+
+TEST(Philox, GivesTheSameWordsInVectors) {
+  // The positions cross into their upper word, and each part of the key has one.
+  const RandomKey key{0x0123456789abcdef, 0xfedcba98, 0xabcd89674523};
+  const uint64_t first = (uint64_t{5} << 32U) - 21;
+  for (const int64_t count : {int64_t{1}, int64_t{37}, cpu::positions_in_a_block}) {
+    cpu::WordBlock words{};
+    cpu::draw_words(key, first, count, words);
+    for (int64_t i = 0; i < count; ++i)
+      ASSERT_EQ(std::vector(&words[4 * i], &words[4 * i] + 4), listed(random_words(key, first + i))) << i;
+  }
+}
+
+// The CPU has series of its own for the logarithm, the sine and the cosine.
+TEST(RandomNormal, IsTheCLibrarysToTheLastPlaces) {
+  constexpr int64_t count = 200'001;
+  manual_seed(6);
+  const RandomKey key = *elements<RandomKey>(next_random_key(Device::cpu()));
+  manual_seed(6);
+  const std::vector<double> values = randn({count}, {.dtype = DType::float64}).to_vector<double>();
+  for (int64_t i = 0; i < count; ++i) {
+    std::array<double, 2> pair{};
+    Distribution{Distribution::Kind::normal}.sample_pair(key, i / 2, pair[0], pair[1]);
+    ASSERT_NEAR(values[i], pair[i % 2], 1e-15 * std::abs(pair[i % 2])) << i;
+  }
 }
 
 /// Kolmogorov and Smirnov's statistic, times the root of the count. Chance exceeds 1.95 once in 1,000 times.
