@@ -25,9 +25,9 @@ MemoryFormat mask_format(const Tensor& x) {
 }
 
 /// `x` and `y` are dense in one order: that of the mask, or else row-major.
-void apply_mask(const DropoutRule& rule, const Tensor& key, const Tensor& x, const Tensor& y) {
+void apply_mask(const DropoutRule& rule, const Tensor& mask, const Tensor& x, const Tensor& y) {
   const auto& kernel = kernels<DropoutKernels>(x.device());
-  x.is_contiguous(mask_format(x)) ? kernel.apply(rule, key, x, y) : kernel.apply_to_planes(rule, key, x, y);
+  x.is_contiguous(mask_format(x)) ? kernel.apply(rule, mask, x, y) : kernel.apply_to_planes(rule, mask, x, y);
 }
 
 }  // namespace
@@ -42,10 +42,10 @@ Tensor dropout(const Tensor& x, double p, bool training) {
   const bool lies_as_counted = x.is_contiguous(mask_format(x)) || dim_order(x) == counted;
   const Shape order = lies_as_counted ? counted : dim_order(MemoryFormat::contiguous, x.dim());
   const DropoutRule rule(p, random_rank());
-  const Tensor key = next_random_key(x.device());
+  const Tensor mask = kernels<DropoutKernels>(x.device()).draw(rule, next_random_key(x.device()), x.numel());
   const Tensor y = allocate(x.shape(), order, x.dtype(), x.device());
-  apply_mask(rule, key, in_order(x, order), y);
-  return autograd::record("dropout", y, {x}, {key}, [rule, order](autograd::Backward& b) {
+  apply_mask(rule, mask, in_order(x, order), y);
+  return autograd::record("dropout", y, {x}, {mask}, [rule, order](autograd::Backward& b) {
     const Tensor grad = autograd::take_gradient(b, order);
     const Tensor out = autograd::reuse_or_allocate(grad);
     apply_mask(rule, b.saved(0), grad, out);

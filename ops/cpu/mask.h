@@ -26,6 +26,21 @@ void for_each_mask_block(int64_t total, const Body& body) {
 /// Two bits of each word go at a time, so that 16-bit elements fill a vector too.
 using WideWords = std::array<uint32_t, 2 * mask_lanes>;
 
+inline WideWords wide_words(const MaskWords& mask) {
+  WideWords words;
+  for (int64_t lane = 0; lane < mask_lanes; ++lane) words[lane] = words[mask_lanes + lane] = mask[lane];
+  return words;
+}
+
+inline MaskWords mask_words(const WideWords& words) {
+  MaskWords mask;
+  for (int64_t lane = 0; lane < mask_lanes; ++lane) mask[lane] = words[lane] | words[mask_lanes + lane];
+  return mask;
+}
+
+/// GCC would make a branch of `holds ? bit : 0` where a word takes it.
+inline uint32_t bit_if(bool holds, uint32_t bit) { return bit & -static_cast<uint32_t>(holds); }
+
 /// Calls `body(element, lane, bit)` for the first `count` elements of a block. Lanes are those of WideWords.
 template <class Body>
 void for_each_mask_bit(int64_t count, const Body& body) {
@@ -49,23 +64,19 @@ void relu_block(int64_t begin, int64_t count, const Value& value, float six_from
     for_each_mask_bit(count, [&](int64_t i, int64_t lane, uint32_t bit) {
       const Compute<T> v = value(i);
       const bool is_six = is_capped && v >= six_from;
-      words[lane] |= v <= 0 || is_six ? 0 : bit;
+      words[lane] |= bit_if(!is_six, bit_if(!(v <= 0), bit));
       y[i] = convert<T>(v <= 0 ? 0 : is_six ? 6 : v);
     });
   };
   // A plain ReLU has a loop of its own, without the second comparison.
   std::isnan(six_from) ? apply(std::false_type()) : apply(std::true_type());
-  if (mask == nullptr) return;
-  for (int64_t lane = 0; lane < mask_lanes; ++lane)
-    mask[begin / mask_block][lane] = words[lane] | words[mask_lanes + lane];
+  if (mask != nullptr) mask[begin / mask_block] = mask_words(words);
 }
 
 /// out[i] = grad[i] or 0, for the block that starts at `begin`.
 template <class T>
 void mask_block_gradient(int64_t begin, int64_t count, const T* grad, const MaskWords* mask, T* out) {
-  WideWords words;
-  for (int64_t lane = 0; lane < mask_lanes; ++lane)
-    words[lane] = words[mask_lanes + lane] = mask[begin / mask_block][lane];
+  const WideWords words = wide_words(mask[begin / mask_block]);
   // A bfloat16 is copied as bits, since choosing needs no arithmetic or rounding.
   using Stored = std::conditional_t<std::is_same_v<T, BFloat16>, uint16_t, T>;
   for_each_mask_bit(count, [&](int64_t i, int64_t lane, uint32_t bit) {

@@ -48,6 +48,8 @@ __global__ void dropout_planes_kernel(DropoutRule rule, const RandomKey* key, in
 }
 
 struct CudaDropout final : DropoutKernels {
+  Tensor draw(DropoutRule /*rule*/, const Tensor& key, int64_t /*count*/) const override { return key; }
+
   void apply(DropoutRule rule, const Tensor& key, const Tensor& x, const Tensor& y) const override {
     visit_real(x.dtype(), [&]<class T>() {
       launch("dropout", x.device(), ceil_div(x.numel(), pack_width<T>), dropout_kernel<T>, rule,

@@ -30,12 +30,14 @@ struct DropoutKernels : KernelFamily {
   static const DropoutKernels& cpu();
   static const DropoutKernels& cuda();
 
-  /// y = x * factor, for dense tensors in one order, whose elements are counted as they lie in memory. The
-  /// backward pass is the same call with the same key, so no mask is kept.
-  virtual void apply(DropoutRule rule, const Tensor& key, const Tensor& x, const Tensor& y) const = 0;
+  /// The mask of `count` elements, which serves both passes. Its form is the back end's own affair: a GPU's
+  /// is the key itself, from which it draws in each pass.
+  virtual Tensor draw(DropoutRule rule, const Tensor& key, int64_t count) const = 0;
+  /// y = x * factor, for dense tensors in one order, whose elements are counted as they lie in memory.
+  virtual void apply(DropoutRule rule, const Tensor& mask, const Tensor& x, const Tensor& y) const = 0;
   /// The same for row-major [N, C, H, W] that are not empty, whose elements are counted as if they were
   /// channels-last.
-  virtual void apply_to_planes(DropoutRule rule, const Tensor& key, const Tensor& x,
+  virtual void apply_to_planes(DropoutRule rule, const Tensor& mask, const Tensor& x,
                                const Tensor& y) const = 0;
 };
 
