@@ -43,7 +43,12 @@ struct CpuElementwise final : ElementwiseKernels {
   void binary(BinaryOp which, const Operand& a, const Operand& b, const Tensor& out) const override {
     visit_compute(out.dtype(), [&]<class T>() {
       visit_op(which, [&]<BinaryOp op>() {
-        cpu::map<T>([](T left, T right) { return math::binary(op, left, right); }, out, a, b);
+        const auto function = [](T left, T right) { return math::binary(op, left, right); };
+        if constexpr (op == BinaryOp::add || op == BinaryOp::mul) {
+          cpu::map_arithmetic<T>(function, out, a, b);
+        } else {
+          cpu::map<T>(function, out, a, b);
+        }
       });
     });
   }

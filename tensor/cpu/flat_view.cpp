@@ -1,5 +1,7 @@
 #include "wick/tensor/cpu/flat_view.h"
 
+#include <bit>
+
 namespace wick::cpu {
 namespace {
 
@@ -21,6 +23,17 @@ void transfer(To* to, int64_t to_stride, const From* from, int64_t from_stride, 
     std::fill_n(to, count, convert<To>(*from));
   } else {
     for (int64_t i = 0; i < count; ++i) to[i * to_stride] = convert<To>(from[i * from_stride]);
+  }
+}
+
+template <class T>
+void repeat(T value, int64_t count, T* to) {
+  // The C library clears long runs without first reading them into the cache.
+  using Bytes = std::array<std::byte, sizeof(T)>;
+  if (std::bit_cast<Bytes>(value) == Bytes{}) {
+    std::memset(static_cast<void*>(to), 0, count * sizeof(T));
+  } else {
+    vectorized([=] { std::fill_n(to, count, value); });
   }
 }
 
@@ -85,7 +98,7 @@ void FlatView::for_each_run(int64_t begin, int64_t count, const Body& body) cons
 void FlatView::gather(int64_t begin, int64_t count, void* values, DType dtype) const {
   if (is_number_) {
     return visit_dtype(dtype,
-                       [&]<class T>() { std::fill_n(static_cast<T*>(values), count, convert<T>(number_)); });
+                       [&]<class T>() { repeat(convert<T>(number_), count, static_cast<T*>(values)); });
   }
   for_each_run(begin, count, [&](const Strided& elements, int64_t done, int64_t rows, int64_t length) {
     transfer_rows({values, dtype, done, length, 1}, elements, rows, length);

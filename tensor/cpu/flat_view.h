@@ -17,6 +17,11 @@ inline constexpr int64_t block_size = 1024;
 template <class T>
 using Block = std::array<T, block_size>;
 
+template <class T>
+inline constexpr DType stored_dtype = dtype_of<T>;
+template <>
+inline constexpr DType stored_dtype<BFloat16> = DType::bfloat16;
+
 /// A tensor's elements in the sequence that `order` gives them, or one number repeated.
 class FlatView {
  public:
@@ -32,10 +37,10 @@ class FlatView {
   void* direct(int64_t begin, int64_t count, DType dtype) const;
 
   /// The elements in place if possible, else in `buffer`.
-  template <Element T>
+  template <class T>
   const T* read(int64_t begin, int64_t count, Block<T>& buffer) const {
-    if (const void* in_place = direct(begin, count, dtype_of<T>)) return static_cast<const T*>(in_place);
-    gather(begin, count, buffer.data(), dtype_of<T>);
+    if (const void* in_place = direct(begin, count, stored_dtype<T>)) return static_cast<const T*>(in_place);
+    gather(begin, count, buffer.data(), stored_dtype<T>);
     return buffer.data();
   }
 
@@ -73,12 +78,12 @@ void map_blocks(const Tensor& out, const std::array<Operand, N>& inputs,
     alignas(64) std::array<Block<In>, N> buffers;
     std::array<const In*, N> values{};
     for (size_t i = 0; i < N; ++i) values[i] = sources[i].read(begin, count, buffers[i]);
-    if (void* in_place = target.direct(begin, count, dtype_of<Out>)) {
+    if (void* in_place = target.direct(begin, count, stored_dtype<Out>)) {
       return loop(static_cast<Out*>(in_place), values, count);
     }
     alignas(64) Block<Out> results;
     loop(results.data(), values, count);
-    target.scatter(begin, count, results.data(), dtype_of<Out>);
+    target.scatter(begin, count, results.data(), stored_dtype<Out>);
   });
 }
 
@@ -99,6 +104,19 @@ void map(const Function& function, const Tensor& out, const Inputs&... inputs) {
     });
   };
   map_blocks<In, Out, n>(out, {Operand(inputs)...}, loop);
+}
+
+/// As map(), for the commonest functions of two operands. If all three tensors are bfloat16, elements are
+/// converted in registers, and not in passes of their own.
+template <class In, class Function>
+void map_arithmetic(const Function& function, const Tensor& out, const Operand& a, const Operand& b) {
+  if constexpr (std::is_same_v<In, float>) {
+    const auto is_bfloat16 = [](const Tensor& x) { return x.defined() && x.dtype() == DType::bfloat16; };
+    if (is_bfloat16(out) && is_bfloat16(a.tensor()) && is_bfloat16(b.tensor()))
+      return map<BFloat16>([=](float left, float right) { return BFloat16(function(left, right)); }, out, a,
+                           b);
+  }
+  map<In>(function, out, a, b);
 }
 
 }  // namespace wick::cpu
