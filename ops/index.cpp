@@ -34,10 +34,8 @@ Tensor pick(std::string_view name, BadIndex::Source source, const Tensor& x, int
   const Tensor y = allocate(index.shape(), order, x.dtype(), x.device());
   kernels<IndexKernels>(x.device()).gather(source, x, dim, index, y);
   return autograd::record(name, y, {x}, {index}, [dim, order, shape = x.shape()](autograd::Backward& b) {
-    const Tensor grad = in_dtype(b.grad(), compute_dtype(b.grad().dtype()));
-    const Tensor sum = allocate(shape, order, grad.dtype(), grad.device()).zero_();
-    kernels<IndexKernels>(grad.device()).scatter_add(sum, dim, b.saved(0), grad);
-    b.set(0, sum);
+    b.set(0,
+          kernels<IndexKernels>(b.grad().device()).gather_gradient(shape, order, dim, b.saved(0), b.grad()));
   });
 }
 
@@ -122,6 +120,14 @@ std::string_view name_of(BadIndex::Source source) {
 }
 
 }  // namespace
+
+Tensor IndexKernels::gather_gradient(const Shape& shape, const Shape& order, int64_t dim, const Tensor& index,
+                                     const Tensor& grad) const {
+  const Tensor terms = in_dtype(grad, compute_dtype(grad.dtype()));
+  Tensor sum = allocate(shape, order, terms.dtype(), terms.device()).zero_();
+  scatter_add(sum, dim, index, terms);
+  return sum;
+}
 
 void BadIndex::raise() const {
   if (source == Source::embedding)

@@ -89,7 +89,7 @@ class Rows {
     Column sum{};
     for (int64_t c = 0; c < classes_; ++c) {
 #pragma omp simd
-      for (int64_t r = 0; r < rows; ++r) sum[r] += std::exp(tile[c][r] - maximum[r]);
+      for (int64_t r = 0; r < rows; ++r) sum[r] += cpu::decay(tile[c][r] - maximum[r]);
     }
     C* normalizers = normalizers_ + 2 * first;
 #pragma omp simd
@@ -116,7 +116,7 @@ class Rows {
       for (int64_t r = 0; r < rows; ++r) column[r] = scores_[(first + r) * classes_ + c];
 #pragma omp simd
       for (int64_t r = 0; r < rows; ++r) {
-        const C probability = std::exp(column[r] - normalizers[2 * r] - normalizers[2 * r + 1]);
+        const C probability = cpu::decay(column[r] - normalizers[2 * r] - normalizers[2 * r + 1]);
         const C own = at_label[r];
         column[r] = probability * (own + everywhere[r] * all_weights) - everywhere[r] * weight -
                     (labels[r] == c ? own : 0);
@@ -172,10 +172,9 @@ class Rows {
     const C everywhere = scale * class_share_;
     const C mass = at_label + everywhere * all_weights;
     const auto without_label = [=](int64_t c) {
-      return std::exp(x[c] - maximum - log_sum) * mass - everywhere * weight[c];
+      return cpu::decay(x[c] - maximum - log_sum) * mass - everywhere * weight[c];
     };
-#pragma omp simd
-    for (int64_t c = 0; c < classes_; ++c) out[c] = convert<T>(without_label(c));
+    cpu::for_each_overlapping(classes_, [=](int64_t c) { out[c] = convert<T>(without_label(c)); });
     out[label] = convert<T>(without_label(label) - at_label);
   }
 

@@ -1,7 +1,9 @@
 // Gather and scatter on the CPU.
 #include "wick/ops/kernels/index.h"
 
+#include <numeric>
 #include <optional>
+#include <span>
 
 #include "wick/tensor/cpu/flat_view.h"
 
@@ -90,6 +92,39 @@ struct Slices {
     cpu::parallel_vectorized(outer * limit, ceil_div(count * length, limit), add_to_rows);
   }
 
+  /// As scatter_add() into zeros. The slices are first sorted by their row, which is then written only once.
+  template <class T>
+  void sum_by_row(T* x, const T* picked) const {
+    // The slices of row r are sorted[starts[r]] to before sorted[starts[r + 1]].
+    std::vector<int64_t> starts(limit + 2);
+    for (int64_t i = 0; i < count; ++i) ++starts[index(i) + 2];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    std::vector<int64_t> sorted(count);
+    for (int64_t i = 0; i < count; ++i) sorted[starts[index(i) + 1]++] = i;
+    const auto sum_rows = [*this, x, picked, start = starts.data(), all = sorted.data()](int64_t first,
+                                                                                         int64_t last) {
+      for (int64_t row = first; row < last; ++row) {
+        const std::span<const int64_t> slices(all + start[row % limit], all + start[row % limit + 1]);
+        for (int64_t begin = 0; begin < length; begin += cpu::block_size) {
+          const int64_t size = std::min(cpu::block_size, length - begin);
+          const T* const terms = picked + row / limit * count * length + begin;
+          T* const out = x + row * length + begin;
+          if (slices.size() == 1) {
+            std::copy_n(terms + slices[0] * length, size, out);
+            continue;
+          }
+          alignas(64) cpu::Block<Compute<T>> sums;
+          std::fill_n(sums.begin(), size, 0);
+          for (const int64_t slice : slices) {
+            for (int64_t j = 0; j < size; ++j) sums[j] += terms[slice * length + j];
+          }
+          for (int64_t j = 0; j < size; ++j) out[j] = convert<T>(sums[j]);
+        }
+      }
+    };
+    cpu::parallel_vectorized(outer * limit, ceil_div((count + limit) * length, limit), sum_rows);
+  }
+
   const int64_t* indices;
   int64_t index_stride;
   int64_t count;
@@ -132,6 +167,21 @@ struct CpuIndex final : IndexKernels {
         for (int64_t i = 0; i < count; ++i) out[begin + i] = in[offsets[i]];
       });
     });
+  }
+
+  Tensor gather_gradient(const Shape& shape, const Shape& order, int64_t dim, const Tensor& index,
+                         const Tensor& grad) const override {
+    // Shorter slices do not repay their sorting.
+    constexpr int64_t shortest = 32;
+    if (grad.numel() > 0 && dense_strides(shape, order)[dim] >= shortest) {
+      Tensor out = allocate(shape, order, grad.dtype(), grad.device());
+      if (const auto slices = Slices::find(BadIndex::Source::scatter_add, out, dim, index, grad, order)) {
+        visit_floating(grad.dtype(),
+                       [&]<class T>() { slices->sum_by_row(elements<T>(out), elements<T>(grad)); });
+        return out;
+      }
+    }
+    return IndexKernels::gather_gradient(shape, order, dim, index, grad);
   }
 
   // No two threads share a place, and a place gets its terms in the index's order, so results repeat.

@@ -1,10 +1,13 @@
 // Reductions on the CPU. Long sums are kept in float64, in an order that does not depend on the threads.
 #include "wick/ops/kernels/reduce.h"
 
-#include <numeric>
+#include <bit>
+#include <vector>
 
+#include "wick/ops/cpu/fold.h"
 #include "wick/ops/cpu/prefetch.h"
 #include "wick/ops/cpu/stretches.h"
+#include "wick/ops/kernels/sort.h"
 
 namespace wick {
 namespace {
@@ -43,9 +46,13 @@ struct Sum {
   void of_rows() const {
     cpu::parallel_vectorized(shape.outer, shape.n, [*this](int64_t first, int64_t last) {
       for (int64_t o = first; o < last; ++o) {
+        const T* const terms = x + o * shape.n;
         Total total = 0;
-#pragma omp simd reduction(+ : total)
-        for (int64_t i = 0; i < shape.n; ++i) total += static_cast<Total>(x[o * shape.n + i]);
+        if (is_integer || shape.n < cpu::fold_lanes) {
+          for (int64_t i = 0; i < shape.n; ++i) total += static_cast<Total>(terms[i]);
+        } else if constexpr (!is_integer) {
+          total = cpu::sum_of<Partial>(shape.n, [=](int64_t i) { return Partial(terms[i]); });
+        }
         out[o] = finish(total);
       }
     });
@@ -75,6 +82,47 @@ struct Sum {
   double divisor;
   Result* out;
 };
+
+/// A sort_key() and its place.
+using Candidate = std::pair<int64_t, int64_t>;
+
+/// A bit for each of `count` values, at most 32, that is not plainly behind `worst`.
+template <class T>
+uint32_t contenders(const T* values, int64_t count, Compute<T> worst, bool largest) {
+  static constexpr auto bits = [] {
+    std::array<uint32_t, 32> all{};
+    for (size_t i = 0; i < all.size(); ++i) all[i] = 1U << i;
+    return all;
+  }();
+  uint32_t behind = 0;
+  if (largest) {
+    for (int64_t i = 0; i < count; ++i) behind |= bits[i] & -static_cast<uint32_t>(values[i] <= worst);
+  } else {
+    for (int64_t i = 0; i < count; ++i) behind |= bits[i] & -static_cast<uint32_t>(values[i] >= worst);
+  }
+  return ~behind & (~0U >> (32 - count));
+}
+
+/// Fills `best` from a row of `n`, in order. It is a heap with the worst on top, which few values beat.
+template <class T>
+void select_best(const T* row, int64_t n, bool largest, std::vector<Candidate>& best) {
+  const auto candidate = [=](int64_t i) { return Candidate(math::sort_key<Compute<T>>(row[i], largest), i); };
+  const int64_t k = std::ssize(best);
+  for (int64_t i = 0; i < k; ++i) best[i] = candidate(i);
+  std::ranges::make_heap(best);
+  for (int64_t first = k; first < n; first += 32) {
+    uint32_t left =
+        contenders(row + first, std::min<int64_t>(32, n - first), row[best.front().second], largest);
+    for (; left != 0; left &= left - 1) {
+      const Candidate next = candidate(first + std::countr_zero(left));
+      if (next.first >= best.front().first) continue;
+      std::ranges::pop_heap(best);
+      best.back() = next;
+      std::ranges::push_heap(best);
+    }
+  }
+  std::ranges::sort_heap(best);
+}
 
 struct CpuReduce final : ReduceKernels {
   void sum(const Tensor& x, double divisor, const Tensor& out) const override {
@@ -115,14 +163,10 @@ struct CpuReduce final : ReduceKernels {
     const Folded shape(x);
     visit_dtype(x.dtype(), [&]<class T>() {
       cpu::parallel_for(shape.outer, 4 * shape.n, [&](int64_t first, int64_t last) {
-        std::vector<int64_t> order(shape.n);
+        std::vector<Candidate> best(k);
         for (int64_t o = first; o < last; ++o) {
-          const T* row = elements<T>(x) + o * shape.n;
-          std::iota(order.begin(), order.end(), 0);
-          std::partial_sort(order.begin(), order.begin() + k, order.end(), [&](int64_t a, int64_t b) {
-            return math::ranks_before<Compute<T>>(row[a], a, row[b], b, largest);
-          });
-          std::copy_n(order.begin(), k, elements<int64_t>(indices) + o * k);
+          select_best(elements<T>(x) + o * shape.n, shape.n, largest, best);
+          std::ranges::transform(best, elements<int64_t>(indices) + o * k, &Candidate::second);
         }
       });
     });

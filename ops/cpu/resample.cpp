@@ -2,7 +2,9 @@
 #include "wick/ops/kernels/resample.h"
 
 #include "wick/ops/cpu/pixels.h"
+#include "wick/ops/kernels/reduce.h"
 #include "wick/tensor/element_types.h"
+#include "wick/tensor/view.h"
 
 namespace wick {
 namespace {
@@ -43,10 +45,25 @@ void weighted_sums(const ResampleAxis& rows, const ResampleAxis& columns, bool b
   });
 }
 
+/// Whether the axis has one output, which is the mean of all its inputs.
+bool is_whole_mean(const ResampleAxis& axis) {
+  using Kind = ResampleAxis::Kind;
+  const Window& window = axis.window;
+  return (axis.kind == Kind::average || axis.kind == Kind::average_with_padding) && window.padding == 0 &&
+         window.kernel == window.in && window.out == 1;
+}
+
 struct CpuResample final : ResampleKernels {
   void forward(const ResampleAxis& rows, const ResampleAxis& columns, const Tensor& x,
                const Tensor& y) const override {
-    weighted_sums(rows, columns, false, x, y);
+    if (!is_whole_mean(rows) || !is_whole_mean(columns) || x.numel() == 0)
+      return weighted_sums(rows, columns, false, x, y);
+    // A sum of columns reads memory in order, which a window this large would not.
+    const int64_t pixels = x.size(2) * x.size(3);
+    const int64_t channels = x.size(1);
+    ReduceKernels::cpu().sum(
+        view::strided(x, {x.size(0), pixels, channels}, {pixels * channels, channels, 1}),
+        static_cast<double>(pixels), y);
   }
 
   void backward(const ResampleAxis& rows, const ResampleAxis& columns, const Tensor& grad,

@@ -43,6 +43,10 @@ struct IndexKernels : KernelFamily {
   /// The reverse: adds each element of `picked` to its place in `x`, which is float32, float64 or int64 like
   /// it. On a GPU the order of the additions is fixed only in the deterministic mode.
   virtual void scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& picked) const = 0;
+  /// The gradient of gather(), in the type of `grad` or its compute type. It is a scatter_add() into zeros,
+  /// unless the back end knows better.
+  virtual Tensor gather_gradient(const Shape& shape, const Shape& order, int64_t dim, const Tensor& index,
+                                 const Tensor& grad) const;
 };
 
 }  // namespace wick

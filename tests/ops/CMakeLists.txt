@@ -3,7 +3,7 @@ wick_add_tests(ops
   conv_algorithms_test.cpp conv_test.cpp describe_test.cpp dropout_test.cpp edge_cases_test.cpp embedding_test.cpp
   epilogue_test.cpp errors_test.cpp index_test.cpp loss_test.cpp matmul_test.cpp normalization_test.cpp pieces_test.cpp
   pixel_loss_test.cpp pool_test.cpp reduce_test.cpp resize_test.cpp unary_test.cpp views_test.cpp)
-target_sources(ops_tests PRIVATE scale_test.cpp signals_test.cpp)
+target_sources(ops_tests PRIVATE long_rows_test.cpp scale_test.cpp signals_test.cpp)
 wick_test_gpu_targets(ops)
 wick_test_gpu_variants(ops)
 if(TARGET cuda_emulator)
