@@ -6,18 +6,20 @@ import re
 import statistics
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image
 
-from comparison.runner import TWINS, measure_peaks, output_of, program
+from comparison.runner import TWINS, measure_peaks, output_of, program, report
 from comparison.speed_table import table
 from comparison.timing import spread
 
 # Bytes, and the calls to time.
 SUMS = {16 << 10: 200, 1 << 20: 100, 16 << 20: 8}
+# No row may be slower than this share of PyTorch's speed.
+LEAST_RATIO = 0.9
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class Row:
     wick_seconds: float
     twin_seconds: float
     calls_in_a_step: float = 0
+
+    @property
+    def ratio(self) -> float:
+        return self.twin_seconds / self.wick_seconds
 
 
 def op_rows(options: argparse.Namespace, scratch: Path) -> Iterator[Row]:
@@ -84,7 +90,7 @@ def cells(turns: Sequence[Row]) -> dict[str, str]:
     wick = statistics.median(row.wick_seconds for row in turns)
     twin = statistics.median(row.twin_seconds for row in turns)
     peak = max(row.peak for row in turns)
-    ratios = [row.twin_seconds / row.wick_seconds for row in turns]
+    ratios = [row.ratio for row in turns]
     return {
         "Row": first.name,
         "Calls in a step": f"{first.calls_in_a_step:g}" if first.calls_in_a_step else "",
@@ -112,6 +118,15 @@ def step_totals(rows: Sequence[Row]) -> Iterator[Row]:
         yield Row(name, "FLOP", amount, group[0].peak, wick, twin)
 
 
+def check_worst(turns: Iterable[Sequence[Row]]) -> bool:
+    """Each row is judged by the median of its turns."""
+    ratios = {rows[0].name: statistics.median(row.ratio for row in rows) for rows in turns}
+    worst = min(ratios, key=ratios.__getitem__)
+    slow = sum(ratio < LEAST_RATIO for ratio in ratios.values())
+    counts = f"{slow} of {len(ratios)} rows are under {LEAST_RATIO} of PyTorch's speed"
+    return report(slow == 0, f"{counts}; the worst is {worst}, at {ratios[worst]:.3f}")
+
+
 def kernels(options: argparse.Namespace, scratch: Path) -> bool:
     """Single ops, with their share of the machine's peak and PyTorch's time for the same."""
     turns = defaultdict(list)
@@ -125,4 +140,4 @@ def kernels(options: argparse.Namespace, scratch: Path) -> bool:
         ):
             turns[row.name].append(row)
     print(table([cells(rows) for rows in turns.values()]), end="")
-    return True
+    return check_worst(turns.values())

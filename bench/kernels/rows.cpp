@@ -16,7 +16,8 @@ Tensor Place::random(const Shape& shape, bool requires_grad) const {
 }
 
 std::function<void()> backward_of(const Place& place, const Tensor& y, const std::vector<Tensor>& inputs) {
-  const autograd::GradOptions options{.grad_output = place.random(y.shape()), .retain_graph = true};
+  const autograd::GradOptions options{.grad_output = place.random(y.shape()).to(y.dtype()),
+                                      .retain_graph = true};
   return [=] { autograd::grad(y, inputs, options); };
 }
 
