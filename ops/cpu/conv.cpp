@@ -52,12 +52,6 @@ const ConvAlgorithm* best_winograd(const ConvShape& shape, ConvPass pass, DType 
   return small < direct ? &ConvAlgorithm::winograd() : nullptr;
 }
 
-/// Where channels fill no panel, the direct weight gradient sums image by image, which is slow on small maps.
-bool direct_is_ahead(const ConvShape& shape, ConvPass pass) {
-  return pass != ConvPass::weight_gradient || grouped_panel_width(shape.in_channels, shape.groups) > 0 ||
-         shape.rows.out * shape.columns.out >= 49;
-}
-
 }  // namespace
 
 const PackedConv* PackedConv::choose(const ConvShape& shape) {
@@ -78,20 +72,16 @@ const ConvAlgorithm& ConvAlgorithm::choose(const ConvShape& shape, ConvPass pass
   if (dtype == DType::float64) return im2col();
   if (depthwise().takes(shape, pass)) return depthwise();
   if (!supports(Feature::avx2)) return library();
-  // Narrow panels gain only by leaving bfloat16 as it is.
-  if (shape.groups > 1 && words_for(dtype) == Words::floats) return library();
-  if (has_winograd) {
+  if (has_winograd && shape.groups == 1) {
     if (const ConvAlgorithm* best = best_winograd(shape, pass, dtype)) return *best;
     // Narrower layers would grow too much.
     const bool is_wide = std::min(shape.in_channels, shape.out_channels) >= 64;
     if (is_wide && best_winograd(with_whole_panels(shape), pass, dtype) != nullptr) return padded();
   }
-  // The library would widen bfloat16 and multiply it at half the rate, which on wide layers costs more than
-  // padding.
-  if (words_for(dtype) == Words::bfloat16_pairs && shape.groups == 1 &&
-      std::min(shape.in_channels, shape.out_channels) >= 256 && with_whole_panels(shape) != shape)
-    return padded();
-  return direct().takes(shape, pass) && direct_is_ahead(shape, pass) ? direct() : library();
+  // Narrower groups would leave most of each vector empty.
+  const bool fills_vectors =
+      shape.groups == 1 || std::min(shape.in_channels, shape.out_channels) >= 16 * shape.groups;
+  return fills_vectors && direct().takes(shape, pass) ? direct() : library();
 }
 
 }  // namespace cpu

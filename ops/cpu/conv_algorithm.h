@@ -34,7 +34,8 @@ struct ConvAlgorithm : KernelFamily {
 /// The shape with its channels rounded up to fill whole panels. It needs AVX2.
 ConvShape with_whole_panels(ConvShape shape);
 
-/// The part of direct() that has a file of its own.
+/// The parts of direct() that have files of their own. The second is the first for few input channels.
 void direct_weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x, const GradOut& out);
+void thin_weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x, const GradOut& out);
 
 }  // namespace wick::cpu

@@ -1,5 +1,7 @@
 // 3 x 3 convolution by Winograd's method (see winograd.h), in all three directions. A worker takes a block of
 // tiles through all three steps, so that what is transformed stays in the caches.
+#include <utility>
+
 #include "wick/ops/cpu/conv_algorithm.h"
 #include "wick/ops/cpu/conv_work.h"
 #include "wick/ops/cpu/packed_conv.h"
@@ -34,15 +36,16 @@ Tensor pack_taps(const Tensor& weight, ConvPass pass, int64_t width) {
   parallel_for(panels * taps, tap_stride, [&](int64_t first, int64_t last) {
     for (int64_t index = first; index < last; ++index) {
       const int64_t tap = is_forward ? index % taps : taps - 1 - index % taps;
-      pack_tap(weight, pass, tap, index / taps * width,
+      pack_tap(weight, pass, 1, tap, {0, weight.size(is_forward ? 1 : 0)}, index / taps * width,
                {elements<float>(filters) + index * tap_stride, Words::floats, width, 1, 0});
     }
   });
   return filters;
 }
 
-/// The forward pass or the input gradient. Rows of the products are tiles. Filters are transformed again for
-/// each block of tiles: kept whole they would be four times the size, and come from memory.
+/// The forward pass or the input gradient. Rows of the products are tiles. Transformed filters are four times
+/// the size, so only a few are kept. Many would come from memory, and are transformed again for each block of
+/// tiles.
 class TileProducts {
  public:
   /// `filters` are as pack_taps() gives them.
@@ -55,45 +58,52 @@ class TileProducts {
         top_(pass == ConvPass::forward ? shape.rows.padding : 2 - shape.rows.padding),
         left_(pass == ConvPass::forward ? shape.columns.padding : 2 - shape.columns.padding),
         tiling_(shape, pass, tile),
-        depth_(largest_depth(source.size(1))),
-        steps_(source.size(1) / depth_),
         panels_(filters.size(0)),
         width_(out.tensor.size(1) / panels_),
         grid_(workers_for(shape), tiling_.count, least_part, panels_),
+        keeps_filters_(are_worth_keeping(source.size(1) * out.tensor.size(1), tiling_.count)),
+        depth_(largest_depth(source.size(1))),
+        steps_(source.size(1) / depth_),
         tap_stride_(filters.size(2)),
         filters_(filters) {}
 
   void run(const FoldedEpilogue* epilogue = nullptr) const {
-    const int64_t tile_words = words_in(lay_out(tiling_, steps_, block_tiles, depth_));
-    const int64_t sum_words = words_in(lay_out(tiling_, 1, block_tiles, width_));
-    const int64_t words = tile_words + sum_words + tiling_.inputs * staggered(depth_ * width_);
-    for_each_worker(grid_.workers(), words, [&](int64_t worker, float* scratch) {
-      const Scratch room{lay_out(tiling_, steps_, block_tiles, depth_, scratch),
-                         lay_out(tiling_, 1, block_tiles, width_, scratch + tile_words),
-                         lay_out(tiling_, 1, depth_, width_, scratch + tile_words + sum_words)};
-      const Span slice = piece(panels_, grid_.slices, worker % grid_.slices);
-      for_each_block(
-          piece(tiling_.count, grid_.parts, worker / grid_.slices), block_tiles, [&](Span block, bool) {
-            transform_inputs({source_, tiling_, block, 0, top_, left_}, room.tiles);
-            for (int64_t panel = slice.begin; panel < slice.end; ++panel) {
-              for (int64_t step = 0; step < steps_; ++step) add_products(room, block, panel, step);
-              const float* const bias = bias_.defined() ? elements<float>(bias_) + panel * width_ : nullptr;
-              write_results(room.sums, bias, out_.accumulate, {out_.tensor, tiling_, block, panel * width_});
-              if (epilogue != nullptr)
-                apply(*epilogue, {out_.tensor, tiling_, block, panel * width_}, width_);
-            }
-          });
+    const int64_t tile_words = words_in(lay_out(tiling_, steps_, block_tiles_, depth_));
+    const int64_t sum_words = words_in(lay_out(tiling_, 1, block_tiles_, width_));
+    const int64_t row_words = keeps_filters_ ? 0 : tiling_.inputs * staggered(depth_ * width_);
+    const Tensor kept = keeps_filters_ ? transformed_filters() : Tensor();
+    const int64_t blocks = ceil_div(tiling_.count, block_tiles_ * grid_.parts) * grid_.parts;
+    Tasks tasks(grid_.workers(), blocks * panels_);
+    for_each_worker(grid_.workers(), tile_words + sum_words + row_words, [&](int64_t worker, float* scratch) {
+      const Scratch room{lay_out(tiling_, steps_, block_tiles_, depth_, scratch),
+                         lay_out(tiling_, 1, block_tiles_, width_, scratch + tile_words),
+                         lay_out(tiling_, panels_ * steps_, depth_, width_,
+                                 keeps_filters_ ? elements<float>(kept) : scratch + tile_words + sum_words)};
+      int64_t transformed = -1;
+      tasks.work(worker, [&](int64_t task) {
+        const Span block = piece(tiling_.count, blocks, task / panels_);
+        const int64_t panel = task % panels_;
+        if (std::exchange(transformed, block.begin) != block.begin)
+          transform_inputs({source_, tiling_, block, 0, top_, left_}, room.tiles);
+        for (int64_t step = 0; step < steps_; ++step) add_products(room, block, panel * steps_ + step);
+        const float* const bias = bias_.defined() ? elements<float>(bias_) + panel * width_ : nullptr;
+        write_results(room.sums, bias, out_.accumulate, {out_.tensor, tiling_, block, panel * width_});
+        if (epilogue != nullptr) apply(*epilogue, {out_.tensor, tiling_, block, panel * width_}, width_);
+      });
     });
   }
 
  private:
-  static constexpr int64_t block_tiles = 72;
-
   struct Scratch {
     Transformed tiles;
     Transformed sums;
-    Transformed filter_row;
+    /// All of them if they are kept, and otherwise one row of positions.
+    Transformed filters;
   };
+
+  static bool are_worth_keeping(int64_t filters, int64_t tiles) {
+    return tiles >= 200 && filters <= std::min<int64_t>(128 * tiles, 256 * 256);
+  }
 
   /// The channels in one step of the sum.
   static int64_t largest_depth(int64_t channels) {
@@ -102,39 +112,63 @@ class TileProducts {
     return depth;
   }
 
-  const float* filters_of(int64_t panel, int64_t step) const {
-    return elements<float>(filters_) + panel * taps * tap_stride_ + step * depth_ * width_;
+  const float* filters_of(int64_t turn) const {
+    return elements<float>(filters_) + turn / steps_ * taps * tap_stride_ + turn % steps_ * depth_ * width_;
   }
 
-  void add_products(const Scratch& room, Span block, int64_t panel, int64_t step) const {
-    const int64_t count = block.end - block.begin;
+  Tensor transformed_filters() const {
+    const int64_t count = panels_ * steps_;
+    Tensor result =
+        allocate({words_in(lay_out(tiling_, count, depth_, width_))}, DType::float32, Device::cpu());
+    const Transformed all = lay_out(tiling_, count, depth_, width_, elements<float>(result));
     const int64_t inputs = tiling_.inputs;
-    const int64_t positions = tiling_.positions;
-    const int64_t turns = positions / taps;
+    parallel_for(count * inputs, inputs * depth_ * width_, [&](int64_t first, int64_t last) {
+      for (int64_t index = first; index < last; ++index) {
+        Transformed row = all;
+        row.panels.data = all.at(index * inputs);
+        transform_filters(tiling_, filters_of(index / inputs), tap_stride_, depth_ * width_, index % inputs,
+                          row);
+      }
+    });
+    return result;
+  }
+
+  /// A turn is one step of one panel's sum. Short steps also keep the sum's rounding small.
+  void add_products(const Scratch& room, Span block, int64_t turn) const {
+    const int64_t inputs = tiling_.inputs;
+    const int64_t turns = panels_ * steps_;
     const Stretch whole{0, 0, depth_};
-    const float* const filters = filters_of(panel, step);
-    const float* const next_filters =
-        filters_of((panel + (step + 1) / steps_) % panels_, (step + 1) % steps_);
-    const Ahead next_pixels = share_of(source_, {block.end, block.end + count}, tiling_.count);
-    // A few filters stay in the cache, and so leave room to fetch the next block.
-    const bool filters_stay = panels_ * steps_ <= 2;
-    for (int64_t position = 0; position < positions; ++position) {
-      if (position % inputs == 0)
-        transform_filters(tiling_, filters, tap_stride_, depth_ * width_, position / inputs, room.filter_row);
-      const int64_t index = step * positions + position;
-      const Ahead next_tiles(room.tiles.at((index + 1) % (steps_ * positions)), count * depth_);
-      const Ahead next_tap(next_filters + position / turns % taps * tap_stride_, depth_ * width_);
+    for (int64_t row = 0; row < inputs; ++row) {
+      const int64_t tiles = (turn % steps_ * inputs + row) * inputs;
+      const int64_t filters = keeps_filters_ ? (turn * inputs + row) * inputs : 0;
+      const auto next_of = [&](const Transformed& side, int64_t first, int64_t words) {
+        return Ahead(side.at(first + 1), words).repeated(inputs, side.position_stride * sizeof(float));
+      };
+      Ahead next;
+      if (turns <= 2) {
+        // So few filters stay in the cache, and leave room to fetch the next block.
+        next = share_of(source_, {block.end, block.end + length(block)}, tiling_.count)
+                   .piece(turns * inputs, turn * inputs + row);
+      } else if (keeps_filters_) {
+        next = next_of(room.filters, filters, depth_ * width_);
+      } else {
+        next = Ahead(filters_of((turn + 1) % turns), depth_ * width_)
+                   .repeated(taps, tap_stride_ * sizeof(float))
+                   .piece(inputs, row);
+      }
+      if (!keeps_filters_)
+        transform_filters(tiling_, filters_of(turn), tap_stride_, depth_ * width_, row, room.filters);
       multiply({.stretches = {&whole, 1},
-                .a = room.tiles.at(index),
-                .a_rows = std::span(a_rows_).first(count),
-                .b = room.filter_row.at(position % inputs),
+                .a = room.tiles.at(tiles),
+                .a_rows = std::span(a_rows_).first(length(block)),
+                .b = room.filters.at(filters),
                 .width = width_,
-                .c = room.sums.at(position),
+                .c = room.sums.at(row * inputs),
                 .c_rows = c_rows_.data(),
-                .accumulate = step > 0,
-                .ahead = {next_tiles, filters_stay ? next_pixels.piece(panels_ * steps_ * positions,
-                                                                       panel * steps_ * positions + index)
-                                                   : next_tap.piece(turns, position % turns)}});
+                .accumulate = turn % steps_ > 0,
+                .batch = {inputs, room.tiles.position_stride, room.filters.position_stride,
+                          room.sums.position_stride},
+                .ahead = {next_of(room.tiles, tiles, length(block) * depth_), next}});
     }
   }
 
@@ -144,30 +178,33 @@ class TileProducts {
   int64_t top_;
   int64_t left_;
   Tiling tiling_;
-  int64_t depth_;
-  int64_t steps_;
   int64_t panels_;
   int64_t width_;
   Grid grid_;
+  bool keeps_filters_;
+  /// A larger block shares the cost of transforming the filters, and a smaller one fits the cache better.
+  int64_t block_tiles_ = keeps_filters_ ? 54 : 72;
+  int64_t depth_;
+  int64_t steps_;
   int64_t tap_stride_;
   Tensor filters_;
-  std::vector<int64_t> a_rows_ = multiples(block_tiles, depth_);
-  std::vector<int64_t> c_rows_ = multiples(block_tiles, width_);
+  std::vector<int64_t> a_rows_ = multiples(block_tiles_, depth_);
+  std::vector<int64_t> c_rows_ = multiples(block_tiles_, width_);
 };
 
 /// Rows of the products are filters, columns are channels, and the sum runs over tiles.
 void sum_weight_gradient(const ConvShape& shape, int64_t tile, const Tensor& grad, const Tensor& x,
                          const GradOut& out) {
-  constexpr int64_t block_tiles = 96;
   // The inputs are transformed again for each group of so many filters, whose gradients then fit the cache.
   constexpr int64_t group_filters = 256;
   const Tiling tiling(shape, ConvPass::weight_gradient, tile);
   const int64_t positions = tiling.positions;
   const int64_t channels = shape.in_channels;
-  const int64_t width = panel_width(channels, 48);
+  const int64_t width = panel_width(channels);
   const int64_t height = shape.out_channels % 32 == 0 ? 32 : left_width;
   const int64_t panels = shape.out_channels / height;
   const Grid grid(workers_for(shape), tiling.count, least_part, panels);
+  const int64_t block_tiles = width == 64 ? 64 : 96;
   const std::vector<int64_t> a_rows = multiples(height, 1);
   const std::vector<int64_t> c_rows = multiples(height, width);
   const int64_t right_words = words_in(lay_out(tiling, 1, block_tiles, width));
@@ -186,19 +223,19 @@ void sum_weight_gradient(const ConvShape& shape, int64_t tile, const Tensor& gra
     for (int64_t channel = 0; channel < channels; channel += width) {
       transform_inputs({x, tiling, block, channel, shape.rows.padding, shape.columns.padding}, right);
       for (int64_t panel = 0; panel < left.panels.count; ++panel) {
-        for (int64_t position = 0; position < positions; ++position) {
-          const int64_t index = panel * positions + position;
-          multiply({.stretches = {&whole, 1},
-                    .a = left.at(index),
-                    .a_rows = a_rows,
-                    .a_step = height,
-                    .b = right.at(position),
-                    .width = width,
-                    .c = sums.at(position),
-                    .c_rows = c_rows.data(),
-                    .ahead = {Ahead(left.at(index + 1), whole.depth * height),
-                              Ahead(right.at((position + 1) % positions), whole.depth * width)}});
-        }
+        const int64_t index = panel * positions;
+        multiply({.stretches = {&whole, 1},
+                  .a = left.at(index),
+                  .a_rows = a_rows,
+                  .a_step = height,
+                  .b = right.at(0),
+                  .width = width,
+                  .c = sums.at(0),
+                  .c_rows = c_rows.data(),
+                  .c_is_cached = true,
+                  .batch = {positions, left.position_stride, right.position_stride, sums.position_stride},
+                  .ahead = {Ahead(left.at(index + 1), positions * left.position_stride),
+                            Ahead(right.at(1), (positions - 1) * right.position_stride)}});
         write_filters(tiling, sums, height, channels, accumulate,
                       total + (group.begin + panel) * height * taps * channels + channel);
       }

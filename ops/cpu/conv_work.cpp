@@ -23,6 +23,15 @@ void for_each_worker(int64_t workers, int64_t words, const std::function<void(in
   });
 }
 
+Ahead block_of(const Tensor& tensor, int64_t pitch, Span rows, Span columns) {
+  const int64_t size = element_size(tensor.dtype());
+  const int64_t count = std::min(rows.end, tensor.numel() / pitch) - rows.begin;
+  if (count <= 0) return {};
+  return Ahead(elements<std::byte>(tensor) + (rows.begin * pitch + columns.begin) * size,
+               length(columns) * size)
+      .repeated(count, pitch * size);
+}
+
 Ahead share_of(const Tensor& tensor, Span span, int64_t count) {
   constexpr int64_t most_bytes = int64_t{300} << 10;
   const double unit =
@@ -75,12 +84,21 @@ void PartialSums::finish() const {
   add_up(elements<BFloat16>(out_.tensor));
 }
 
-void pack_tap(const Tensor& weight, ConvPass pass, int64_t tap, int64_t first_column, const Panels& to) {
+void pack_tap(const Tensor& weight, ConvPass pass, int64_t groups, int64_t tap, Span terms,
+              int64_t first_column, const Panels& to) {
   const int64_t channels = weight.size(1);
   const int64_t filter = weight.numel() / weight.size(0);
   if (pass == ConvPass::forward)
-    return pack_columns(weight, first_column * filter + tap * channels, filter, channels, to);
-  pack_rows(weight, multiples(weight.size(0), filter), tap * channels + first_column, to);
+    return pack_columns(weight, first_column * filter + tap * channels + terms.begin, filter, length(terms),
+                        to);
+  const std::vector<int64_t> rows = multiples(length(terms), filter);
+  const int64_t first = terms.begin * filter + tap * channels;
+  if (groups == 1) return pack_rows(weight, rows, first + first_column, to);
+  // Each panel sums over the filters of its own group.
+  for (int64_t panel = 0; panel < to.count; ++panel) {
+    pack_rows(weight, rows, first + (first_column / channels + panel) * (weight.numel() / groups),
+              {to.data + panel * to.stride, to.words, to.width, 1, 0, 0, to.first_line});
+  }
 }
 
 }  // namespace wick::cpu

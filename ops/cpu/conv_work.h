@@ -1,6 +1,7 @@
 // How Wick's own convolutions share out their work. It depends on sizes and the number of threads alone.
 #pragma once
 
+#include <atomic>
 #include <functional>
 
 #include "wick/ops/cpu/panels.h"
@@ -14,6 +15,8 @@ int64_t workers_for(const ConvShape& shape);
 
 /// Calls `body(worker, scratch)` for each worker at once. Each has `words` of scratch memory to itself.
 void for_each_worker(int64_t workers, int64_t words, const std::function<void(int64_t, float*)>& body);
+
+inline int64_t length(Span span) { return span.end - span.begin; }
 
 /// Piece `index` of `count` items cut into `pieces` of nearly one size.
 inline Span piece(int64_t count, int64_t pieces, int64_t index) {
@@ -29,6 +32,35 @@ void for_each_block(Span span, int64_t most, const Body& body) {
     body(Span{span.begin + block.begin, span.begin + block.end}, index == 0);
   }
 }
+
+/// Hands out tasks whose results do not depend on who does them. A worker takes its own piece in order, and
+/// then helps the others, since one core often starts later or runs slower than the next.
+class Tasks {
+ public:
+  Tasks(int64_t workers, int64_t count) : count_(count), taken_(workers) {}
+
+  /// Calls `body(task)` until none is left.
+  template <class Body>
+  void work(int64_t worker, const Body& body) {
+    const int64_t workers = std::ssize(taken_);
+    for (int64_t turn = 0; turn < workers; ++turn) {
+      const int64_t owner = (worker + turn) % workers;
+      const Span own = piece(count_, workers, owner);
+      for (int64_t task = 0; (task = own.begin + taken_[owner].count++) < own.end;) body(task);
+    }
+  }
+
+ private:
+  struct alignas(64) Counter {
+    std::atomic<int64_t> count = 0;
+  };
+
+  int64_t count_;
+  std::vector<Counter> taken_;
+};
+
+/// The memory of these `columns` of these `rows`, where a dense tensor is rows of `pitch` elements.
+Ahead block_of(const Tensor& tensor, int64_t pitch, Span rows, Span columns);
 
 /// The memory of `span`, where the tensor is `count` equal items. It is empty if it would crowd the cache.
 Ahead share_of(const Tensor& tensor, Span span, int64_t count);
@@ -63,7 +95,8 @@ class PartialSums {
 };
 
 /// Packs one tap's filters, from `first_column` on. Columns are filters and the sum runs over channels or,
-/// for the input gradient, the other way round.
-void pack_tap(const Tensor& weight, ConvPass pass, int64_t tap, int64_t first_column, const Panels& to);
+/// for the input gradient, the other way round. The sum has these `terms`, of those in a group.
+void pack_tap(const Tensor& weight, ConvPass pass, int64_t groups, int64_t tap, Span terms,
+              int64_t first_column, const Panels& to);
 
 }  // namespace wick::cpu

@@ -61,38 +61,37 @@ Tensor as_pixels(const Tensor& x) {
   return view::strided(x, {x.size(transposed ? -1 : -2), leading, 1, 1}, {leading, 1, leading, leading});
 }
 
-/// The three products of a linear layer are the passes of a 1 x 1 convolution, whose kernels multiply
-/// bfloat16 without widening it. Returns false if they do not take this product.
+/// In float32 the library is ahead where packing cannot pay: on small products, and on nearly vectors.
+bool is_worth_packing(int64_t m, int64_t n, int64_t k, DType dtype) {
+  if (cpu::words_for(dtype) == cpu::Words::bfloat16_pairs) return k > 0;
+  return dtype != DType::float64 && std::min({m, n, k}) >= 8 && m * n * k >= int64_t{1} << 18;
+}
+
+/// The three products of a linear layer are the passes of a 1 x 1 convolution. Returns false if Wick's own
+/// kernels do not take this product.
 bool multiply_as_convolution(const Tensor& a, const Tensor& b, const Tensor& bias, const GradOut& out) {
   const int64_t m = a.size(-2);
   const int64_t n = b.size(-1);
   const int64_t k = a.size(-1);
-  if (cpu::words_for(a.dtype()) != cpu::Words::bfloat16_pairs || k == 0 || out.tensor.numel() != m * n)
+  if (!cpu::supports(cpu::Feature::avx2) || !is_worth_packing(m, n, k, a.dtype()) ||
+      out.tensor.numel() != m * n)
     return false;
   const MatrixLayout left = matrix_layout(a);
   const MatrixLayout right = matrix_layout(b);
   if (left.leading != (left.transposed ? m : k) || right.leading != (right.transposed ? k : n)) return false;
 
   constexpr Window pixel{.in = 1, .out = 1, .kernel = 1, .stride = 1, .padding = 0, .dilation = 1};
-  const auto choose = [&](const ConvShape& shape, ConvPass pass) -> const cpu::ConvAlgorithm& {
-    return cpu::ConvAlgorithm::choose(shape, pass, a.dtype());
-  };
+  const cpu::ConvAlgorithm& direct = cpu::ConvAlgorithm::direct();
   const GradOut result{as_pixels(out.tensor), out.accumulate};
   if (right.transposed) {
-    const ConvShape shape{m, k, n, 1, pixel, pixel};
-    const auto& algorithm = choose(shape, ConvPass::forward);
-    if (left.transposed || out.accumulate || !algorithm.takes_bfloat16()) return false;
-    algorithm.forward(shape, as_pixels(a), as_pixels(b), bias, result.tensor);
+    if (left.transposed || out.accumulate) return false;
+    direct.forward({m, k, n, 1, pixel, pixel}, as_pixels(a), as_pixels(b), bias, result.tensor);
+  } else if (bias.defined()) {
+    return false;
   } else if (left.transposed) {
-    const ConvShape shape{k, n, m, 1, pixel, pixel};
-    const auto& algorithm = choose(shape, ConvPass::weight_gradient);
-    if (bias.defined() || !algorithm.takes_bfloat16()) return false;
-    algorithm.weight_gradient(shape, as_pixels(a), as_pixels(b), result);
+    direct.weight_gradient({k, n, m, 1, pixel, pixel}, as_pixels(a), as_pixels(b), result);
   } else {
-    const ConvShape shape{m, n, k, 1, pixel, pixel};
-    const auto& algorithm = choose(shape, ConvPass::input_gradient);
-    if (bias.defined() || !algorithm.takes_bfloat16()) return false;
-    algorithm.input_gradient(shape, as_pixels(a), as_pixels(b), result);
+    direct.input_gradient({m, n, k, 1, pixel, pixel}, as_pixels(a), as_pixels(b), result);
   }
   return true;
 }

@@ -1,5 +1,5 @@
-// The matrix product under Wick's own convolutions. Its left side is read where it lies, through tables of
-// offsets; its right side is packed in panels (see panels.h).
+// The matrix product under Wick's own convolutions and linear layers. Its left side is read where it lies,
+// through tables of offsets; its right side is packed in panels (see panels.h).
 #pragma once
 
 #include <array>
@@ -15,11 +15,27 @@ enum class Words : uint8_t { floats, bfloat16_pairs };
 /// The words are pairs for bfloat16 on a CPU that multiplies pairs, and otherwise floats.
 Words words_for(DType dtype);
 
-/// The widest panel up to `most` that divides `columns`, or 0 if none does or the CPU lacks AVX2.
-int64_t panel_width(int64_t columns, int64_t most = 64);
+/// The widest fast panel that divides `columns`, or 0 if none does or the CPU lacks AVX2.
+int64_t panel_width(int64_t columns);
 
-/// The same for columns in `groups`. If those are several, each must be one whole panel.
-int64_t grouped_panel_width(int64_t columns, int64_t groups);
+/// The most columns in a panel.
+int64_t most_panel_width();
+
+/// The words in each line of a panel of so many columns: whole cache lines.
+constexpr int64_t line_words(int64_t columns) { return (columns + 15) / 16 * 16; }
+
+/// Any number of columns as `count` panels of `width`, of which the last lacks `missing`.
+struct PanelColumns {
+  /// The panels have nearly one width, since a narrow one is slow. Several `groups` are a panel each.
+  PanelColumns(int64_t columns, int64_t groups);
+
+  /// What the last of the panels before `end` lacks.
+  int64_t missing_before(int64_t end) const { return end == count ? missing : 0; }
+
+  int64_t width;
+  int64_t count;
+  int64_t missing;
+};
 
 /// A stretch of the sum: `depth` words from offset `a` of each row, times as many lines from line `b`.
 struct Stretch {
@@ -49,15 +65,31 @@ struct Ahead {
   Ahead(const T* data, int64_t count)
       : address(reinterpret_cast<uintptr_t>(data)), bytes(count * sizeof(T)) {}
 
+  /// This memory, `count` times over, `stride` bytes apart.
+  Ahead repeated(int64_t count, int64_t stride) const {
+    Ahead result = *this;
+    (stride == bytes ? result.bytes : result.rows) *= count;
+    result.row_stride = stride;
+    return result;
+  }
+
   Ahead piece(int64_t pieces, int64_t index) const {
     Ahead result = *this;
-    result.bytes /= pieces;
-    result.address += index * result.bytes;
+    if (rows > 1) {
+      const int64_t first = rows * index / pieces;
+      result.rows = rows * (index + 1) / pieces - first;
+      result.address += first * row_stride;
+    } else {
+      result.bytes /= pieces;
+      result.address += index * result.bytes;
+    }
     return result;
   }
 
   uintptr_t address = 0;
   int64_t bytes = 0;
+  int64_t rows = 1;
+  int64_t row_stride = 0;
 };
 
 /// c = a b + bias, or that added to c.
@@ -72,11 +104,12 @@ struct PanelProduct {
   /// How far the rows move on from one panel to the next, where each panel is a group of channels.
   int64_t a_panel_step = 0;
 
-  /// Each panel is lines of `width` words.
+  /// Each panel is `width` columns, but the last lacks `missing` of them. Its lines have line_words().
   const float* b = nullptr;
   int64_t width = 0;
   int64_t panels = 1;
   int64_t panel_stride = 0;
+  int64_t missing = 0;
 
   void* c = nullptr;
   /// Where each row starts, in elements.
@@ -84,6 +117,16 @@ struct PanelProduct {
   DType c_dtype = DType::float32;
   const float* bias = nullptr;
   bool accumulate = false;
+  /// If so, the product saves itself the prefetching of each tile of `c`.
+  bool c_is_cached = false;
+
+  /// So many products in turn, with their operands so many words or elements apart.
+  struct Batch {
+    int64_t count = 1;
+    int64_t a = 0;
+    int64_t b = 0;
+    int64_t c = 0;
+  } batch{};
 
   std::array<Ahead, 2> ahead{};
 };

@@ -1,119 +1,142 @@
 #include "wick/ops/cpu/panels.h"
 
-#include "wick/ops/cpu/simd.h"
+#include <utility>
+
+#include "wick/ops/cpu/partial_vectors.h"
+#include "wick/ops/cpu/prefetch.h"
 
 namespace wick::cpu {
 namespace {
 
-/// Rows this far ahead are fetched early, since the processor cannot foresee them.
-constexpr int64_t rows_ahead = 8;
-
-template <class T>
-[[gnu::always_inline]] inline void fetch_early(const T* from, std::span<const int64_t> rows, int64_t index,
-                                               int64_t length) {
-  if (index >= std::ssize(rows) || rows[index] == no_row) return;
-  for (int64_t i = 0; i < std::min<int64_t>(length, 256); i += 64 / sizeof(T))
-    __builtin_prefetch(from + rows[index] + i);
+/// Calls `body(column, out, count, pitch)` for each vector of a line. It has `count` columns and lies at
+/// `out`, and the next line's lies `pitch` words on.
+template <class S, class Body>
+[[gnu::always_inline, gnu::flatten]] inline void for_each_vector(const Panels& to, int64_t line,
+                                                                 const Body& body) {
+  for (int64_t panel = 0; panel < to.count; ++panel) {
+    const int64_t columns = to.columns_in(panel);
+    const int64_t pitch = line_words(columns);
+    float* const out = to.data + panel * to.stride + (to.first_line + line) * pitch;
+    int64_t j = 0;
+    for (; j + S::lanes <= columns; j += S::lanes)
+      body(panel * to.width + j, out + j, std::integral_constant<int64_t, S::lanes>(), pitch);
+    if (j < columns) body(panel * to.width + j, out + j, columns - j, pitch);
+  }
 }
 
-template <class T>
-void pack_float_rows(const T* from, std::span<const int64_t> rows, const Panels& to) {
-  with_simd([=]<class S>(S) {
-    for (int64_t i = 0; i < std::ssize(rows); ++i) {
-      fetch_early(from, rows, i + rows_ahead, to.count * to.width);
-      const int64_t row = rows[i];
-      for (int64_t panel = 0; panel < to.count; ++panel) {
-        for (int64_t j = 0; j < to.width; j += S::lanes) {
-          typename S::Floats values{};
-          if (row != no_row) S::load(values, from + row + panel * to.width + j);
-          S::store(to.data + panel * to.stride + i * to.width + j, values);
-        }
-      }
-    }
-  });
+template <class S, class T, class Count>
+[[gnu::always_inline]] inline void load(typename S::Floats& to, const T* from, Count count) {
+  std::is_integral_v<Count> ? Partial<S>::load(to, from, count) : S::load(to, from);
 }
 
-void pack_paired_rows(const BFloat16* from, std::span<const int64_t> rows, const Panels& to) {
-  with_simd([=]<class S>(S) {
+/// Calls `body(first, lines)` for all the lines, a few at a time, which share the cost of the loops within.
+template <class Body>
+[[gnu::always_inline, gnu::flatten]] inline void in_fours(int64_t count, const Body& body) {
+  int64_t first = 0;
+  for (; first + 4 <= count; first += 4) body(first, std::integral_constant<int64_t, 4>());
+  for (; first < count; ++first) body(first, std::integral_constant<int64_t, 1>());
+}
+
+/// `terms` rows make a line.
+template <int64_t terms, class T>
+void pack_lines(const T* from, std::span<const int64_t> rows, const Panels& to) {
+  const std::vector<T> nothing((terms > 1 ? to.count * to.width : 0), T(0.0F));
+  with_simd([=, zeros = nothing.data()]<class S>(S) {
     using Floats = typename S::Floats;
     using Bits = typename S::Bits;
-    for (int64_t i = 0; i < std::ssize(rows); i += 2) {
-      fetch_early(from, rows, i + rows_ahead, to.count * to.width);
-      fetch_early(from, rows, i + rows_ahead + 1, to.count * to.width);
-      const int64_t first = rows[i];
-      const int64_t second = i + 1 < std::ssize(rows) ? rows[i + 1] : no_row;
-      for (int64_t panel = 0; panel < to.count; ++panel) {
-        for (int64_t j = 0; j < to.width; j += S::lanes) {
-          Floats low{};
-          Floats high{};
-          if (first != no_row) S::load(low, from + first + panel * to.width + j);
-          if (second != no_row) S::load(high, from + second + panel * to.width + j);
-          S::store(
-              to.data + panel * to.stride + i / 2 * to.width + j,
-              reinterpret_cast<Floats>(reinterpret_cast<Bits>(low) >> 16 | reinterpret_cast<Bits>(high)));
-        }
+    in_fours(ceil_div(std::ssize(rows), terms), [&](int64_t first, auto lines) {
+      const T* starts[lines * terms];
+      for (int64_t i = 0; i < lines * terms; ++i) {
+        const int64_t index = first * terms + i;
+        starts[i] =
+            terms == 1 || (index < std::ssize(rows) && rows[index] != no_row) ? from + rows[index] : zeros;
       }
-    }
+      // The processor cannot foresee the rows, so those of the turn after the next are fetched meanwhile.
+      const int64_t later = std::min((first + 2 * lines) * terms, std::ssize(rows) - 1);
+      const int64_t distance =
+          rows[later] == no_row || rows[first * terms] == no_row ? 0 : rows[later] - rows[first * terms];
+      for_each_vector<S>(to, first, [&](int64_t column, float* out, auto count, int64_t pitch) {
+        for (int64_t i = 0; i < lines; ++i) {
+          Floats values[terms];
+          for (int64_t term = 0; term < terms; ++term) {
+            const T* const source = starts[i * terms + term] + column;
+            load<S>(values[term], source, count);
+            prefetch(source, 1, distance * sizeof(T));
+          }
+          if constexpr (terms > 1) {
+            values[0] = reinterpret_cast<Floats>(reinterpret_cast<Bits>(values[0]) >> 16 |
+                                                 reinterpret_cast<Bits>(values[1]));
+          }
+          S::store(out + i * pitch, values[0]);
+        }
+      });
+    });
   });
 }
 
-/// Picks four of the eight lanes. GCC 11 has only the builtin that Clang lacks.
-template <int... lanes>
-[[gnu::always_inline]] inline Simd<4>::Floats shuffle(Simd<4>::Floats a, Simd<4>::Floats b) {
+/// Takes lanes of `a` and `b` in turn, from their lane `first` on. GCC 11 has only the builtin that Clang
+/// lacks.
+template <class S, int first, int... i>
+[[gnu::always_inline]] inline void interleave(typename S::Floats& to, const typename S::Floats& a,
+                                              const typename S::Floats& b,
+                                              std::integer_sequence<int, i...> /*lanes*/) {
 #ifdef __clang__
-  return __builtin_shufflevector(a, b, lanes...);
+  to = __builtin_shufflevector(a, b, (first + i / 2 + i % 2 * S::lanes)...);
 #else
-  return __builtin_shuffle(a, b, Simd<4>::Integers{lanes...});
+  to = __builtin_shuffle(a, b, typename S::Integers{(first + i / 2 + i % 2 * S::lanes)...});
 #endif
+}
+
+/// Interleaving the two halves of a square, once for each bit of an index, swaps rows and columns.
+template <class S>
+[[gnu::always_inline]] inline void transpose_square(typename S::Floats (&square)[S::lanes]) {
+  constexpr int half = S::lanes / 2;
+  constexpr auto lanes = std::make_integer_sequence<int, S::lanes>();
+#pragma GCC unroll 4
+  for (int64_t size = 1; size < S::lanes; size *= 2) {
+    typename S::Floats next[S::lanes];
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < half; ++i) {
+      interleave<S, 0>(next[2 * i], square[i], square[half + i], lanes);
+      interleave<S, half>(next[2 * i + 1], square[i], square[half + i], lanes);
+    }
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < S::lanes; ++i) square[i] = next[i];
+  }
 }
 
 /// It only moves the bits of a float, so it serves for pairs of bfloat16 too.
 template <class T>
 void transpose(const T* from, int64_t row_stride, int64_t depth, const Panels& to) {
-  using S = Simd<4>;
-  vectorized([=] {
-    const int64_t whole = depth / 4 * 4;
-    // A stretch of lines stays in the first-level cache while all its columns arrive.
-    constexpr int64_t stretch = 64;
-    for (int64_t panel = 0; panel < to.count; ++panel) {
-      const T* const source = from + panel * to.width * row_stride;
-      float* const lines = to.data + panel * to.stride;
-      for (int64_t begin = 0; begin < whole; begin += stretch) {
-        for (int64_t j = 0; j < to.width; j += 4) {
-          for (int64_t k = begin; k < std::min(whole, begin + stretch); k += 4) {
-            S::Floats rows[4];
-            for (int64_t i = 0; i < 4; ++i) S::load(rows[i], source + (j + i) * row_stride + k);
-            const S::Floats front[2] = {shuffle<0, 4, 1, 5>(rows[0], rows[1]),
-                                        shuffle<0, 4, 1, 5>(rows[2], rows[3])};
-            const S::Floats back[2] = {shuffle<2, 6, 3, 7>(rows[0], rows[1]),
-                                       shuffle<2, 6, 3, 7>(rows[2], rows[3])};
-            float* const out = lines + k * to.width + j;
-            S::store(out, shuffle<0, 1, 4, 5>(front[0], front[1]));
-            S::store(out + to.width, shuffle<2, 3, 6, 7>(front[0], front[1]));
-            S::store(out + 2 * to.width, shuffle<0, 1, 4, 5>(back[0], back[1]));
-            S::store(out + 3 * to.width, shuffle<2, 3, 6, 7>(back[0], back[1]));
-          }
+  with_simd([=]<class S>(S) {
+    for_each_vector<S>(to, 0, [&](int64_t column, float* out, int64_t columns, int64_t pitch) {
+      for (int64_t k = 0; k < depth; k += S::lanes) {
+        const int64_t lines = std::min(S::lanes, depth - k);
+        const T* row = from + column * row_stride + k;
+        typename S::Floats square[S::lanes] = {};
+#pragma GCC unroll 16
+        for (int64_t i = 0; i < S::lanes; ++i, row += row_stride) {
+          if (i < columns) Partial<S>::load(square[i], row, lines);
+          // The processor does not follow so many rows at once.
+          __builtin_prefetch(row + (k + 2 * S::lanes < depth ? 2 * S::lanes : S::lanes * row_stride - k), 0,
+                             2);
+        }
+        transpose_square<S>(square);
+#pragma GCC unroll 16
+        for (int64_t i = 0; i < S::lanes; ++i) {
+          if (i < lines) S::store(out + (k + i) * pitch, square[i]);
         }
       }
-      for (int64_t k = whole; k < depth; ++k) {
-        for (int64_t j = 0; j < to.width; ++j) {
-          if constexpr (std::is_same_v<T, float>) {
-            std::memcpy(lines + k * to.width + j, source + j * row_stride + k, sizeof(float));
-          } else {
-            lines[k * to.width + j] = source[j * row_stride + k];
-          }
-        }
-      }
-    }
+    });
   });
 }
 
 }  // namespace
 
 void pack_rows(const Tensor& from, std::span<const int64_t> rows, int64_t column, const Panels& to) {
-  if (from.dtype() == DType::float32) return pack_float_rows(elements<float>(from) + column, rows, to);
-  if (to.words == Words::floats) return pack_float_rows(elements<BFloat16>(from) + column, rows, to);
-  pack_paired_rows(elements<BFloat16>(from) + column, rows, to);
+  if (from.dtype() == DType::float32) return pack_lines<1>(elements<float>(from) + column, rows, to);
+  if (to.words == Words::floats) return pack_lines<1>(elements<BFloat16>(from) + column, rows, to);
+  pack_lines<2>(elements<BFloat16>(from) + column, rows, to);
 }
 
 void pack_columns(const Tensor& from, int64_t first, int64_t row_stride, int64_t depth, const Panels& to) {

@@ -8,15 +8,20 @@
 
 namespace wick::cpu {
 
-/// Room for `count` panels, `stride` words apart, each of lines of `width` words.
+/// Room for `count` panels, `stride` words apart. Each has `width` columns, but the last lacks
+/// `missing` of them. Packing fills a line's last vector up with zeros.
 struct Panels {
   float* data;
   Words words;
   int64_t width;
   int64_t count;
   int64_t stride;
+  int64_t missing = 0;
+  /// The line at which packing starts.
+  int64_t first_line = 0;
 
-  Panels from_line(int64_t line) const { return {data + line * width, words, width, count, stride}; }
+  Panels from_line(int64_t line) const { return {data, words, width, count, stride, missing, line}; }
+  int64_t columns_in(int64_t panel) const { return panel + 1 == count ? width - missing : width; }
 };
 
 /// The lines that a sum of `depth` terms takes.
@@ -27,7 +32,7 @@ inline int64_t lines_for(int64_t depth, Words words) {
 /// `words` rounded up to an odd number of cache lines, so that arrays this far apart use different sets.
 inline int64_t staggered(int64_t words) { return (words + 31) / 32 * 32 + 16; }
 
-/// Stands for a row of zeros among offsets.
+/// Stands for a row of zeros, among the offsets of rows that are packed in pairs.
 inline constexpr int64_t no_row = -1;
 
 /// The sum runs across rows: term i is the elements of `from` that start at `rows[i] + column`.

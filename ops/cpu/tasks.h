@@ -1,14 +1,11 @@
 // Sharing out work whose results do not depend on which thread does what.
 #pragma once
 
-#include <atomic>
 #include <vector>
 
 #include "wick/ops/cpu/conv_work.h"
 
 namespace wick::cpu {
-
-inline int64_t length(Span span) { return span.end - span.begin; }
 
 /// The threads that so many element operations are worth.
 inline int64_t workers_worth(int64_t operations) {
@@ -25,22 +22,13 @@ inline float* thread_scratch(int64_t words) {
   return reinterpret_cast<float*>(memory.data());
 }
 
-/// Calls `body(task)` for each task. A worker takes its own piece in order, and then helps the others, since
-/// over some microseconds one core often starts later or runs slower than the next.
+/// Calls `body(task)` for each task, on so many workers.
 template <class Body>
-void for_each_task(int64_t workers, int64_t tasks, const Body& body) {
-  struct alignas(64) Counter {
-    std::atomic<int64_t> taken = 0;
-  };
-  workers = std::min(workers, tasks);
-  std::vector<Counter> counters(workers);
-  parallel_for(workers, parallel_threshold, [=, counter = counters.data()](int64_t first, int64_t /*last*/) {
-    for (int64_t turn = 0; turn < workers; ++turn) {
-      const int64_t owner = (first + turn) % workers;
-      const Span own = piece(tasks, workers, owner);
-      for (int64_t task = 0; (task = own.begin + counter[owner].taken++) < own.end;) body(task);
-    }
-  });
+void for_each_task(int64_t workers, int64_t count, const Body& body) {
+  workers = std::min(workers, count);
+  Tasks tasks(workers, count);
+  parallel_for(workers, parallel_threshold,
+               [&tasks, body](int64_t first, int64_t /*last*/) { tasks.work(first, body); });
 }
 
 /// Channels-last images cut into tasks. Large maps are cut into rows and small ones into channels, as a 1 x 1

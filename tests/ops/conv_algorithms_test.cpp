@@ -95,14 +95,13 @@ using DepthwiseConvolution = RandomShapes;
 
 TEST_F(OwnConvolution, DirectAgreesWithThePatchMatrix) {
   for (int trial = 0; trial < 120; ++trial) {
-    const bool is_thin = trial % 7 < 2;
-    const int64_t channels = is_thin ? up_to(20) : whole_panels();
+    const int64_t channels = trial % 7 < 2 ? up_to(20) : up_to(100);
     const Problem problem{{up_to(5), channels, 6 + up_to(8), 6 + up_to(8)},
-                          {whole_panels(), channels, up_to(4), up_to(4)},
+                          {up_to(100), channels, up_to(4), up_to(4)},
                           {up_to(2), up_to(3)},
                           {up_to(3) - 1, up_to(4) - 1},
                           {up_to(2), up_to(2)}};
-    EXPECT_GE(check(ConvAlgorithm::direct(), problem, trial), is_thin ? 2 : 3);
+    EXPECT_EQ(check(ConvAlgorithm::direct(), problem, trial), 3);
   }
 }
 
@@ -114,7 +113,7 @@ TEST_F(OwnConvolution, DirectStepsOverThePaddingOfSmallMaps) {
 }
 
 TEST_F(OwnConvolution, DirectTakesGroupsOfOnePanel) {
-  const auto width = [&] { return cpu::supports(cpu::Feature::avx512) ? 16 * up_to(4) : 16; };
+  const auto width = [&] { return up_to(cpu::supports(cpu::Feature::avx512) ? 64 : 16); };
   for (int trial = 0; trial < 40; ++trial) {
     // The last have more filters than one block holds.
     const int64_t groups = trial < 35 ? 1 + up_to(4) : 29;
@@ -216,7 +215,24 @@ TEST_F(OwnConvolution, WorkOfSeveralBlocksIsJoined) {
       EXPECT_EQ(check(ConvAlgorithm::winograd(), problem, trial), 3);
     }
   }
-  EXPECT_EQ(check(ConvAlgorithm::direct(), {{2, 3, 9, 300}, {64, 3, 7, 7}, 2, 3}, 1), 2);
+  EXPECT_EQ(check(ConvAlgorithm::direct(), {{2, 3, 9, 300}, {64, 3, 7, 7}, 2, 3}, 1), 3);
+  // Enough tiles to keep the transformed filters.
+  for (const int trial : {1, 3}) {
+    const Problem problem{{trial == 1 ? 52 : 204, 96, trial == 1 ? 5 : 1, 5}, {32, 96, 3, 3}};
+    EXPECT_EQ(check(trial == 1 ? ConvAlgorithm::winograd() : ConvAlgorithm::large_winograd(), problem, trial),
+              3);
+  }
+}
+
+TEST_F(OwnConvolution, DirectCutsLongSumsAndWideLayersIntoBlocks) {
+  // A long sum in each direction; few pixels; many pixels, with several blocks each way.
+  const Problem problems[] = {{{7, 1710, 1, 1}, {70, 1710, 1, 1}, 1, 0},
+                              {{2, 190, 3, 3}, {186, 190, 3, 3}},
+                              {{3, 530, 1, 1}, {1650, 530, 1, 1}, 1, 0},
+                              {{3, 262, 15, 14}, {274, 262, 1, 1}, 1, 0}};
+  for (const Problem& problem : problems) {
+    for (const int trial : {0, 2, 4, 7, 8}) EXPECT_EQ(check(ConvAlgorithm::direct(), problem, trial), 3);
+  }
 }
 
 // CTest also runs this with WICK_CPU_WINOGRAD=0.
@@ -228,22 +244,15 @@ TEST_F(OwnConvolution, IsChosenByShape) {
   const char* setting = std::getenv("WICK_CPU_WINOGRAD");
   const bool is_off = setting != nullptr && std::string_view(setting) == "0";
   EXPECT_EQ(chosen(wide), is_off ? &ConvAlgorithm::direct() : &ConvAlgorithm::winograd());
-  EXPECT_EQ(chosen({wide.x, {100, 64, 3, 3}}), is_off ? &ConvAlgorithm::library() : &ConvAlgorithm::padded());
+  EXPECT_EQ(chosen({wide.x, {100, 64, 3, 3}}), is_off ? &ConvAlgorithm::direct() : &ConvAlgorithm::padded());
   EXPECT_EQ(chosen(wide, DType::float64), &ConvAlgorithm::im2col());
   EXPECT_EQ(chosen({wide.x, wide.weight, 2}), &ConvAlgorithm::direct());
   EXPECT_EQ(chosen({{512, 64, 2, 2}, wide.weight}), &ConvAlgorithm::direct());
   EXPECT_EQ(chosen({wide.x, {64, 1, 3, 3}}), &ConvAlgorithm::depthwise());
   EXPECT_EQ(chosen({wide.x, {128, 1, 3, 3}}), &ConvAlgorithm::library());
-  EXPECT_EQ(chosen({wide.x, {10, 64, 3, 3}}), &ConvAlgorithm::library());
-
-  const bool has_pairs = cpu::supports(cpu::Feature::avx512_bf16);
-  const Problem grouped{wide.x, {64, 16, 3, 3}};
-  EXPECT_EQ(chosen(grouped), &ConvAlgorithm::library());
-  EXPECT_EQ(chosen(grouped, DType::bfloat16),
-            has_pairs ? &ConvAlgorithm::direct() : &ConvAlgorithm::library());
-  const Problem odd{{8, 260, 7, 7}, {260, 260, 1, 1}};
-  EXPECT_EQ(chosen(odd), &ConvAlgorithm::library());
-  EXPECT_EQ(chosen(odd, DType::bfloat16), has_pairs ? &ConvAlgorithm::padded() : &ConvAlgorithm::library());
+  EXPECT_EQ(chosen({wide.x, {10, 64, 3, 3}}), &ConvAlgorithm::direct());
+  EXPECT_EQ(chosen({wide.x, {64, 16, 3, 3}}), &ConvAlgorithm::direct());
+  EXPECT_EQ(chosen({wide.x, {64, 4, 3, 3}}), &ConvAlgorithm::library());
 }
 
 TEST_F(OwnConvolution, LeavesABlackBackgroundExactlyZeroInANarrowLayer) {
