@@ -109,6 +109,10 @@ struct Slices {
           const int64_t size = std::min(cpu::block_size, length - begin);
           const T* const terms = picked + row / limit * count * length + begin;
           T* const out = x + row * length + begin;
+          if (slices.empty()) {
+            std::memset(static_cast<void*>(out), 0, size * sizeof(T));
+            continue;
+          }
           if (slices.size() == 1) {
             std::copy_n(terms + slices[0] * length, size, out);
             continue;

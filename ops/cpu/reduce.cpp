@@ -32,12 +32,21 @@ struct Sum {
   /// This serves results with many terms each, so the threads share the terms.
   void of_long_columns() const {
     const cpu::Stretches stretches(shape);
-    const Tensor sums = stretches.for_each<Partial>(
+    const Tensor sums = stretches.for_each<Partial, 8>(
         static_cast<const T*>(nullptr), true,
-        [terms = x](int64_t begin, int64_t count, const Partial* /*factors*/, Partial* running) {
-          cpu::prefetch(terms + begin, count * sizeof(T));
+        [terms = x]<int64_t rows = 1>(int64_t begin, int64_t count, const Partial* /*factors*/,
+                                      Partial* running) {
+          // The processor follows long rows by itself.
+          const int64_t bytes = count * sizeof(T);
+          if (bytes < cpu::prefetch_distance / 2) cpu::prefetch(terms + begin, rows * bytes, 8 * bytes);
 #pragma omp simd
-          for (int64_t i = 0; i < count; ++i) running[i] += static_cast<Partial>(terms[begin + i]);
+          for (int64_t i = 0; i < count; ++i) {
+            Partial sum = running[i];
+#pragma GCC unroll 8
+            for (int64_t row = 0; row < rows; ++row)
+              sum += static_cast<Partial>(terms[begin + row * count + i]);
+            running[i] = sum;
+          }
         });
     stretches.add_up<Partial, Total>(sums,
                                      [*this](int64_t index, Total total) { out[index] = finish(total); });

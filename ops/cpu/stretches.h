@@ -23,7 +23,8 @@ class Stretches {
 
   /// Calls `body(begin, count, factors, sums)` for each stretch, with a factor and a running sum of type C
   /// for each of its elements. `factors` may be null. If it `keeps_sums`, it returns them for add_up().
-  template <class C, class F, class Body>
+  /// While so many whole stretches remain, it calls `body.operator()<together>` for the first of them.
+  template <class C, int64_t together = 1, class F, class Body>
   Tensor for_each(const F* factors, bool keeps_sums, const Body& body) const {
     const int64_t tasks = shape_.outer * chunks_;
     Tensor kept =
@@ -41,7 +42,13 @@ class Stretches {
           }
           if (keeps_sums) std::fill_n(sums, width_, C{});
           const Span own = piece(count_, chunks_, task % chunks_);
-          for (int64_t begin = own.begin * width_; begin < own.end * width_; begin += width_)
+          const int64_t end = std::min(own.end * width_, n * inner);
+          int64_t begin = own.begin * width_;
+          if constexpr (together > 1) {
+            for (; begin + together * width_ <= end; begin += together * width_)
+              body.template operator()<together>(o * n * inner + begin, width_, tiled, sums);
+          }
+          for (; begin < end; begin += width_)
             body(o * n * inner + begin, std::min(width_, n * inner - begin), tiled, sums);
           if (!keeps_sums) continue;
           for (int64_t half = width_ / 2; half >= inner; half /= 2) {
