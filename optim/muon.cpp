@@ -52,14 +52,21 @@ void orthogonalise(Slot& slot, const Hyperparameters& settings) {
   buffer.mul_(settings.momentum).add_(slot.grad, 1 - settings.momentum);
   const Tensor update =
       settings.nesterov != 0 ? (buffer * settings.momentum).add_(slot.grad, 1 - settings.momentum) : buffer;
-  const Tensor matrix = update.reshape({update.size(0), -1});
+  // The order of the columns does not matter, and that of memory spares a channels-last filter two
+  // transposes.
+  Shape order = dim_order(buffer);
+  const auto first = std::ranges::find(order, 0);
+  std::rotate(order.begin(), first, first + 1);
+  const Tensor matrix = update.permute(order).reshape({update.size(0), -1});
   const auto rows = static_cast<double>(matrix.size(0));
   const auto columns = static_cast<double>(matrix.size(1));
   const Tensor direction = rows > columns ? newton_schulz(matrix.transpose(0, 1), settings).transpose(0, 1)
                                           : newton_schulz(matrix, settings);
   const double scale = settings.match_rms_adamw != 0 ? 0.2 * std::sqrt(std::max(rows, columns))
                                                      : std::sqrt(std::max(1.0, rows / columns));
-  slot.grad = allocate_like(slot.param, slot.param.dtype()).copy_(direction.reshape(update.shape()));
+  slot.grad = allocate_like(slot.param, slot.param.dtype());
+  const Tensor target = slot.grad.permute(order);
+  target.copy_(direction.reshape(target.shape()));
   if (scale != 1) slot.grad.mul_(scale);
 }
 
