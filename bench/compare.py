@@ -17,6 +17,7 @@ from comparison.inference import inference
 from comparison.kernels import kernels
 from comparison.parity import parity
 from comparison.profiles import profile
+from comparison.race import race
 from comparison.recipes import MODELS, RECIPES, THE_FIVE
 from comparison.runner import ProgramError, Runner
 from comparison.speed import speed
@@ -52,10 +53,11 @@ def named_tuning(text: str) -> tuple[str, list[str]]:
 
 
 def add_recipe_options(command: argparse.ArgumentParser, check: object) -> None:
-    if check in (accuracy, curves, survey, cores, profile):
+    if check in (accuracy, curves, race, survey, cores, profile):
         command.add_argument("recipes", choices=RECIPES, nargs=1)
     else:
-        names = f"any of {', '.join(RECIPES)}, or models for the last eight; default: the first five"
+        default = "six" if check is parity else "five"
+        names = f"any of {', '.join(RECIPES)}, or models for the last eight; default: the first {default}"
         command.add_argument("recipes", metavar="RECIPE", nargs="*", help=names)
     source = command.add_mutually_exclusive_group(required=check is not parity)
     source.add_argument("--data", type=Path, metavar="DIR")
@@ -72,8 +74,12 @@ def add_recipe_options(command: argparse.ArgumentParser, check: object) -> None:
         command.add_argument("--steps", type=int, required=True)
         command.add_argument("--svg", type=Path, required=True, metavar="FILE", help="where the drawing goes")
         command.add_argument("--eval", action="store_true", help="also score the test set")
+    if check is race:
+        tunings = f"the twin's, or empty for none; default: {','.join(tuning.USUAL)}"
+        command.add_argument("--tuned", type=list_of(tuning.TUNINGS), default=tuning.USUAL, help=tunings)
     if check in (survey, cores, profile):
         command.add_argument("--steps", type=int, help="of each run, whose second half counts; default: the recipe's")
+    if check in (race, survey, cores, profile):
         command.add_argument("--out", type=Path, metavar="FILE", help="gets the Markdown after each run")
     if check is survey:
         command.add_argument("--compile", action="store_true", help="torch.compile takes the place of as written")
@@ -119,15 +125,16 @@ def add_inference_options(command: argparse.ArgumentParser) -> None:
 def parse_options(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Flags after -- go to both programs.")
     commands = parser.add_subparsers(required=True, metavar="CHECK")
-    for check in (speed, survey, cores, profile, kernels, inference, growth, memory, parity, accuracy, curves):
+    for check in (speed, survey, cores, profile, kernels, inference, growth, memory, parity, accuracy, curves, race):
         command = commands.add_parser(check.__name__, help=check.__doc__, description=check.__doc__)
-        is_measurement = check in (speed, survey, cores, profile, kernels, growth, memory)
+        is_measurement = check in (speed, survey, cores, profile, kernels, growth, memory, race)
         command.set_defaults(check=check, recipes=[], keep=None, avx2=False, finds_set=is_measurement)
         command.add_argument("--build", type=Path, default=ROOT / "build", metavar="DIR", help="Wick's build folder")
         command.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for both sides")
         if check is not inference:
             command.add_argument("--batch-size", type=int, help="default: the recipe's")
-        command.add_argument("--timeout", type=float, default=900, metavar="SECONDS", help="for each program run")
+        timeout = 7200 if check is race else 900
+        command.add_argument("--timeout", type=float, default=timeout, metavar="SECONDS", help="for each program run")
         if is_measurement:
             command.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
         if check is kernels:
@@ -144,7 +151,7 @@ def parse_options(words: list[str]) -> argparse.Namespace:
     options = parser.parse_args(words[:own])
     options.flags = words[own + 1 :]
     names = [name for word in options.recipes for name in (MODELS if word == "models" else [word])]
-    options.recipes = list(dict.fromkeys(names)) or THE_FIVE
+    options.recipes = list(dict.fromkeys(names)) or THE_FIVE + (["speedrun"] if options.check is parity else [])
     if unknown := [name for name in options.recipes if name not in RECIPES]:
         parser.error(f"no recipe is called {unknown[0]}; choose from {', '.join(RECIPES)}")
     if (options.check is growth or (options.check is speed and options.repeats != 0)) and options.repeats < 3:

@@ -1,6 +1,7 @@
 """Whether both sides compute the same, from the same weights."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from safetensors.numpy import load_file
@@ -91,11 +92,21 @@ def replay_in_float64(runner: Runner, label: str, flags: list[object], masks: li
     return check_float64(f"{label}, float64, {FLOAT64_STEPS} steps, W = {ranks}", wick, twin, FLOAT64_STEPS)
 
 
+def check_computed(label: str, wick: Result, twin: Result, keys: Sequence[str]) -> list[bool]:
+    """The other checks cannot see these, since --init gives both sides the twin's."""
+    ours, theirs = load_file(wick.weights_file), load_file(twin.weights_file)
+    return [check_within(f"{label}, float64, {key}", relative_error(ours[key], theirs[key]), 1e-6) for key in keys]
+
+
 def check_variant(runner: Runner) -> list[bool]:
     options, recipe = runner.options, runner.recipe
     label = " ".join(map(str, (runner.name, *runner.variant.flags)))
     flags = [*recipe.offline_flags, "--no-eval", "--batch-size", options.batch_size or recipe.parity_batch_size]
     start = runner.run(AS_WRITTEN, *flags, "--steps", 0)
+    results = []
+    if recipe.computed_keys and options.device == "cpu":
+        wick, twin = (runner.run(side, *flags, "--steps", 0, "--precision", "fp64") for side in (WICK, AS_WRITTEN))
+        results += check_computed(label, wick, twin, recipe.computed_keys)
     flags += ["--init", start.weights_file]
     masks: list[object] = []
     if runner.variant.has_dropout:
@@ -105,7 +116,6 @@ def check_variant(runner: Runner) -> list[bool]:
         words = *flags, "--precision", precision
         return runner.run(WICK, *words), runner.run(AS_WRITTEN, *words, *masks)
 
-    results = []
     gpu = options.device == "cuda"
     if not gpu:
         # Two ranks do all that one does, so later variants need only them.

@@ -50,6 +50,8 @@ class Recipe:
     update_tolerance: float
     # A file of the run that `torch.load` must open into the twin's model.
     torch_file: str | None = None
+    # Tensors that each side computes from the data before its first step.
+    computed_keys: tuple[str, ...] = ()
 
     speed_batch_size: int
     # The first step plans and allocates, and the second finds the optimiser's state in its way.
@@ -122,6 +124,15 @@ RECIPES = {
         gpu_batch_size=32,
         gpu_steps=128,
     ),
+    "speedrun": Recipe(
+        variants=(Variant("cifar10"),),
+        parity_batch_size=4,
+        update_tolerance=0.03,
+        computed_keys=("whiten.weight",),
+        speed_batch_size=2000,
+        gpu_batch_size=2000,
+        gpu_steps=24,
+    ),
     "vgg": Recipe(
         variants=(Variant("pets"),),
         data_flags=train_only,
@@ -145,7 +156,7 @@ RECIPES = {
         gpu_steps=32,
     ),
 }
-# What a check covers unless it is given names. The others are only benchmarks.
+# What a check covers unless it is given names, and what the geometric means are over. Parity adds the speedrun.
 THE_FIVE = ["mnist", "cifar", "finetune", "pbt", "pets"]
 # What the name "models" stands for.
 MODELS = [

@@ -108,7 +108,15 @@ class Setup:
         kernels = f"{self.device} ({hardware}, PyTorch {torch.__version__}), {style}"
         ranks.say(f"{kernels}, {self.precision}, {images} images in {self.flags.data}")
 
-    def loader(self, images: Dataset, batch_size: int, *, drop_last: bool = False, gpu_workers: int = 0) -> DataLoader:
+    def loader(
+        self,
+        images: Dataset | range,
+        batch_size: int,
+        *,
+        drop_last: bool = False,
+        gpu_workers: int = 0,
+        collate_fn: Callable[[list[Any]], tuple[Tensor, Tensor]] | None = None,
+    ) -> DataLoader:
         """For this rank's share of a training set. `gpu_workers` are the script's, which assumes idle cores."""
         flags = self.flags
         if batch_size < 1:
@@ -125,6 +133,7 @@ class Setup:
             sampler=sampler,
             drop_last=drop_last,
             num_workers=workers,
+            collate_fn=collate_fn,
             pin_memory=self.gpu and bool(flags.tuned),
             # Linux's default, but a process that came from a fork server would use the server again.
             multiprocessing_context="fork" if workers else None,
@@ -139,8 +148,10 @@ class Setup:
         return model
 
     def place_batch(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        images = images.to(self.device, self.dtype, non_blocking=True, memory_format=self.layout)
-        return images, labels.to(self.device, non_blocking=True)
+        """Integers in place of the images say which to take from a set that is on the device."""
+        if images.is_floating_point():
+            images = images.to(self.device, self.dtype, non_blocking=True, memory_format=self.layout)
+        return images.to(self.device, non_blocking=True), labels.to(self.device, non_blocking=True)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")

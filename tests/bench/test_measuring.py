@@ -61,6 +61,24 @@ class Measuring(unittest.TestCase):
     def speed(self, *words):
         return self.check("speed", *words, "--out", str(self.scratch / "out"))
 
+    def test_a_race_fails_if_wick_scores_half_a_point_lower(self):
+        def passes(accuracy):
+            def play(program, side, *flags, **_):
+                self.assertEqual(flags, () if side == WICK else ("--tuned", "fused"))
+                folder = program.new_folder()
+                steps = [{"split": "train", "seconds": seconds} for seconds in (5, 6, 8, 9)]
+                records = [*steps, {"split": "test", "accuracy": accuracy if side == WICK else 0.9}]
+                (folder / "metrics.jsonl").write_text("\n".join(map(json.dumps, records)))
+                (folder / "stdout").write_text("cpu\n")
+                return Result(folder)
+
+            with mock.patch.object(runner.Runner, "run", play):
+                return self.check("race", "cifar", "--tuned", "fused")
+
+        self.assertTrue(passes(0.896))
+        self.assertRegex(self.printed.getvalue(), r"\| Wick \| 89.60% \| \S+ \| 9.00 \| 5.00 \| 1,000.00 \|")
+        self.assertFalse(passes(0.894))
+
     def test_speed_leaves_out_the_warm_up(self):
         self.assertEqual(timing.Timing("", 8, [9, 10, 10.5, 11], 2, None, None).images_per_second, 16)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from jobs import Job
 from session import Finding, Session, Verdict, absent, fenced
 
-RECIPES = ("mnist", "cifar", "pbt", "pets", "finetune")
+RECIPES = ("mnist", "cifar", "pbt", "pets", "finetune", "speedrun")
 # For a rehearsal. PyTorch's bfloat16 is very slow on some CPUs, so only the smallest net takes it.
 TINY_FLAGS = {
     "mnist": ["--precision", "bf16"],
@@ -62,7 +62,7 @@ def check_parity(session: Session) -> Finding:
 
 
 def measure(session: Session, check: str, recipe: str, compiles: bool = False) -> Finding:
-    """`check` is survey, profile or cores. What it had saved when it was stopped goes into the report too."""
+    """`check` is survey, profile, cores or race. What it had saved when it was stopped goes into the report too."""
     program = f"wick-{recipe}" if recipe in RECIPES else "wick-model"
     if not session.program(program).exists():
         return absent(program)
@@ -73,10 +73,13 @@ def measure(session: Session, check: str, recipe: str, compiles: bool = False) -
     page = session.scratch / "page.md"
     page.write_text("")
     # A run that hangs leaves time for the others. The one that compiles is the last, and needs the most.
-    timeout = session.seconds_left() * (1 if compiles else 0.5)
+    timeout = session.seconds_left() * (1 if compiles or check == "race" else 0.5)
     flags = ["--data", str(data_folder(session)), "--out", str(page), "--timeout", f"{timeout:.0f}"]
     flags += ["--compile"] if compiles else []
-    if session.on_gpu and check == "cores":
+    if check == "race":
+        tiny = ["--batch-size", "2", "--", "--steps", "2", "--no-eval"]
+        flags += ["--precision", "bf16"] if session.on_gpu else tiny
+    elif session.on_gpu and check == "cores":
         flags += ["--precision", "fp32,bf16"]
     elif session.on_gpu:
         flags += ["--precision", "bf16" if compiles else "bf16,tf32"]

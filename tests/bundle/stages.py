@@ -25,12 +25,13 @@ MODELS = {
 CPU_MODELS = {"mnist": 70, "cifar": 130, "resnet50": 170, "mobilenet_v3_large": 85}
 
 
+def model_stage(name: str, seconds: int, check: str, recipe: str, compiles: bool = False) -> Stage:
+    run = partial(comparisons.measure, check=check, recipe=recipe, compiles=compiles)
+    return Stage(name, seconds, run, needs_data=True)
+
+
 def model_stages(prefix: str, column: int, check: str, compiles: bool = False) -> list[Stage]:
-    run = partial(comparisons.measure, check=check, compiles=compiles)
-    return [
-        Stage(prefix + model, limits[column], partial(run, recipe=model), needs_data=True)
-        for model, limits in MODELS.items()
-    ]
+    return [model_stage(prefix + model, limits[column], check, model, compiles) for model, limits in MODELS.items()]
 
 
 PROBE = Stage("probe", 25, host.probe, is_elastic=False, is_vital=True)
@@ -54,10 +55,10 @@ STAGES = [
     *model_stages("", 0, "survey"),
     *model_stages("profile-", 1, "profile"),
     *model_stages("compile-", 2, "survey", compiles=True),
-    *(
-        Stage(f"cpu-{model}", seconds, partial(comparisons.measure, check="cores", recipe=model), needs_data=True)
-        for model, seconds in CPU_MODELS.items()
-    ),
+    *(model_stage(f"cpu-{model}", seconds, "cores", model) for model, seconds in CPU_MODELS.items()),
+    model_stage("speedrun", 100, "race", "speedrun"),
+    model_stage("profile-speedrun", 60, "profile", "speedrun"),
+    model_stage("compile-speedrun", 200, "survey", "speedrun", compiles=True),
     Stage("bandwidth", 60, partial(benchmarks.benchmark, products=False)),
     Stage("capture", 60, benchmarks.time_captures),
     Stage("decoding", 25, benchmarks.time_decoders),
@@ -75,6 +76,7 @@ GROUPS = {
     "profile": [*(f"profile-{model}" for model in MODELS), "bandwidth", "capture", "decoding"],
     "compile": ["compile-mnist", "compile-cifar", "compile-resnet50"],
     "cpu": [f"cpu-{model}" for model in CPU_MODELS],
+    "race": ["speedrun", "profile-speedrun", "compile-speedrun"],
 }
 # What --cpu takes by default. Those left out differ from one of these only in their model.
 REHEARSAL = [

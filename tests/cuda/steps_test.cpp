@@ -1,4 +1,4 @@
-// Real steps of all five recipes on the emulated GPU: a plain one, and then graphs.
+// Real steps of all the recipes on the emulated GPU: a plain one, and then graphs.
 #include <fmt/format.h>
 
 #include <cmath>
@@ -10,6 +10,7 @@
 #include "tests/recipes/striped_mnist.h"
 #include "wick/data/transforms/fused_kernel.h"
 #include "wick/nn/models/shortcut.h"
+#include "wick/optim/update.h"
 #include "wick/wick.h"
 
 namespace wick::test {
@@ -49,16 +50,17 @@ struct RecipesOnGpu : RecipeTest {
     EXPECT_LT(norm(traced("cuda") - update), update_tolerance * norm(update));
   }
 
-  /// From the end of one graph's launch to the end of the next, with `uploads` of these sizes.
-  void expect_steady_step(const std::string& recipe, const Shape& batch,
-                          const std::vector<int64_t>& uploads) const {
+  /// From the end of one graph's launch to the end of the next, there must be `uploads` of these sizes and
+  /// then the `work`. Returns the number of launches in the graph.
+  int64_t expect_last_step(const std::vector<int64_t>& uploads, const Words& work) const {
     std::vector<std::vector<LoggedEvent>> launches(1);
     for (const LoggedEvent& event : read_events(dir / "log")) {
       launches.back().push_back(event);
       if (event.kind == "graph") launches.emplace_back();
     }
     launches.pop_back();
-    ASSERT_EQ(launches.size(), steps - 1);
+    EXPECT_EQ(launches.size(), steps - 1);
+    if (launches.empty()) return 0;
     Words seen;
     for (const LoggedEvent& event : launches.back()) {
       const bool is_recorded = !seen.empty() && seen.back() == "capture";
@@ -69,12 +71,17 @@ struct RecipesOnGpu : RecipeTest {
     // The last step's loss leaves the GPU.
     Words expected{"device to pinned 4"};
     for (const int64_t bytes : uploads) expected.push_back(fmt::format("pinned to device {}", bytes));
-    // One kernel makes the batch.
-    expected.insert(expected.end(), {"kernel", "capture", "graph"});
+    expected.insert(expected.end(), work.begin(), work.end());
     EXPECT_THAT(seen, ElementsAreArray(expected));
+    return launches.back().back().sizes.at(0);
+  }
+
+  void expect_steady_step(const std::string& recipe, const Shape& batch,
+                          const std::vector<int64_t>& uploads) const {
+    // One kernel makes the batch.
+    const int64_t launches = expect_last_step(uploads, {"kernel", "capture", "graph"});
     cuda::settings() = {.deterministic = true};
-    EXPECT_EQ(launches.back().back().sizes.at(0),
-              total(step_costs(recipe, batch, Fusion::as_in_recipe)).launches);
+    EXPECT_EQ(launches, total(step_costs(recipe, batch, Fusion::as_in_recipe)).launches);
   }
 
   /// A label and an image's random choices.
@@ -128,6 +135,34 @@ TEST_F(RecipesOnGpu, Pets) {
   expect_to_follow_the_cpu(batch, "model.conv_layer_1.2.bias");
   // Files are decoded on the host, and travel as bytes.
   expect_steady_step("pets", batch, {128 * 128, sample_bytes});
+}
+
+TEST_F(RecipesOnGpu, SpeedrunAugmentsWithinItsGraph) {
+  command = {SMALL_SPEEDRUN, "--data", "cifar"};
+  // Noise has eigenvalues so close that rounding turns the filters, but that leaves their Gram matrix alone.
+  const auto whitening = [&](const std::string& device) {
+    train("start-" + device, {"--steps", "0", "--batch-size", "2", "--no-eval", "--device", device});
+    const Tensor filters = flatten(state("start-" + device).at("whiten.weight"), 1);
+    return matmul(filters.transpose(0, 1), filters);
+  };
+  const Tensor expected = whitening("cpu");
+  EXPECT_LT(abs(whitening("cuda") - expected).max().item(), 0.01 * expected.max().item());
+
+  command.insert(command.end(), {"--init", "start-cpu/model.safetensors"});
+  expect_to_follow_the_cpu({2, 3, 32, 32}, "model.groups.0.2.bias");
+  // The settings of four groups go up, and for each sample its image's number, its view and its label.
+  constexpr int64_t group = sizeof(optim::detail::Hyperparameters);
+  EXPECT_LE(expect_last_step({group, 2 * group, group, 2 * 16, 2 * 8}, {"capture", "graph"}), 298);
+}
+
+TEST_F(RecipesOnGpu, SpeedrunPlansAWholeRunInBfloat16) {
+  const Variable plan_only("CUDA_EMULATOR_PLAN_ONLY", "1");
+  const Variable log("CUDA_EMULATOR_LOG", dir / "log");
+  command = {SMALL_SPEEDRUN, "--data", "cifar", "--batch-size", "5", "--device", "cuda", "--deterministic"};
+  EXPECT_EQ(train("out", {"--precision", "bf16", "--epochs", "4", "--no-eval"}).size(), 8);
+  EXPECT_EQ(last.errors, "");
+  // The first step has no graph, nor has the one at which the whitening's bias is frozen.
+  EXPECT_EQ(std::ranges::count(read_events(dir / "log"), "graph", &LoggedEvent::kind), 8 - 2);
 }
 
 TEST_F(RecipesOnGpu, FinetunePlansItsStepsInPartsInBfloat16) {

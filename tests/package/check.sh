@@ -58,7 +58,7 @@ build_and_train() {
 
 check_prefix() {
   local program
-  for program in wick wick-{mnist,cifar,finetune,pbt,pets}; do quietly "$1/bin/$program" --help; done
+  for program in wick wick-{mnist,cifar,finetune,pbt,pets,speedrun}; do quietly "$1/bin/$program" --help; done
   [[ -s $1/share/doc/wick/docs/install.md ]] || fail "$1 has no manual"
   [[ -z $(find "$1/include" -type l) ]] || fail "$1 has links for headers"
   refuse "these name the build's folder" --recursive --files-with-matches --fixed-strings "$scratch" "$1"

@@ -1,5 +1,6 @@
 wick_add_tests(recipes
-  cifar_test.cpp families_test.cpp finetune_test.cpp mnist_test.cpp pbt_test.cpp pets_test.cpp process.cpp)
+  cifar_test.cpp families_test.cpp finetune_test.cpp mnist_test.cpp pbt_test.cpp pets_test.cpp process.cpp
+  speedrun_test.cpp)
 if(WICK_HAS_GLOO)
   target_sources(recipes_tests PRIVATE ranks_test.cpp)
 endif()
@@ -14,7 +15,7 @@ target_link_libraries(small_cifar PUBLIC wick_under_test)
 # small-NAME is the recipe's own object file, with the emulator for a GPU and a CIFAR-10 of ten images. A program that
 # links small_recipes finds it as SMALL_NAME.
 add_library(small_recipes INTERFACE)
-foreach(recipe cifar finetune pbt pets)
+foreach(recipe cifar finetune pbt pets speedrun)
   add_executable(small-${recipe} $<TARGET_OBJECTS:wick-${recipe}>)
   target_link_libraries(small-${recipe} PRIVATE small_cifar)
   set_target_properties(small-${recipe} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

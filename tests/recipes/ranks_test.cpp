@@ -61,6 +61,15 @@ TEST_F(RecipesOnTwoRanks, PbtsSmokeTestIsOneStepOfOneTrial) {
   EXPECT_EQ(samples_of_rank_one(), 2);
 }
 
+TEST_F(RecipesOnTwoRanks, SpeedrunSharesItsBatchAndFreezesABiasOnTheWay) {
+  choose(SMALL_SPEEDRUN);
+  write_small_cifar(dir / "data");
+  const Words flags = {"--batch-size", "10", "--epochs", "5"};
+  EXPECT_EQ(train("out", flags).back().at("samples"), small_cifar_batch);
+  EXPECT_EQ(samples_of_rank_one(), 5);
+  expect_exact_resume("out", flags, 4);
+}
+
 TEST_F(RecipesOnTwoRanks, PetsHalvesItsRateUnlessMended) {
   choose(SMALL_PETS);
   write_photos(dir / "data", {"cat", "dog"}, 1, 128, 128);
