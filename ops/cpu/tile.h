@@ -1,4 +1,4 @@
-// Small matrices that stay in one thread's cache, and their products.
+// Small matrices that stay in one thread's cache, and their way from and to a tensor.
 #pragma once
 
 #include <vector>
@@ -12,8 +12,9 @@ inline constexpr int64_t tile_lanes = 16;
 
 constexpr int64_t whole_lanes(int64_t count) { return ceil_div(count, tile_lanes) * tile_lanes; }
 
-/// A matrix within a tensor.
+/// A matrix within a tensor. It is undefined if `data` is null.
 struct StridedRows {
+  bool defined() const { return data != nullptr; }
   /// The part that starts at this element.
   StridedRows from(int64_t row, int64_t column = 0) const {
     return {data + (row * row_stride + column * column_stride) * element_size(dtype), dtype, row_stride,
@@ -30,38 +31,32 @@ struct StridedRows {
 template <class T>
 class Tile {
  public:
-  /// It starts as zeros, in the largest size that it can take.
-  Tile(int64_t rows, int64_t columns);
-
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
+  int64_t pitch() const { return pitch_; }
   T* row(int64_t index) const { return data_ + index * pitch_; }
-  void resize(int64_t rows, int64_t columns) {
-    rows_ = rows;
-    columns_ = columns;
-  }
 
-  /// Takes so many rows of `from`, times `scale`.
-  void load(const StridedRows& from, int64_t rows, T scale = 1);
-  void store(const StridedRows& to, T scale = 1) const;
-  void set_transpose(const Tile& other);
-  void set_product(const Tile& a, const Tile& b);
-  /// Writes a b to the rows from `first_row` on, or adds it to them.
-  void put_product(int64_t first_row, const Tile& a, const Tile& b, bool accumulate);
-  /// The same for a' b and all rows.
-  void put_transposed_product(const Tile& a, const Tile& b, bool accumulate);
+  /// It leaves any values, and never gives memory back.
+  void resize(int64_t rows, int64_t columns);
+  void fill(T value);
+  void load(const StridedRows& from, int64_t rows, int64_t columns, T padding = 0);
+  /// As load(), for a tile that is only read. Rows that need no change stay where they lie.
+  void borrow(const StridedRows& from, int64_t rows, int64_t columns);
+  /// Each row is multiplied by `scale`, and by its own factor if there are any.
+  void store(const StridedRows& to, T scale = 1, const T* factors = nullptr) const;
+  /// `sums` are of the type T.
+  void add_to(const StridedRows& sums) const;
 
  private:
-  void multiply(int64_t first_row, const Tile& a, bool transposes_a, const Tile& b, bool accumulate);
+  struct alignas(64) Lanes {
+    T values[tile_lanes];
+  };
 
-  int64_t rows_;
-  int64_t columns_;
-  int64_t pitch_;
-  Tensor memory_;
-  T* data_;
-  /// Where each row and each column starts, as a panel product is told.
-  std::vector<int64_t> row_starts_;
-  std::vector<int64_t> column_starts_;
+  int64_t rows_ = 0;
+  int64_t columns_ = 0;
+  int64_t pitch_ = 0;
+  std::vector<Lanes> memory_;
+  T* data_ = nullptr;
 };
 
 }  // namespace wick::cpu
