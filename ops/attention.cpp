@@ -6,8 +6,10 @@
 #include "wick/graph/call.h"
 #include "wick/ops/kernels/attention.h"
 #include "wick/ops/precision.h"
+#include "wick/ops/same_view.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/generator.h"
+#include "wick/tensor/view.h"
 
 namespace wick {
 namespace {
@@ -73,11 +75,31 @@ bool has_no_terms(const Attention& attention, const Tensor& out) {
   return out.numel() == 0 || attention.keys() == 0;
 }
 
+/// If the query, the key and the value are the thirds of one projection [..., L, 3, heads, E], this is room
+/// for their gradients that lies alike, as [3, ..., heads, L, E]. The op that cut them then has nothing to
+/// join.
+Tensor packed_gradient(const autograd::Backward& b) {
+  const Tensor& query = b.saved(0);
+  if (query.dim() < 3 || query.dim() == max_rank) return {};
+  Shape shape = query.shape();
+  shape.insert(0, 3);
+  Shape order = merged_heads_order(query.dim());
+  for (int64_t& dim : order) ++dim;
+  order.insert(order.size() - 2, 0);
+  const Tensor projection = view::strided(query, shape, dense_strides(shape, order));
+  for (int input = 0; input < 3; ++input) {
+    if (!b.needs(input) || !is_same_view(b.saved(input), view::select(projection, 0, input))) return {};
+  }
+  return allocate(shape, order, query.dtype(), query.device());
+}
+
 void attention_backward(const Attention& attention, autograd::Backward& b) {
+  const Tensor packed = packed_gradient(b);
   const auto gradient = [&](int input, const Shape& order) {
     if (!b.needs(input)) return Tensor();
     const Tensor& x = b.saved(input);
-    Tensor result = allocate(x.shape(), order, x.dtype(), x.device());
+    Tensor result = packed.defined() && input < 3 ? view::select(packed, 0, input)
+                                                  : allocate(x.shape(), order, x.dtype(), x.device());
     b.set(input, result);
     return has_no_terms(attention, b.grad()) ? result.zero_() : result;
   };

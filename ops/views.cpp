@@ -1,7 +1,10 @@
 // Tensor's views and conversions, with their gradients.
+#include <algorithm>
+
 #include "wick/autograd/engine.h"
 #include "wick/graph/call.h"
 #include "wick/ops/broadcast.h"
+#include "wick/ops/same_view.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/existing_dim.h"
 #include "wick/tensor/layout.h"
@@ -61,9 +64,20 @@ Tensor record_part(std::string_view name, const Tensor& x, const Part& part) {
 
 using Cut = std::function<std::vector<Tensor>(const Tensor&)>;
 
+/// The input's gradient if the pieces' gradients already lie side by side as the pieces do.
+Tensor joined_in_place(Backward& b, const Cut& cut) {
+  const autograd::detail::Call& call = autograd::detail::Call::of(b);
+  if (!call.grads.front().defined()) return {};
+  const autograd::Edge& edge = call.node.inputs.front();
+  const autograd::Output& input = edge.node->outputs[edge.output];
+  Tensor whole = view::strided(call.grads.front(), input.shape, dense_strides(input.shape, input.order));
+  return std::ranges::equal(cut(whole), call.grads, is_same_view) ? whole : Tensor();
+}
+
 /// For views that hold each element once between them.
 std::vector<Tensor> record_pieces(std::string_view name, const Tensor& x, const Cut& cut) {
   return autograd::record_many(name, cut(x), {x}, {}, [cut](Backward& b) {
+    if (const Tensor joined = joined_in_place(b, cut); joined.defined()) return b.set(0, joined);
     const WholeGradient whole(b);
     const std::vector<Tensor> pieces = cut(whole.tensor());
     // Backward::grad would make zeros for each piece that was not used.

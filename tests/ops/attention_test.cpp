@@ -9,6 +9,7 @@
 #include "wick/ops/compare.h"
 #include "wick/ops/matmul.h"
 #include "wick/ops/softmax.h"
+#include "wick/ops/unary.h"
 #include "wick/tensor/capture.h"
 #include "wick/tensor/generator.h"
 #include "wick/tensor/memory.h"
@@ -59,6 +60,53 @@ TEST_P(Attention, LaysOutItsResultsSoThatMergingHeadsIsAView) {
   const Tensor y = attend(in);
   EXPECT_TRUE(y.transpose(2, 3).is_contiguous());
   for (const Tensor& grad : autograd::grad(y.sum(), in)) EXPECT_TRUE(grad.transpose(2, 3).is_contiguous());
+}
+
+/// What the function must equal, from other ops.
+Tensor composed(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias) {
+  return matmul(softmax(matmul(query, key.transpose(-2, -1)) / std::sqrt(query.size(-1)) + bias, -1), value);
+}
+
+/// The query, the key and the value in `packed` [..., L, 3, heads, E].
+std::vector<Tensor> heads_of(const Tensor& packed) { return packed.transpose(-4, -2).unbind(-3); }
+
+TEST_P(Attention, TakesTheHeadsOfAPackedProjectionAfterACallOnNaN) {
+  // They are Swin's windows, with and without a bias for each, then odd sizes, several panels and several
+  // blocks of keys.
+  const std::pair<Shape, Shape> cases[] = {{{2, 2, 49, 3, 2, 32}, {2, 49, 49}},
+                                           {{2, 2, 16, 3, 2, 16}, {2, 2, 16, 16}},
+                                           {{1, 23, 3, 2, 19}, {23}},
+                                           {{1, 101, 3, 1, 80}, {101, 101}},
+                                           {{1, 259, 3, 1, 16}, {259, 259}}};
+  for (const auto& [shape, bias_shape] : cases) {
+    SCOPED_TRACE(shape);
+    // The CPU's threads keep their tiles from call to call.
+    const Tensor poison = full({2, 128, 96}, NAN, {.dtype = target().dtype}).requires_grad_();
+    attend({poison, poison, poison}).sum().backward();
+
+    const std::vector<Tensor> exact{pattern(shape, 0).requires_grad_(),
+                                    pattern(bias_shape, 1).requires_grad_()};
+    const std::vector<Tensor> in{target().place(exact[0]).requires_grad_(),
+                                 target().place(exact[1]).requires_grad_()};
+    const std::vector<Tensor> heads = heads_of(exact[0]);
+    const Tensor expected = composed(heads[0], heads[1], heads[2], exact[1]);
+    const Tensor y = attend(heads_of(in[0]), {.attn_mask = in[1]});
+    expect_close(y, expected);
+    const Tensor upstream = pattern(y.shape(), upstream_seed);
+    expected.backward(upstream);
+    y.backward(target().place(upstream));
+    for (size_t i = 0; i < in.size(); ++i) expect_close(in[i].grad(), exact[i].grad());
+  }
+}
+
+TEST_P(Attention, WritesThePackedGradientOfAPackedProjection) {
+  const Tensor packed = target().place(pattern({2, 5, 3, 2, 4}, 0)).requires_grad_();
+  std::vector<Tensor> wanted = heads_of(packed);
+  const Tensor loss = attend(wanted).sum();
+  wanted.push_back(packed);
+  const std::vector<Tensor> grads = autograd::grad(loss, wanted);
+  EXPECT_TRUE(grads[3].is_contiguous());
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(grads[i].data_ptr(), heads_of(grads[3])[i].data_ptr());
 }
 
 /// Which weights a draw keeps, found with an identity matrix for the values.
@@ -149,6 +197,14 @@ TEST(AttentionRules, MemoryGrowsWithTheSequenceAndNotWithItsSquare) {
   const int64_t bytes = peak_bytes(1024, {});
   EXPECT_LT(bytes, 1024 * 1024);
   EXPECT_LT(peak_bytes(2048, {}), 2 * bytes);
+}
+
+TEST(AttentionRules, GivesFloat32WeightsToTheLastDigits) {
+  // One key has a score of 0, and the other has the query as its score.
+  const Tensor scores = (arange(4000) / -64.0).to(DType::float32).unsqueeze(1);
+  const Tensor second = tensor({0.0, 1.0}).unsqueeze(1);
+  const Tensor exact = sigmoid(scores.to(DType::float64));
+  EXPECT_LT(abs(attend({scores, second, second}) - exact).max().item(), 1.5e-7);
 }
 
 TEST(AttentionRules, IsOneEntryInTheRecord) {

@@ -56,6 +56,15 @@ TEST(PiecesBackward, MakesOneGradientForAllOfThem) {
   EXPECT_LT(peak_of(rows[0].sum() + rows[3].sum()), little_more);
 }
 
+TEST(PiecesBackward, TakesGradientsThatLieSideBySideOnlyInTheirOwnOrder) {
+  const Tensor x = ones({2, 3}, {.requires_grad = true});
+  const Tensor upstream = tensor({1.0, 2.0, 3.0, 4.0, 5.0, 6.0}).reshape({2, 3});
+  const std::vector<Tensor> rows = x.chunk(2);
+  const auto gradient = [&](const Tensor& y) { return autograd::grad(y, {x}, {.grad_output = upstream})[0]; };
+  expect_same(gradient(cat({rows[0], rows[1]})), upstream);
+  expect_same(gradient(cat({rows[1], rows[0]})), flip(upstream, {0}));
+}
+
 TEST_P(Pieces, Repeat) {
   check("shapes/repeat", [](Inputs in) { return in[0].repeat({2, 1, 3}); });
   check("shapes/repeat_never", [](Inputs in) { return in[0].repeat({0, 2}); });

@@ -18,6 +18,20 @@ void scribble(Range workspace) {
   std::memset(workspace.end - bytes, nan_byte, bytes);
 }
 
+/// Whether one lies in the gaps of the other, as the gradients of a packed projection do. They are then one
+/// view with a further dimension, in which each stride must pass all that the shorter ones reach.
+bool are_interleaved(const View& a, const View& b) {
+  if (a.element != b.element || a.sizes != b.sizes || a.strides != b.strides || a.count() == 1) return false;
+  std::vector<std::pair<int64_t, int64_t>> dimensions{{std::abs(a.data - b.data) / size_of(a.element), 2}};
+  for (size_t d = 0; d < a.sizes.size(); ++d) dimensions.emplace_back(a.strides[d], a.sizes[d]);
+  std::ranges::sort(dimensions);
+  int64_t reach = 0;
+  return std::ranges::all_of(dimensions, [&](const auto& dimension) {
+    const auto [stride, size] = dimension;
+    return size == 1 || stride > std::exchange(reach, reach + (size - 1) * stride);
+  });
+}
+
 }  // namespace
 
 LibraryCall::LibraryCall(const char* function, int handle_device, cudaStream_t stream) : work_{function} {
@@ -30,23 +44,24 @@ LibraryCall::LibraryCall(const char* function, int handle_device, cudaStream_t s
 }
 
 void LibraryCall::reads(const char* name, const View& view, int64_t alignment) {
-  add(name, view.data, view.span(), std::max(alignment, size_of(view.element)), false);
+  add(name, view, view.span(), std::max(alignment, size_of(view.element)), false);
   sizes_.push_back(view.span());
 }
 
 void LibraryCall::writes(const char* name, const View& view, int64_t alignment) {
   if (!view.distinct()) refuse(cudaErrorInvalidValue, "the strides of {} make its elements overlap", name);
-  add(name, view.data, view.span(), std::max(alignment, size_of(view.element)), true);
+  add(name, view, view.span(), std::max(alignment, size_of(view.element)), true);
   sizes_.push_back(view.span());
 }
 
 void LibraryCall::scribbles_on(void* workspace, int64_t bytes, int64_t alignment) {
   if (bytes == 0) return;
-  add("the workspace", static_cast<char*>(workspace), bytes, alignment, true);
+  add("the workspace", View().at(workspace), bytes, alignment, true);
   workspace_ = operands_.back().range;
 }
 
-void LibraryCall::add(const char* name, char* data, int64_t bytes, int64_t alignment, bool written) {
+void LibraryCall::add(const char* name, const View& view, int64_t bytes, int64_t alignment, bool written) {
+  char* const data = view.data;
   const auto allocation = find_allocation(data);
   if (!allocation)
     refuse(cudaErrorInvalidValue, "{} is {}", name, data == nullptr ? "null" : "pageable host memory");
@@ -60,11 +75,11 @@ void LibraryCall::add(const char* name, char* data, int64_t bytes, int64_t align
   }
   const Range range{data, data + bytes};
   for (const Operand& other : operands_) {
-    if ((written || other.written) && range.overlaps(other.range)) {
+    if ((written || other.written) && range.overlaps(other.range) && !are_interleaved(view, other.view)) {
       refuse(cudaErrorInvalidValue, "{} overlaps {}", name, other.name);
     }
   }
-  operands_.push_back({name, range, written});
+  operands_.push_back({name, range, written, view});
   work_.memory.push_back(allocation);
 }
 

@@ -34,8 +34,9 @@ class LibraryCall {
     const char* name;
     Range range;
     bool written;
+    View view;
   };
-  void add(const char* name, char* data, int64_t bytes, int64_t alignment, bool written);
+  void add(const char* name, const View& view, int64_t bytes, int64_t alignment, bool written);
 
   std::shared_ptr<Stream> stream_;
   Work work_;
