@@ -1,5 +1,6 @@
 #include "wick/nn/layer_call.h"
 
+#include <algorithm>
 #include <map>
 
 #include "wick/autograd/recomputation.h"
@@ -100,6 +101,13 @@ HookHandle Layer::register_forward_hook(detail::ForwardHooks::Hook hook) {
 bool Layer::has_forward_hooks() const {
   // A checkpoint's second run must fuse as its first did, whatever hooks have come or gone since.
   return autograd::as_in_first_run(forward_hooks_ && !forward_hooks_->by_age.empty());
+}
+
+bool has_hooks_within(Module& tree) {
+  const auto* const layer = dynamic_cast<const Layer*>(&tree);
+  return (layer != nullptr && layer->has_forward_hooks()) ||
+         std::ranges::any_of(tree.named_children(),
+                             [](const NamedModule& child) { return has_hooks_within(child.module); });
 }
 
 Tensor Layer::operator()(const Tensor& x) {

@@ -30,4 +30,7 @@ class LayerCall final : Scope {
   AutocastPhase precision_{AutocastMode::on};
 };
 
+/// Whether `tree` or any layer in it has forward hooks.
+bool has_hooks_within(Module& tree);
+
 }  // namespace wick::nn

@@ -2,8 +2,12 @@
 
 #include <algorithm>
 
+#include "wick/nn/layer_call.h"
 #include "wick/nn/repr.h"
+#include "wick/nn/rounded_norm.h"
+#include "wick/ops/autocast.h"
 #include "wick/ops/normalization.h"
+#include "wick/ops/rounded_layer_norm.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
 
@@ -37,6 +41,14 @@ LayerNorm::LayerNorm(const Shape& normalized_shape, const LayerNormOptions& opti
 }
 
 Tensor LayerNorm::forward(const Tensor& x) { return layer_norm(x, normalized_shape_, weight_, bias_, eps_); }
+
+Tensor normalized_for(Layer& reader, LayerNorm& norm, const Tensor& x) {
+  if (!is_autocast_enabled() || typeid(norm) != typeid(LayerNorm) || norm.has_forward_hooks() ||
+      has_hooks_within(reader))
+    return norm(x);
+  const LayerCall call(norm);
+  return rounded_layer_norm(x, norm.normalized_shape(), norm.weight(), norm.bias(), norm.eps());
+}
 
 void LayerNorm::set_eps(double eps) { eps_ = checked_eps("LayerNorm", eps); }
 

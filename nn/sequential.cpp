@@ -4,9 +4,11 @@
 
 #include "wick/nn/activation.h"
 #include "wick/nn/conv_norm_pair.h"
+#include "wick/nn/linear.h"
 #include "wick/nn/module_list.h"
 #include "wick/nn/record.h"
 #include "wick/nn/repr.h"
+#include "wick/nn/rounded_norm.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
 
@@ -86,6 +88,9 @@ Tensor Sequential::forward(const Tensor& x) {
                FusingLayer* const taker = taker_at(i + 1, activation)) {
       y = (*taker)(y, activation);
       ++i;
+    } else if (auto* const norm = dynamic_cast<LayerNorm*>(layers_[i]);
+               norm != nullptr && fusable<Linear>(i + 1) != nullptr) {
+      y = normalized_for(*layers_[i + 1], *norm, y);
     } else {
       y = (*layers_[i])(y);
     }

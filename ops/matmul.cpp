@@ -1,6 +1,7 @@
 #include "wick/ops/matmul.h"
 
 #include "wick/autograd/engine.h"
+#include "wick/autograd/remake.h"
 #include "wick/graph/call.h"
 #include "wick/ops/bias.h"
 #include "wick/ops/binary.h"
@@ -160,10 +161,14 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
       {in_format(offset, MemoryFormat::contiguous), in_format(added, MemoryFormat::contiguous), activation},
       y, {rows, w, offset, added});
   multiply(rows, transposed(w), {y}, epilogue);
-  return like_rows_of(autograd::record("linear", y, {rows, w, offset, added},
-                                       {saved_for(w, rows), saved_for(rows, w), epilogue.saved},
-                                       [activation](Backward& b) { linear_backward(activation, b); }),
-                      x);
+  const Tensor result = autograd::record("linear", y, {rows, w, offset, added},
+                                         {saved_for(w, rows), saved_for(rows, w), epilogue.saved},
+                                         [activation](Backward& b) { linear_backward(activation, b); });
+  autograd::accept_remake(result, 0);
+  if (epilogue.keeps_input())
+    autograd::offer_remake(result, {2},
+                           [activation](const auto& saved) { return activate(activation, saved[0]); });
+  return like_rows_of(result, x);
 }
 
 }  // namespace wick

@@ -4,10 +4,12 @@
 #include <limits>
 
 #include "wick/autograd/engine.h"
+#include "wick/autograd/remake.h"
 #include "wick/graph/call.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/compare.h"
 #include "wick/ops/kernels/group_norm.h"
+#include "wick/ops/rounded_layer_norm.h"
 #include "wick/ops/unary.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/modes.h"
@@ -55,37 +57,52 @@ Tensor record_empty(std::string_view op, const Tensor& y, const std::vector<Tens
   });
 }
 
+/// Fills `y`, and returns the statistics of the rows.
+Tensor write_normalized(const RowNorm& norm, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const Tensor& y) {
+  Tensor statistics =
+      allocate({x.numel() / norm.length, row_statistics_length}, compute_dtype(x.dtype()), x.device());
+  kernels<RowNormKernels>(x.device()).forward(norm, x, weight, bias, statistics, y);
+  return statistics;
+}
+
 Tensor normalize_rows(std::string_view op, const RowNorm& norm, const Tensor& x, const Tensor& weight,
-                      const Tensor& bias) {
+                      const Tensor& bias, bool rounds = false) {
   // PyTorch's autocast leaves RMS norm alone.
+  const DType dtype = norm.kind == RowNorm::Kind::rms ? x.dtype() : result_dtype(x);
   const Tensor y =
-      allocate(x.shape(), norm.kind == RowNorm::Kind::rms ? x.dtype() : result_dtype(x), x.device());
+      allocate(x.shape(), rounds && dtype == DType::float32 ? DType::bfloat16 : dtype, x.device());
   if (x.numel() == 0) return record_empty(op, y, {x, weight, bias});
   const Tensor input = in_format(x, row_major);
   const Tensor gains = in_format(weight, row_major);
-  const Tensor statistics =
-      allocate({x.numel() / norm.length, row_statistics_length}, compute_dtype(x.dtype()), x.device());
-  kernels<RowNormKernels>(x.device()).forward(norm, input, gains, in_format(bias, row_major), statistics, y);
-  return autograd::record(
-      op, y, {x, weight, bias}, {input, gains, statistics}, [norm](autograd::Backward& b) {
+  const Tensor shifts = in_format(bias, row_major);
+  const Tensor statistics = write_normalized(norm, input, gains, shifts, y);
+  Tensor result = autograd::record(
+      op, y, {x, weight, bias}, {input, gains, statistics, shifts}, [norm](autograd::Backward& b) {
         const Tensor grad = autograd::take_gradient(b, dim_order(row_major, b.saved(0).dim()));
         kernels<RowNormKernels>(grad.device())
             .backward(norm, grad, b.saved(0), b.saved(1), b.saved(2), gradients_out(b, row_major));
       });
+  autograd::offer_remake(result, {0, 1, 3}, [norm, stored = y.dtype()](const std::vector<Tensor>& saved) {
+    Tensor again = allocate(saved[0].shape(), stored, saved[0].device());
+    write_normalized(norm, saved[0], saved[1], saved[2], again);
+    return again;
+  });
+  return result;
 }
 
 Tensor normalize_last(std::string_view op, RowNorm::Kind kind, const Tensor& x, const Shape& shape,
-                      const Tensor& weight, const Tensor& bias, double eps) {
+                      const Tensor& weight, const Tensor& bias, double eps, bool rounds = false) {
   if (graph::is_watched())
     return graph::call(op, {x, weight, bias}, {{"normalized_shape", shape}, {"eps", eps}},
-                       [&] { return normalize_last(op, kind, x, shape, weight, bias, eps); });
+                       [&] { return normalize_last(op, kind, x, shape, weight, bias, eps, rounds); });
   check_input(op, x, eps);
   if (shape.empty()) fail(op, "normalized_shape is [], but at least 1 dimension is expected");
   if (shape.size() > x.dim() || !std::equal(shape.begin(), shape.end(), x.shape().end() - shape.size()))
     fail(op, "input is {}, but its last dimensions must be the normalized_shape {}", x.shape(), shape);
   const Tensor gains = parameter(op, x, {"weight", weight}, shape);
   const Tensor shifts = parameter(op, x, {"bias", bias}, shape);
-  return normalize_rows(op, {kind, shape.numel(), eps}, x, gains, shifts);
+  return normalize_rows(op, {kind, shape.numel(), eps}, x, gains, shifts, rounds);
 }
 
 /// The p-norm along `dim`, which is kept. That of a zero vector has a gradient of 0.
@@ -110,6 +127,12 @@ Tensor vector_norm(const Tensor& x, double p, int64_t dim) {
 Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight, const Tensor& bias,
                   double eps) {
   return normalize_last("layer_norm", RowNorm::Kind::layer, x, normalized_shape, weight, bias, eps);
+}
+
+Tensor rounded_layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight,
+                          const Tensor& bias, double eps) {
+  return normalize_last("layer_norm", RowNorm::Kind::layer, x, normalized_shape, weight, bias, eps,
+                        /*rounds=*/true);
 }
 
 Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight,

@@ -3,7 +3,7 @@
 #include "wick/ops/kernels/row_norm.h"
 
 #include "wick/ops/cpu/prefetch.h"
-#include "wick/tensor/cpu/parallel.h"
+#include "wick/ops/cpu/row_vectors.h"
 #include "wick/tensor/layout.h"
 
 namespace wick {
@@ -14,32 +14,37 @@ namespace {
 constexpr int64_t most_block_rows = 16;
 int64_t block_rows(int64_t length) { return std::clamp<int64_t>(1024 / length, 1, most_block_rows); }
 
-/// The sums of `plain(i)` and `product(i)`. A long row goes in pieces, so that its late terms keep their
-/// digits.
-template <class C, class Plain, class Product>
-RowSums<C> sum_row(int64_t length, const Plain& plain, const Product& product) {
-  constexpr int64_t piece = 2048;
+/// Calls `body(lanes, i)` for each vector of a row, and then for each element that is left, with one lane.
+template <class S, class C, class Body>
+[[gnu::always_inline]] inline void along_row(int64_t length, const Body& body) {
+  int64_t i = 0;
+  for (; i + S::lanes <= length; i += S::lanes) body(S(), i);
+  for (int64_t left = length % S::lanes; left > 0; --left) body(cpu::OneLane<C>(), i++);
+}
+
+/// The same for `add(lanes, i, plain, products)`, which adds to two sums. A long row goes in pieces, so that
+/// its late terms keep their digits.
+template <class S, class C, class Add>
+[[gnu::always_inline]] inline RowSums<C> sum_row(int64_t length, const Add& add) {
+  constexpr int64_t piece = 128 * S::lanes;
+  const int64_t whole = length - length % S::lanes;
   RowSums<C> total{};
-  for (int64_t begin = 0; begin < length; begin += piece) {
-    const int64_t end = std::min(length, begin + piece);
-    C plains = 0;
-    C products = 0;
-#pragma omp simd reduction(+ : plains, products)
-    for (int64_t i = begin; i < end; ++i) {
-      plains += plain(i);
-      products += product(i);
-    }
-    total = total + RowSums<C>{plains, products};
+  for (int64_t begin = 0; begin < whole; begin += piece) {
+    typename S::Floats plain{};
+    typename S::Floats products{};
+    for (int64_t i = begin; i < std::min(whole, begin + piece); i += S::lanes) add(S(), i, plain, products);
+    total = total + RowSums<C>{cpu::sum_of_lanes(plain), cpu::sum_of_lanes(products)};
   }
+  for (int64_t left = length % S::lanes; left > 0; --left)
+    add(cpu::OneLane<C>(), length - left, total.plain, total.products);
   return total;
 }
 
-template <class T>
-Compute<T> rough_mean(const T* x, int64_t length) {
-  Compute<T> sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int64_t i = 0; i < length; ++i) sum += x[i];
-  return sum / static_cast<Compute<T>>(length);
+/// Loads elements of a row, less its centre.
+template <class L, class T, class C>
+[[gnu::always_inline]] inline void load_deviations(typename L::Floats& to, const T* from, C centre) {
+  L::load(to, from);
+  to -= centre;
 }
 
 /// The tensor, or `value` for each place in a row, so that one loop serves both.
@@ -50,31 +55,54 @@ Tensor or_filled(const Tensor& tensor, int64_t length, const Tensor& like, int v
 /// Calls `body.operator()<T, Y>()` with the types of the input and the result.
 template <class Body>
 void visit_types(const Tensor& x, const Tensor& y, const Body& body) {
-  if (x.dtype() != y.dtype()) return body.template operator()<BFloat16, float>();
+  if (x.dtype() == DType::bfloat16 && y.dtype() == DType::float32)
+    return body.template operator()<BFloat16, float>();
+  if (x.dtype() != y.dtype()) return body.template operator()<float, BFloat16>();
   visit_floating(x.dtype(), [&]<class T>() { body.template operator()<T, T>(); });
 }
 
 template <class T, class Y, class C = Compute<T>>
 struct Forward {
-  void block(int64_t first, int64_t last) const {
+  template <class S>
+  [[gnu::always_inline]] void block(int64_t first, int64_t last) const {
     const int64_t length = norm.length;
+    C centres[most_block_rows];
     for (int64_t row = first; row < last; ++row) {
-      cpu::prefetch(x + row * length, length * sizeof(T));
-      statistics[row].centre = norm.subtracts_mean() ? rough_mean(x + row * length, length) : 0;
+      const T* const in = x + row * length;
+      cpu::prefetch(in, length * sizeof(T));
+      const auto add = [in]<class L>(L, int64_t i, auto& sum, auto& /*products*/) {
+        typename L::Floats values;
+        L::load(values, in + i);
+        sum += values;
+      };
+      centres[row - first] =
+          norm.subtracts_mean() ? sum_row<S, C>(length, add).plain / static_cast<C>(length) : 0;
     }
+    RowSums<C> sums[most_block_rows];
     for (int64_t row = first; row < last; ++row) {
       cpu::prefetch(y + row * length, length * sizeof(Y));
-      const C centre = statistics[row].centre;
-      const auto deviation = [centre, in = x + row * length](int64_t i) { return in[i] - centre; };
-      const auto square = [=](int64_t i) { return deviation(i) * deviation(i); };
-      statistics[row] = norm.statistics(centre, sum_row<C>(length, deviation, square));
+      sums[row - first] =
+          sum_row<S, C>(length, [in = x + row * length, centre = centres[row - first]]<class L>(
+                                    L, int64_t i, auto& sum, auto& squares) {
+            typename L::Floats deviations;
+            load_deviations<L>(deviations, in + i, centre);
+            sum += deviations;
+            squares += deviations * deviations;
+          });
     }
+    for (int64_t row = first; row < last; ++row)
+      statistics[row] = norm.statistics(centres[row - first], sums[row - first]);
     for (int64_t row = first; row < last; ++row) {
-      const RowStatistics<C> own = statistics[row];
-      const T* in = x + row * length;
-      Y* out = y + row * length;
-#pragma omp simd
-      for (int64_t i = 0; i < length; ++i) out[i] = convert<Y>(own.normalized(in[i]) * weight[i] + bias[i]);
+      along_row<S, C>(length, [own = statistics[row], in = x + row * length, out = y + row * length,
+                               w = weight, b = bias]<class L>(L, int64_t i) {
+        typename L::Floats deviations;
+        typename L::Floats gains;
+        typename L::Floats shifts;
+        load_deviations<L>(deviations, in + i, own.centre);
+        L::load(gains, w + i);
+        L::load(shifts, b + i);
+        L::store(out + i, (deviations * own.scale + own.shift) * gains + shifts);
+      });
     }
   }
 
@@ -88,55 +116,61 @@ struct Forward {
 
 template <class T, class Y, class C = Compute<T>>
 struct Backward {
-  /// Adds to the gradients of the weight and of the bias, which follow each other in `sums`.
-  void add_parameter_gradients(int64_t row, C* sums) const {
+  /// It also adds to the gradients of the weight and of the bias, which follow each other in `sums`.
+  template <class S>
+  [[gnu::always_inline]] LinearMap<C> gradient_of(int64_t row, C* sums) const {
     const int64_t length = norm.length;
     const RowStatistics<C> own = statistics[row];
-    const T* in = x + row * length;
-    const Y* g = grad + row * length;
-#pragma omp simd
-    for (int64_t i = 0; i < length; ++i) {
-      const C value = g[i];
-      sums[i] += value * own.normalized(in[i]);
-      sums[length + i] += value;
-    }
+    const auto add = [=, in = x + row * length, from = grad + row * length, w = weight]<class L>(
+                         L, int64_t i, auto& plain, auto& products) {
+      typename L::Floats g;
+      typename L::Floats terms;
+      typename L::Floats other;
+      L::load(g, from + i);
+      load_deviations<L>(terms, in + i, own.centre);
+      terms = g * (terms * own.scale + own.shift);
+      L::load(other, w + i);
+      plain += g * other;
+      products += terms * other;
+      if (sums == nullptr) return;
+      L::load(other, sums + i);
+      L::store(sums + i, other + terms);
+      L::load(other, sums + length + i);
+      L::store(sums + length + i, other + g);
+    };
+    return norm.gradient(own, sum_row<S, C>(length, add));
   }
 
-  LinearMap<C> gradient_of(int64_t row) const {
-    const RowStatistics<C> own = statistics[row];
-    const T* in = x + row * norm.length;
-    const auto weighted = [g = grad + row * norm.length, w = weight](int64_t i) { return g[i] * w[i]; };
-    const auto product = [=](int64_t i) { return weighted(i) * own.normalized(in[i]); };
-    return norm.gradient(own, sum_row<C>(norm.length, weighted, product));
-  }
-
-  void write_input_gradient(int64_t row, LinearMap<C> gradient) const {
-    const int64_t length = norm.length;
-    const T* in = x + row * length;
-    const Y* g = grad + row * length;
-    T* out = x_grad + row * length;
-    if (accumulate) {
-#pragma omp simd
-      for (int64_t i = 0; i < length; ++i) out[i] = convert<T>(out[i] + gradient(g[i] * weight[i], in[i]));
-    } else {
-#pragma omp simd
-      for (int64_t i = 0; i < length; ++i) out[i] = convert<T>(gradient(g[i] * weight[i], in[i]));
-    }
+  template <class S>
+  [[gnu::always_inline]] void write_input_gradient(int64_t row, LinearMap<C> map) const {
+    const int64_t start = row * norm.length;
+    along_row<S, C>(norm.length, [map, in = x + start, from = grad + start, out = x_grad + start, w = weight,
+                                  adds = accumulate]<class L>(L, int64_t i) {
+      typename L::Floats g;
+      typename L::Floats gains;
+      typename L::Floats deviations;
+      typename L::Floats old{};
+      L::load(g, from + i);
+      L::load(gains, w + i);
+      load_deviations<L>(deviations, in + i, map.centre);
+      if (adds) L::load(old, out + i);
+      L::store(out + i, old + (g * gains * map.by_gradient + (deviations * map.by_deviation + map.constant)));
+    });
   }
 
   /// `sums` is null if neither parameter wants a gradient.
-  void block(int64_t first, int64_t last, C* sums) const {
+  template <class S>
+  [[gnu::always_inline]] void block(int64_t first, int64_t last, C* sums) const {
     const int64_t length = norm.length;
     LinearMap<C> gradients[most_block_rows];
     for (int64_t row = first; row < last; ++row) {
       cpu::prefetch(x + row * length, length * sizeof(T));
-      if (sums != nullptr) add_parameter_gradients(row, sums);
       cpu::prefetch(grad + row * length, length * sizeof(Y));
-      if (x_grad != nullptr) gradients[row - first] = gradient_of(row);
+      gradients[row - first] = gradient_of<S>(row, sums);
     }
     for (int64_t row = first; x_grad != nullptr && row < last; ++row) {
       cpu::prefetch(x_grad + row * length, length * sizeof(T));
-      write_input_gradient(row, gradients[row - first]);
+      write_input_gradient<S>(row, gradients[row - first]);
     }
   }
 
@@ -180,11 +214,12 @@ struct CpuRowNorm final : RowNormKernels {
                                elements<C>(shifts),
                                elements<RowStatistics<C>>(statistics),
                                elements<Y>(y)};
-      cpu::parallel_vectorized(x.numel() / norm.length, 2 * norm.length,
-                               [pass, step = block_rows(norm.length)](int64_t first, int64_t last) {
-                                 for (int64_t row = first; row < last; row += step)
-                                   pass.block(row, std::min(row + step, last));
-                               });
+      cpu::parallel_for(x.numel() / norm.length, 2 * norm.length, [&](int64_t first, int64_t last) {
+        cpu::with_vectors<C>([=, step = block_rows(norm.length)]<class S>(S) __attribute__((flatten)) {
+          for (int64_t row = first; row < last; row += step)
+            pass.template block<S>(row, std::min(row + step, last));
+        });
+      });
     });
   }
 
@@ -208,17 +243,18 @@ struct CpuRowNorm final : RowNormKernels {
                                 elements<RowStatistics<C>>(statistics),
                                 elements<T>(out.x.tensor),
                                 out.x.accumulate};
-      const auto run = [=, step = block_rows(length), all = elements<C>(partials)](int64_t first,
-                                                                                   int64_t last) {
-        for (int64_t chunk = first; chunk < last; ++chunk) {
-          C* sums = all == nullptr ? nullptr : all + 2 * chunk * length;
-          if (sums != nullptr) std::fill_n(sums, 2 * length, 0);
-          const int64_t end = std::min(rows, (chunk + 1) * chunk_rows);
-          for (int64_t row = chunk * chunk_rows; row < end; row += step)
-            pass.block(row, std::min(row + step, end), sums);
-        }
-      };
-      cpu::parallel_vectorized(chunks, 3 * chunk_rows * length, run);
+      C* const all = elements<C>(partials);
+      cpu::parallel_for(chunks, 3 * chunk_rows * length, [&](int64_t first, int64_t last) {
+        cpu::with_vectors<C>([=, step = block_rows(length)]<class S>(S) __attribute__((flatten)) {
+          for (int64_t chunk = first; chunk < last; ++chunk) {
+            C* sums = all == nullptr ? nullptr : all + 2 * chunk * length;
+            if (sums != nullptr) std::fill_n(sums, 2 * length, 0);
+            const int64_t end = std::min(rows, (chunk + 1) * chunk_rows);
+            for (int64_t row = chunk * chunk_rows; row < end; row += step)
+              pass.template block<S>(row, std::min(row + step, end), sums);
+          }
+        });
+      });
       add_chunks<C>(partials, 0, out.weight);
       add_chunks<C>(partials, 1, out.bias);
     });

@@ -148,7 +148,7 @@ struct ParameterGradients {
 template <class Body>
 void visit_types(const Tensor& x, const Tensor& y, int64_t length, const Body& body) {
   visit_rows(x.dtype(), length, [&]<class T, int group>() {
-    if (y.dtype() == x.dtype()) return body.template operator()<T, T, group>();
+    if (y.dtype() == DType::bfloat16) return body.template operator()<T, BFloat16, group>();
     body.template operator()<T, float, group>();
   });
 }

@@ -90,7 +90,7 @@ struct NormGradients {
 
 /// All tensors are row-major and not empty. The weight and bias, either of which may be undefined, have a
 /// row's length; they and the `statistics` of each row are in the compute type. The result and its gradient
-/// have the type of `x`, or are float32 if that is bfloat16.
+/// have the type of `x`, or the other one of float32 and bfloat16.
 struct RowNormKernels : KernelFamily {
   static const RowNormKernels& cpu();
   static const RowNormKernels& cuda();

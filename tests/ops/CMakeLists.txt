@@ -25,7 +25,8 @@ if(WICK_HAS_ONEDNN AND library_type STREQUAL STATIC_LIBRARY)
   set_tests_properties(ops.amx_declined PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
 endif()
 
-wick_add_tests(attention ../nn/attention_test.cpp attention_test.cpp einsum_test.cpp matmul_copies_test.cpp)
+wick_add_tests(attention ../nn/attention_test.cpp attention_test.cpp einsum_test.cpp matmul_copies_test.cpp
+  remake_test.cpp)
 wick_add_gpu_run(attention forward */cuda_*)
 # Without the cache each product's workspace is filled anew, so the other schedules run only the tests that reach
 # every kernel in a few products.

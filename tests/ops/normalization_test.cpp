@@ -5,6 +5,7 @@
 #include "tests/support/suite.h"
 #include "wick/ops/autocast.h"
 #include "wick/ops/binary.h"
+#include "wick/ops/rounded_layer_norm.h"
 #include "wick/ops/unary.h"
 #include "wick/tensor/memory.h"
 
@@ -120,6 +121,26 @@ TEST_P(Normalizations, FollowAutocast) {
   }
   const Autocast autocast;
   EXPECT_EQ(rms_norm(target().place(x), {38}, weight).dtype(), target().dtype);
+}
+
+TEST_P(Normalizations, RoundedLayerNormIsTheTwoOpsInTurn) {
+  const Target wide{target().device, target().dtype == DType::float64 ? DType::float64 : DType::float32};
+  const Autocast autocast;
+  const Function rounded = [](Inputs in) {
+    return rounded_layer_norm(in[0], in[1].shape(), in[1], in[2], 1e-5);
+  };
+  const Function in_turn = [](Inputs in) {
+    const Tensor y = layer(in);
+    return y.dtype() == DType::float32 ? y.to(DType::bfloat16) : y;
+  };
+  for (const int64_t length : {5, 96, 1031}) {
+    const std::vector<Tensor> inputs{target().place(pattern({21, length}, 0)),
+                                     wide.place(pattern({length}, 1)), wide.place(pattern({length}, 2))};
+    const std::vector<Tensor> expected = results_of(in_turn, inputs);
+    const std::vector<Tensor> results = results_of(rounded, inputs);
+    EXPECT_EQ(results.back().dtype(), expected.back().dtype());
+    for (size_t i = 0; i < expected.size(); ++i) expect_close(results[i], expected[i]);
+  }
 }
 
 TEST(Normalization, GivesTheSameBitsOnAnyNumberOfThreads) {
