@@ -9,6 +9,7 @@
 #include "wick/ops/compare.h"
 #include "wick/ops/cumsum.h"
 #include "wick/ops/kernels/index.h"
+#include "wick/ops/reorder.h"
 #include "wick/ops/reshape.h"
 #include "wick/tensor/check.h"
 #include "wick/tensor/creation.h"
@@ -55,16 +56,20 @@ void check_within(std::string_view op, const Tensor& index, Argument other, std:
   }
 }
 
-/// The slices of `x` along `dim` that `index` names, which has at most one dimension.
-Tensor pick_slices(std::string_view name, BadIndex::Source source, const Tensor& x, int64_t dim,
-                   const Tensor& index) {
-  // The index repeats, without a copy, along every other dimension.
+/// An index of at most one dimension, repeated without a copy along every dimension of `x` but `dim`.
+Tensor for_all_slices(const Tensor& x, int64_t dim, const Tensor& index) {
   Shape shape = x.shape();
   Shape strides = shape;
   for (int64_t& stride : strides) stride = 0;
   shape[dim] = index.numel();
   strides[dim] = index.dim() == 0 ? 0 : index.strides()[0];
-  return pick(name, source, x, dim, view::strided(index, shape, strides));
+  return view::strided(index, shape, strides);
+}
+
+/// The slices of `x` along `dim` that `index` names.
+Tensor pick_slices(std::string_view name, BadIndex::Source source, const Tensor& x, int64_t dim,
+                   const Tensor& index) {
+  return pick(name, source, x, dim, for_all_slices(x, dim, index));
 }
 
 /// `front`, followed by the sizes of `x` from dimension `first` on.
@@ -162,6 +167,20 @@ Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index) {
   }
   const Tensor y = pick_slices("index_select", BadIndex::Source::index_select, at_least_1d(x), d, index);
   return x.dim() == 0 ? y.reshape({}) : y;
+}
+
+Tensor reorder(const Tensor& x, int64_t dim, const Tensor& order, const Tensor& inverse) {
+  constexpr std::string_view op = "index_select";
+  if (graph::is_watched())
+    return graph::call(op, {x, order}, {{"dim", dim}}, [&] { return reorder(x, dim, order, inverse); });
+  const auto gathered = [dim](const Tensor& from, const Tensor& index) {
+    Tensor y = allocate_like(from, from.dtype());
+    kernels<IndexKernels>(y.device())
+        .gather(BadIndex::Source::index_select, from, dim, for_all_slices(from, dim, index), y);
+    return y;
+  };
+  return autograd::record(op, gathered(x, order), {x}, {inverse},
+                          [gathered](autograd::Backward& b) { b.set(0, gathered(b.grad(), b.saved(0))); });
 }
 
 Tensor Tensor::operator[](const Tensor& index) const {

@@ -8,7 +8,7 @@ target_sources(wick PRIVATE
   auxiliary_heads.cpp blocks.cpp create.cpp head.cpp model.cpp pretrained_config.cpp settings.cpp shortcut.cpp
   transformer_blocks.cpp untrained_head.cpp pretrained/config.cpp pretrained/layout.cpp pretrained/load.cpp
   pretrained/positions.cpp pretrained/source.cpp pretrained/timm.cpp pretrained/torchvision.cpp
-  pretrained/transformers.cpp pretrained/translate.cpp)
+  pretrained/transformers.cpp pretrained/translate.cpp window_shift.cpp)
 target_sources(wick PRIVATE ${sources})
 list(JOIN families , functions)
 set_property(SOURCE create.cpp TARGET_DIRECTORY wick PROPERTY COMPILE_DEFINITIONS WICK_MODEL_FAMILIES=${functions})

@@ -3,6 +3,7 @@
 #include "wick/nn/models/blocks.h"
 #include "wick/nn/models/create.h"
 #include "wick/nn/models/transformer_blocks.h"
+#include "wick/nn/rounded_norm.h"
 #include "wick/ops/attention.h"
 #include "wick/ops/binary.h"
 #include "wick/tensor/creation.h"
@@ -59,8 +60,8 @@ class Block : public Layer {
         scale2_(add("ls2", LayerScale(layout.width))) {}
 
   Tensor forward(const Tensor& x) override {
-    const Tensor y = x + scale1_(attention_(norm1_(x)));
-    return y + scale2_(mlp_(norm2_(y)));
+    const Tensor y = x + scale1_(attention_(normalized_for(attention_, norm1_, x)));
+    return y + scale2_(mlp_(normalized_for(mlp_, norm2_, y)));
   }
 
  private:

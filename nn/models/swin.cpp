@@ -1,6 +1,5 @@
 // Swin and Swin v2 (Liu et al., 2021 and 2022), with torchvision's keys and initialisation.
 #include <cmath>
-#include <mutex>
 #include <numeric>
 
 #include "wick/nn/flatten.h"
@@ -8,7 +7,9 @@
 #include "wick/nn/models/create.h"
 #include "wick/nn/models/shortcut.h"
 #include "wick/nn/models/transformer_blocks.h"
+#include "wick/nn/models/window_shift.h"
 #include "wick/nn/pool.h"
+#include "wick/nn/rounded_norm.h"
 #include "wick/ops/attention.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/matmul.h"
@@ -16,9 +17,6 @@
 #include "wick/ops/pad.h"
 #include "wick/ops/reshape.h"
 #include "wick/tensor/creation.h"
-#include "wick/tensor/cuda.h"
-#include "wick/tensor/gpu.h"
-#include "wick/tensor/view.h"
 
 namespace wick::nn::models {
 namespace {
@@ -42,62 +40,12 @@ Tensor padded_to(int64_t step, const Tensor& x) {
   return below + right == 0 ? x : pad(x, {0, 0, 0, right, 0, below});
 }
 
-/// A map is not shifted in a direction in which it has one window.
-int64_t shift_along(int64_t windows, int64_t side) { return windows > 1 ? side / 2 : 0; }
-
-/// A shift wraps tokens round into the last row and column of windows. These masks keep them apart from the
-/// tokens that were not their neighbours. A model's blocks share them, and so may several threads.
-class ShiftMasks {
- public:
-  /// [windows, 1, L, L], of the type and device of `like`.
-  Tensor get(const Windows& windows, const Tensor& like) {
-    const int64_t tokens = windows.side * windows.side;
-    return view::reshape(find_or_make(windows, like), {-1, 1, tokens, tokens});
-  }
-
- private:
-  /// Those of further sizes are made in each call, so that images of many sizes do not fill the memory.
-  static constexpr size_t most_kept = 16;
-
-  Tensor find_or_make(const Windows& windows, const Tensor& like) {
-    const std::scoped_lock lock(mutex_);
-    for (const Tensor& mask : kept_) {
-      if (mask.size(0) == windows.rows && mask.size(1) == windows.columns && mask.dtype() == like.dtype() &&
-          mask.device() == like.device())
-        return mask;
-    }
-    Tensor mask = make(windows, {like.dtype(), like.device()});
-    // A kept mask must be whole before any stream reads it, and a graph that is being recorded cannot wait.
-    if (kept_.size() < most_kept && !cuda::is_recording_graph()) {
-      if (mask.device().is_cuda()) cuda::Stream::current(mask.device()).synchronize();
-      kept_.push_back(mask);
-    }
-    return mask;
-  }
-
-  /// By the row and column of the window, of the query, and of the key.
-  static Tensor make(const Windows& windows, const TensorOptions& options) {
-    const int64_t side = windows.side;
-    Tensor mask = zeros({windows.rows, windows.columns, side, side, side, side}, options);
-    for (const int64_t axis : {0, 1}) {
-      const Tensor last = view::slice(mask, axis, mask.size(axis) - 1, mask.size(axis));
-      const int64_t seam = side - shift_along(mask.size(axis), side);
-      for (const int64_t before : {2, 4})
-        view::slice(view::slice(last, before + axis, 0, seam), 6 - before + axis, seam, side).fill_(-100);
-    }
-    return mask;
-  }
-
-  std::mutex mutex_;
-  std::vector<Tensor> kept_;
-};
-
 struct BlockSettings {
   int64_t width;
   int64_t heads;
   int64_t window;
   /// Null unless the block shifts its windows.
-  std::shared_ptr<ShiftMasks> masks;
+  std::shared_ptr<WindowShifts> shifts;
 };
 
 /// Attention within windows of [N, H, W, C]. The two versions differ in how they score a pair of tokens.
@@ -119,22 +67,22 @@ class WindowAttention : public FusingLayer {
   virtual Tensor bias_table() = 0;
   virtual Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias) = 0;
 
+  Tensor attend_within(const Tensor& groups, const Tensor& bias) {
+    const std::vector<Tensor> parts = split_heads(qkv_(groups), settings_.heads);
+    return merge_heads(attend(parts[0], parts[1], parts[2], bias));
+  }
+
   Tensor forward_fused(const Tensor& x, const Tensor& residual, Activation activation) override {
     const int64_t side = settings_.window;
     Tensor y = padded_to(side, x);
     const Windows windows{y.size(1) / side, y.size(2) / side, side};
-    const int64_t up = shift_along(windows.rows, side);
-    const int64_t left = shift_along(windows.columns, side);
-    const bool is_shifted = settings_.masks && up + left > 0;
-
-    Tensor bias = relative_position_bias(bias_table(), index_, side);
-    if (is_shifted) {
-      y = roll(y, {-up, -left}, {1, 2});
-      bias = settings_.masks->get(windows, bias) + bias;
+    const Tensor bias = relative_position_bias(bias_table(), index_, side);
+    if (settings_.shifts && windows.rows * windows.columns > 1) {
+      const WindowShift shift = settings_.shifts->get(windows, bias);
+      y = shift.join(attend_within(shift.split(y), shift.mask() + bias));
+    } else {
+      y = windows.join(attend_within(windows.split(y), bias));
     }
-    const std::vector<Tensor> parts = split_heads(qkv_(windows.split(y)), settings_.heads);
-    y = windows.join(merge_heads(attend(parts[0], parts[1], parts[2], bias)));
-    if (is_shifted) y = roll(y, {up, left}, {1, 2});
     for (const int64_t dim : {1, 2}) {
       if (y.size(dim) > x.size(dim)) y = y.slice(dim, 0, x.size(dim));
     }
@@ -234,7 +182,8 @@ class SwinTransformerBlock : public Layer {
  private:
   /// v2 normalises a branch's output, and not its input.
   Tensor step(LayerNorm& norm, FusingLayer& branch, const Tensor& x) {
-    return is_v2_ ? add_to_shortcut(x, depth_, norm(branch(x))) : add_branch(x, depth_, branch, norm(x));
+    return is_v2_ ? add_to_shortcut(x, depth_, norm(branch(x)))
+                  : add_branch(x, depth_, branch, normalized_for(branch, norm, x));
   }
 
   bool is_v2_;
@@ -259,7 +208,7 @@ class PatchMerging : public Layer {
         even.reshape({even.size(0), even.size(1) / 2, 2, even.size(2) / 2, 2, even.size(3)});
     // The four are joined column by column.
     const Tensor joined = flatten(squares.permute({0, 1, 3, 4, 2, 5}), 3);
-    return is_v2_ ? norm_(reduction_(joined)) : reduction_(norm_(joined));
+    return is_v2_ ? norm_(reduction_(joined)) : reduction_(normalized_for(reduction_, norm_, joined));
   }
 
  private:
@@ -276,7 +225,7 @@ class SwinTransformer : public Model {
     int64_t width = layout.width;
     stages_.append(
         Sequential{Conv2d(3, width, patch, {.stride = patch}), Permute::to_tokens(), LayerNorm(width)});
-    const auto masks = std::make_shared<ShiftMasks>();
+    const auto shifts = std::make_shared<WindowShifts>();
     const int64_t blocks = std::reduce(layout.depths.begin(), layout.depths.end());
     int64_t block = 0;
     for (const int64_t depth : layout.depths) {
@@ -287,7 +236,7 @@ class SwinTransformer : public Model {
       Sequential& stage = stages_.append(Sequential());
       for (int64_t i = 0; i < depth; ++i) {
         stage.append(SwinTransformerBlock(
-            {width, width / layout.head_width, layout.window, i % 2 == 1 ? masks : nullptr}, layout.is_v2,
+            {width, width / layout.head_width, layout.window, i % 2 == 1 ? shifts : nullptr}, layout.is_v2,
             drop_chance(layout.last_drop_chance, block++, blocks)));
       }
     }

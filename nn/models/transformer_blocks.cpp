@@ -3,6 +3,7 @@
 #include "wick/nn/init.h"
 #include "wick/nn/models/shortcut.h"
 #include "wick/nn/repr.h"
+#include "wick/nn/rounded_norm.h"
 #include "wick/ops/binary.h"
 #include "wick/ops/index.h"
 #include "wick/ops/reshape.h"
@@ -41,7 +42,7 @@ Mlp::Mlp(int64_t width, bool starts_with_norm)
       contract_(add("3", Linear(mlp_ratio * width, width))) {}
 
 Tensor Mlp::forward_fused(const Tensor& x, const Tensor& residual, Activation activation) {
-  const Tensor y = norm_ != nullptr ? (*norm_)(x) : x;
+  const Tensor y = norm_ != nullptr ? normalized_for(expand_, *norm_, x) : x;
   return contract_(gelu_.has_forward_hooks() ? gelu_(expand_(y)) : expand_(y, Activation::gelu), residual,
                    activation);
 }

@@ -2,9 +2,11 @@
 #include <cmath>
 
 #include "wick/nn/attention.h"
+#include "wick/nn/layer_call.h"
 #include "wick/nn/models/blocks.h"
 #include "wick/nn/models/create.h"
 #include "wick/nn/models/transformer_blocks.h"
+#include "wick/nn/rounded_norm.h"
 #include "wick/ops/binary.h"
 #include "wick/tensor/creation.h"
 
@@ -37,11 +39,19 @@ class EncoderBlock : public Layer {
   }
 
   Tensor forward(const Tensor& x) override {
-    const Tensor y = x + attention_(norm1_(x));
-    return mlp_(norm2_(y), y);
+    return feed_forward(x + attention_(normalized_for(attention_, norm1_, x)));
+  }
+
+  /// forward(x).slice(1, 0, 1). The other tokens serve only as keys and values.
+  Tensor first_token(const Tensor& x) {
+    const LayerCall call(*this);
+    const Tensor y = normalized_for(attention_, norm1_, x);
+    return feed_forward(x.slice(1, 0, 1) + attention_(y.slice(1, 0, 1), y, y));
   }
 
  private:
+  Tensor feed_forward(const Tensor& x) { return mlp_(normalized_for(mlp_, norm2_, x), x); }
+
   LayerNorm& norm1_;
   MultiheadAttention& attention_;
   LayerNorm& norm2_;
@@ -60,6 +70,19 @@ class Encoder : public Layer {
   }
 
   Tensor forward(const Tensor& x) override { return norm_(blocks_(x + positions_)); }
+
+  /// The class token [N, C] of the result. Unless a hook is to see the others, the last block leaves them
+  /// out.
+  Tensor class_token(const Tensor& x) {
+    auto* const last = dynamic_cast<EncoderBlock*>(&blocks_[-1]);
+    if (last == nullptr || has_forward_hooks() || blocks_.has_forward_hooks() || has_hooks_within(*last) ||
+        norm_.has_forward_hooks())
+      return (*this)(x).select(1, 0);
+    const LayerCall call(*this);
+    Tensor y = x + positions_;
+    for (int64_t i = 0; i + 1 < blocks_.size(); ++i) y = blocks_[i](y);
+    return norm_(last->first_token(y)).select(1, 0);
+  }
 
  private:
   Tensor positions_;
@@ -85,7 +108,7 @@ class VisionTransformer : public Model {
  private:
   Tensor forward_features(const Tensor& x) override {
     check_made_for(*this, x, side_, patch_);
-    return encoder_(with_class_token(class_token_, projection_(x))).select(1, 0);
+    return encoder_.class_token(with_class_token(class_token_, projection_(x)));
   }
 
   int64_t side_;

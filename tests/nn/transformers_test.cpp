@@ -55,6 +55,54 @@ TEST(Transformers, EveryLayerReachesItsHookWithItsOwnOutput) {
   });
 }
 
+/// The logits, and then the parameters' gradients.
+std::vector<Tensor> logits_and_gradients(Model& model, const Tensor& images) {
+  const Tensor logits = model(images);
+  std::vector<Tensor> results = autograd::grad(logits.sum(), model.parameters());
+  results.insert(results.begin(), logits);
+  return results;
+}
+
+TEST(Transformers, RoundInTheirNormsUnderAutocastUnlessAHookWouldSeeIt) {
+  for_each_miniature([](Model& model, const Tensor& images) {
+    model.eval();
+    const Autocast autocast;
+    // This keeps a ViT from leaving out tokens, which would round other sums.
+    for (const nn::NamedModule& named : model.named_children()) {
+      if (named.name == "encoder")
+        dynamic_cast<nn::Layer&>(named.module).register_forward_hook([](auto&, auto&) { return Tensor(); });
+    }
+    const std::vector<Tensor> fused = logits_and_gradients(model, images);
+    for (const nn::NamedModule& named : model.named_modules()) {
+      if (auto* const norm = dynamic_cast<nn::LayerNorm*>(&named.module)) {
+        norm->register_forward_hook([](const Tensor& /*input*/, const Tensor& output) {
+          EXPECT_EQ(output.dtype(), DType::float32);
+          return Tensor();
+        });
+      }
+    }
+    const std::vector<Tensor> plain = logits_and_gradients(model, images);
+    for (size_t i = 0; i < plain.size(); ++i) expect_close(fused[i], plain[i]);
+  });
+}
+
+TEST(Transformers, AViTsLastMlpTakesOnlyTheClassToken) {
+  const std::unique_ptr<Model> model = perturbed(miniature::vit()[0]);
+  const Tensor images = randn({2, 3, 8, 8});
+  const std::string ops = to_string(nn::record(*model, images));
+  EXPECT_THAT(ops, testing::HasSubstr("[2, 1, 64] = linear"));
+  EXPECT_THAT(ops, testing::Not(testing::HasSubstr("[2, 5, 64] = linear")));
+
+  const std::vector<Tensor> pruned = logits_and_gradients(*model, images);
+  model->get_submodule<nn::Layer>("encoder.ln")
+      .register_forward_hook([](const Tensor& x, const Tensor& /*y*/) {
+        EXPECT_EQ(x.shape(), Shape({2, 5, 16}));
+        return Tensor();
+      });
+  const std::vector<Tensor> whole = logits_and_gradients(*model, images);
+  for (size_t i = 0; i < whole.size(); ++i) expect_close(pruned[i], whole[i]);
+}
+
 TEST(Transformers, TakeAnyBatch) {
   for_each_miniature([](Model& model, const Tensor& images) {
     const graph::Graph ops = nn::record(model, images, {.dynamic_batch = true});
