@@ -68,20 +68,20 @@ class Stretches {
     constexpr int64_t block = 256;
     const int64_t inner = shape_.inner;
     const int64_t blocks = ceil_div(inner, block);
-    parallel_for(shape_.outer * blocks, chunks_ * std::min(inner, block),
-                 [&, all = elements<C>(kept)](int64_t first, int64_t last) {
-                   for (int64_t task = first; task < last; ++task) {
-                     const int64_t o = task / blocks;
-                     const int64_t begin = task % blocks * block;
-                     const int64_t count = std::min(block, inner - begin);
-                     std::array<Total, block> totals;
-                     std::fill_n(totals.begin(), count, 0);
-                     for (int64_t chunk = o * chunks_; chunk < (o + 1) * chunks_; ++chunk) {
-                       for (int64_t i = 0; i < count; ++i) totals[i] += all[chunk * inner + begin + i];
-                     }
-                     for (int64_t i = 0; i < count; ++i) finish(o * inner + begin + i, totals[i]);
-                   }
-                 });
+    parallel_vectorized(shape_.outer * blocks, chunks_ * std::min(inner, block),
+                        [=, *this, all = elements<C>(kept)](int64_t first, int64_t last) {
+                          for (int64_t task = first; task < last; ++task) {
+                            const int64_t o = task / blocks;
+                            const int64_t begin = task % blocks * block;
+                            const int64_t count = std::min(block, inner - begin);
+                            std::array<Total, block> totals;
+                            std::fill_n(totals.begin(), count, 0);
+                            for (int64_t chunk = o * chunks_; chunk < (o + 1) * chunks_; ++chunk) {
+                              for (int64_t i = 0; i < count; ++i) totals[i] += all[chunk * inner + begin + i];
+                            }
+                            for (int64_t i = 0; i < count; ++i) finish(o * inner + begin + i, totals[i]);
+                          }
+                        });
   }
 
  private:
