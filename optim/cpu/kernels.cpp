@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "wick/ops/cpu/prefetch.h"
 #include "wick/tensor/cpu/parallel.h"
 #include "wick/tensor/element_types.h"
 
@@ -44,23 +43,14 @@ void update_range(const Slot& slot, int64_t begin, int64_t end, Update update, M
   const T* const grad = elements<T>(slot.grad);
   float* const remainder = elements<float>(slot.state.remainder);
   cpu::vectorized([=] {
-    constexpr int64_t run = 128;
-    for (int64_t first = begin; first < end; first += run) {
-      const auto fetch = [=](const auto*... arrays) {
-        (cpu::prefetch(arrays + first, run * sizeof *arrays), ...);
-      };
-      fetch(param, grad, moments...);
-      if constexpr (std::is_same_v<T, BFloat16>) fetch(remainder);
-      const int64_t last = std::min(first + run, end);
 #pragma omp simd
-      for (int64_t i = first; i < last; ++i) {
-        if constexpr (std::is_same_v<T, BFloat16>) {
-          const float exact = update(unrounded(param[i], remainder[i]), grad[i], moments[i]...);
-          param[i] = convert<T>(exact);
-          remainder[i] = exact - param[i];
-        } else {
-          param[i] = update(param[i], grad[i], moments[i]...);
-        }
+    for (int64_t i = begin; i < end; ++i) {
+      if constexpr (std::is_same_v<T, BFloat16>) {
+        const float exact = update(unrounded(param[i], remainder[i]), grad[i], moments[i]...);
+        param[i] = convert<T>(exact);
+        remainder[i] = exact - param[i];
+      } else {
+        param[i] = update(param[i], grad[i], moments[i]...);
       }
     }
   });
