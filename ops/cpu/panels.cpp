@@ -11,8 +11,7 @@ namespace {
 /// Calls `body(column, out, count, pitch)` for each vector of a line. It has `count` columns and lies at
 /// `out`, and the next line's lies `pitch` words on.
 template <class S, class Body>
-[[gnu::always_inline, gnu::flatten]] inline void for_each_vector(const Panels& to, int64_t line,
-                                                                 const Body& body) {
+[[gnu::always_inline]] inline void for_each_vector(const Panels& to, int64_t line, const Body& body) {
   for (int64_t panel = 0; panel < to.count; ++panel) {
     const int64_t columns = to.columns_in(panel);
     const int64_t pitch = line_words(columns);
@@ -31,7 +30,7 @@ template <class S, class T, class Count>
 
 /// Calls `body(first, lines)` for all the lines, a few at a time, which share the cost of the loops within.
 template <class Body>
-[[gnu::always_inline, gnu::flatten]] inline void in_fours(int64_t count, const Body& body) {
+[[gnu::always_inline]] inline void in_fours(int64_t count, const Body& body) {
   int64_t first = 0;
   for (; first + 4 <= count; first += 4) body(first, std::integral_constant<int64_t, 4>());
   for (; first < count; ++first) body(first, std::integral_constant<int64_t, 1>());
@@ -44,33 +43,36 @@ void pack_lines(const T* from, std::span<const int64_t> rows, const Panels& to) 
   with_simd([=, zeros = nothing.data()]<class S>(S) {
     using Floats = typename S::Floats;
     using Bits = typename S::Bits;
-    in_fours(ceil_div(std::ssize(rows), terms), [&](int64_t first, auto lines) {
-      const T* starts[lines * terms];
-      for (int64_t i = 0; i < lines * terms; ++i) {
-        const int64_t index = first * terms + i;
-        starts[i] =
-            terms == 1 || (index < std::ssize(rows) && rows[index] != no_row) ? from + rows[index] : zeros;
-      }
-      // The processor cannot foresee the rows, so those of the turn after the next are fetched meanwhile.
-      const int64_t later = std::min((first + 2 * lines) * terms, std::ssize(rows) - 1);
-      const int64_t distance =
-          rows[later] == no_row || rows[first * terms] == no_row ? 0 : rows[later] - rows[first * terms];
-      for_each_vector<S>(to, first, [&](int64_t column, float* out, auto count, int64_t pitch) {
-        for (int64_t i = 0; i < lines; ++i) {
-          Floats values[terms];
-          for (int64_t term = 0; term < terms; ++term) {
-            const T* const source = starts[i * terms + term] + column;
-            load<S>(values[term], source, count);
-            prefetch(source, 1, distance * sizeof(T));
+    in_fours(
+        ceil_div(std::ssize(rows), terms), [&](int64_t first, auto lines) __attribute__((always_inline)) {
+          const T* starts[lines * terms];
+          for (int64_t i = 0; i < lines * terms; ++i) {
+            const int64_t index = first * terms + i;
+            starts[i] = terms == 1 || (index < std::ssize(rows) && rows[index] != no_row) ? from + rows[index]
+                                                                                          : zeros;
           }
-          if constexpr (terms > 1) {
-            values[0] = reinterpret_cast<Floats>(reinterpret_cast<Bits>(values[0]) >> 16 |
-                                                 reinterpret_cast<Bits>(values[1]));
-          }
-          S::store(out + i * pitch, values[0]);
-        }
-      });
-    });
+          // The processor cannot foresee the rows, so those of the turn after the next are fetched meanwhile.
+          const int64_t later = std::min((first + 2 * lines) * terms, std::ssize(rows) - 1);
+          const int64_t distance =
+              rows[later] == no_row || rows[first * terms] == no_row ? 0 : rows[later] - rows[first * terms];
+          for_each_vector<S>(
+              to, first,
+              [&](int64_t column, float* out, auto count, int64_t pitch) __attribute__((always_inline)) {
+                for (int64_t i = 0; i < lines; ++i) {
+                  Floats values[terms];
+                  for (int64_t term = 0; term < terms; ++term) {
+                    const T* const source = starts[i * terms + term] + column;
+                    load<S>(values[term], source, count);
+                    prefetch(source, 1, distance * sizeof(T));
+                  }
+                  if constexpr (terms > 1) {
+                    values[0] = reinterpret_cast<Floats>(reinterpret_cast<Bits>(values[0]) >> 16 |
+                                                         reinterpret_cast<Bits>(values[1]));
+                  }
+                  S::store(out + i * pitch, values[0]);
+                }
+              });
+        });
   });
 }
 
@@ -109,25 +111,27 @@ template <class S>
 template <class T>
 void transpose(const T* from, int64_t row_stride, int64_t depth, const Panels& to) {
   with_simd([=]<class S>(S) {
-    for_each_vector<S>(to, 0, [&](int64_t column, float* out, int64_t columns, int64_t pitch) {
-      for (int64_t k = 0; k < depth; k += S::lanes) {
-        const int64_t lines = std::min(S::lanes, depth - k);
-        const T* row = from + column * row_stride + k;
-        typename S::Floats square[S::lanes] = {};
+    for_each_vector<S>(
+        to, 0,
+        [&](int64_t column, float* out, int64_t columns, int64_t pitch) __attribute__((always_inline)) {
+          for (int64_t k = 0; k < depth; k += S::lanes) {
+            const int64_t lines = std::min(S::lanes, depth - k);
+            const T* row = from + column * row_stride + k;
+            typename S::Floats square[S::lanes] = {};
 #pragma GCC unroll 16
-        for (int64_t i = 0; i < S::lanes; ++i, row += row_stride) {
-          if (i < columns) Partial<S>::load(square[i], row, lines);
-          // The processor does not follow so many rows at once.
-          __builtin_prefetch(row + (k + 2 * S::lanes < depth ? 2 * S::lanes : S::lanes * row_stride - k), 0,
-                             2);
-        }
-        transpose_square<S>(square);
+            for (int64_t i = 0; i < S::lanes; ++i, row += row_stride) {
+              if (i < columns) Partial<S>::load(square[i], row, lines);
+              // The processor does not follow so many rows at once.
+              __builtin_prefetch(row + (k + 2 * S::lanes < depth ? 2 * S::lanes : S::lanes * row_stride - k),
+                                 0, 2);
+            }
+            transpose_square<S>(square);
 #pragma GCC unroll 16
-        for (int64_t i = 0; i < S::lanes; ++i) {
-          if (i < lines) S::store(out + (k + i) * pitch, square[i]);
-        }
-      }
-    });
+            for (int64_t i = 0; i < S::lanes; ++i) {
+              if (i < lines) S::store(out + (k + i) * pitch, square[i]);
+            }
+          }
+        });
   });
 }
 
