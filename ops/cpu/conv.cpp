@@ -44,8 +44,8 @@ int64_t winograd_cost(const ConvShape& shape, ConvPass pass, int64_t tile) {
 const ConvAlgorithm* best_winograd(const ConvShape& shape, ConvPass pass, DType dtype) {
   if (pass == ConvPass::forward && shape.in_channels < least_winograd_channels) return nullptr;
   if (!ConvAlgorithm::winograd().takes(shape, pass)) return nullptr;
-  const int64_t direct = shape.batch * products(shape.rows) * products(shape.columns) *
-                         (words_for(dtype) == Words::floats ? 5 : 3) / 5;
+  const int64_t direct = shape.batch * products(shape.rows) * products(shape.columns) /
+                         (words_for(dtype) == Words::floats ? 1 : 2);
   const int64_t small = winograd_cost(shape, pass, winograd::small_tile);
   if (dtype == DType::bfloat16 && winograd_cost(shape, pass, winograd::large_tile) < std::min(small, direct))
     return &ConvAlgorithm::large_winograd();
@@ -78,6 +78,10 @@ const ConvAlgorithm& ConvAlgorithm::choose(const ConvShape& shape, ConvPass pass
     const bool is_wide = std::min(shape.in_channels, shape.out_channels) >= 64;
     if (is_wide && best_winograd(with_whole_panels(shape), pass, dtype) != nullptr) return padded();
   }
+  // In float32 a longer row of taps is as quick to read where it lies.
+  const bool reads_in_place = pass == ConvPass::forward && words_for(dtype) == Words::floats &&
+                              shape.in_channels * shape.columns.kernel >= 9;
+  if (!reads_in_place && thin().takes(shape, pass)) return thin();
   // Narrower groups would leave most of each vector empty.
   const bool fills_vectors =
       shape.groups == 1 || std::min(shape.in_channels, shape.out_channels) >= 16 * shape.groups;

@@ -12,6 +12,8 @@ struct ConvAlgorithm : KernelFamily {
   /// This is oneDNN, if the build has it and it has a fast kernel for the shape. Otherwise it is im2col.
   static const ConvAlgorithm& library();
   static const ConvAlgorithm& direct();
+  /// This one is for a few input channels.
+  static const ConvAlgorithm& thin();
   static const ConvAlgorithm& depthwise();
   static const ConvAlgorithm& winograd();
   /// This one has larger tiles, and takes only bfloat16.
@@ -34,7 +36,7 @@ struct ConvAlgorithm : KernelFamily {
 /// The shape with its channels rounded up to fill whole panels. It needs AVX2.
 ConvShape with_whole_panels(ConvShape shape);
 
-/// The parts of direct() that have files of their own. The second is the first for few input channels.
+/// The parts of direct() and thin() that have files of their own.
 void direct_weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x, const GradOut& out);
 void thin_weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x, const GradOut& out);
 

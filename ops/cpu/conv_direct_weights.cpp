@@ -301,17 +301,9 @@ class PixelSum {
   PixelOrder order_{shape_, most_pixels_};
 };
 
-/// Whether the channels would leave much of a panel empty. The other way goes image by image, which is slow
-/// on small maps.
-bool is_thin(const ConvShape& shape) {
-  return shape.groups == 1 && shape.in_channels < 32 && shape.rows.kernel * shape.columns.kernel > 1 &&
-         shape.rows.out * shape.columns.out >= 49;
-}
-
 }  // namespace
 
 void direct_weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x, const GradOut& out) {
-  if (is_thin(shape)) return thin_weight_gradient(shape, grad, x, out);
   PixelSum(shape, grad, x).write(out);
 }
 

@@ -1,4 +1,4 @@
-// The weight gradient of a direct convolution with few input channels, such as a first layer. Rows are the
+// The weight gradient of a convolution with a few input channels. Rows are the
 // elements of a filter, which are read from a padded image in place, and columns are filters. A word of two
 // bfloat16 holds the same element of two images.
 #include "wick/ops/cpu/conv_algorithm.h"

@@ -105,6 +105,31 @@ TEST_F(OwnConvolution, DirectAgreesWithThePatchMatrix) {
   }
 }
 
+TEST_F(OwnConvolution, ThinAgreesWithThePatchMatrix) {
+  for (int trial = 0; trial < 60; ++trial) {
+    const int64_t channels = trial % 2 == 0 ? up_to(3) : up_to(11);
+    const Problem problem{{up_to(3), channels, 22 + up_to(8), 26 + up_to(trial % 10 == 3 ? 100 : 8)},
+                          {up_to(72), channels, up_to(4), 1 + up_to(4)},
+                          {up_to(2), up_to(3)},
+                          {up_to(3) - 1, up_to(4) - 1},
+                          {up_to(2), 1}};
+    EXPECT_EQ(check(ConvAlgorithm::thin(), problem, trial), 3);
+  }
+  for (const int trial : {1, 4}) {
+    EXPECT_EQ(check(ConvAlgorithm::thin(), {{3, 3, 9, 300}, {64, 3, 7, 7}, 2, 3}, trial), 3);
+    EXPECT_EQ(check(ConvAlgorithm::thin(), {{3, 24, 9, 10}, {20, 24, 3, 3}, 1, 2, 2}, trial), 1);
+  }
+}
+
+TEST_F(OwnConvolution, ThinKeepsANanToItsWindow) {
+  for (const DType dtype : {DType::float32, DType::bfloat16}) {
+    const Tensor x = ones({2, 1, 12, 12}, {dtype});
+    x.select(0, 0).select(0, 0).select(0, 5).select(0, 6).fill_(NAN);
+    const Tensor y = conv2d(x, ones({1, 1, 3, 3}, {dtype}));
+    EXPECT_EQ((y == 9).sum().item<int64_t>(), y.numel() - 9);
+  }
+}
+
 TEST_F(OwnConvolution, DirectStepsOverThePaddingOfSmallMaps) {
   for (int trial = 0; trial < 30; ++trial) {
     const Problem problem{{up_to(150), 32, up_to(4), up_to(4)}, {64, 32, 3, 3}, up_to(2), up_to(3)};
@@ -215,7 +240,6 @@ TEST_F(OwnConvolution, WorkOfSeveralBlocksIsJoined) {
       EXPECT_EQ(check(ConvAlgorithm::winograd(), problem, trial), 3);
     }
   }
-  EXPECT_EQ(check(ConvAlgorithm::direct(), {{2, 3, 9, 300}, {64, 3, 7, 7}, 2, 3}, 1), 3);
   // Enough tiles to keep the transformed filters.
   for (const int trial : {1, 3}) {
     const Problem problem{{trial == 1 ? 52 : 204, 96, trial == 1 ? 5 : 1, 5}, {32, 96, 3, 3}};
@@ -250,6 +274,7 @@ TEST_F(OwnConvolution, IsChosenByShape) {
   EXPECT_EQ(chosen({{512, 64, 2, 2}, wide.weight}), &ConvAlgorithm::direct());
   EXPECT_EQ(chosen({wide.x, {64, 1, 3, 3}}), &ConvAlgorithm::depthwise());
   EXPECT_EQ(chosen({wide.x, {128, 1, 3, 3}}), &ConvAlgorithm::library());
+  EXPECT_EQ(chosen({{8, 1, 33, 35}, {64, 1, 3, 3}}), &ConvAlgorithm::thin());
   EXPECT_EQ(chosen({wide.x, {10, 64, 3, 3}}), &ConvAlgorithm::direct());
   EXPECT_EQ(chosen({wide.x, {64, 16, 3, 3}}), &ConvAlgorithm::direct());
   EXPECT_EQ(chosen({wide.x, {64, 4, 3, 3}}), &ConvAlgorithm::library());

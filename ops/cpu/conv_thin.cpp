@@ -1,0 +1,253 @@
+// Convolution with a few input channels, as in a first layer. Its taps are too short to read one by one, so
+// the patches of some pixels at a time are written out as the rows of a product, within the cache.
+#include "wick/ops/cpu/conv_algorithm.h"
+#include "wick/ops/cpu/conv_work.h"
+#include "wick/ops/cpu/partial_vectors.h"
+#include "wick/ops/cpu/widened.h"
+#include "wick/tensor/creation.h"
+
+namespace wick::cpu {
+namespace {
+
+/// A copy goes in whole lines, and so may read and write nearly one more.
+constexpr int64_t line_bytes = 64;
+constexpr int64_t slack_words = 2 * line_bytes / sizeof(float);
+
+/// An image with its padding written out, and its patches. Sizes count elements.
+struct Patches {
+  explicit Patches(const ConvShape& shape)
+      : rows(shape.rows), columns(shape.columns), channels(shape.in_channels) {}
+
+  /// The padded rows that so many rows of the result read.
+  int64_t rows_for(int64_t results) const {
+    return (results - 1) * rows.stride + (rows.kernel - 1) * rows.dilation + 1;
+  }
+
+  /// Calls `body(index, within, offset)` for each row of the patches of these pixels. `index` counts the
+  /// pixels, and the row lies at `within` in its patch and at `offset` in the padded image.
+  template <class Body>
+  [[gnu::always_inline]] void for_each_run(Span pixels, const Body& body) const {
+    int64_t row = pixels.begin / columns.out;
+    int64_t column = pixels.begin % columns.out;
+    for (int64_t index = 0; index < length(pixels); ++index) {
+      const int64_t first = row * rows.stride * padded_line + column * columns.stride * channels;
+      for (int64_t r = 0; r < rows.kernel; ++r) body(index, r * run, first + r * rows.dilation * padded_line);
+      if (++column < columns.out) continue;
+      column = 0;
+      ++row;
+    }
+  }
+
+  Window rows;
+  Window columns;
+  int64_t channels;
+  int64_t line = columns.in * channels;
+  int64_t margin = columns.padding * channels;
+  int64_t padded_line = line + 2 * margin;
+  /// One row of a patch.
+  int64_t run = columns.kernel * channels;
+  int64_t size = rows.kernel * run;
+  /// So many patches fit the first-level cache.
+  int64_t block = std::max<int64_t>(std::min<int64_t>(6144 / size, 384) / 24, 1) * 24;
+};
+
+/// Writes these rows of the padded image. `size` is the bytes of an element.
+void pad_rows(const Patches& patches, const std::byte* image, int64_t size, Span rows, std::byte* padded) {
+  std::fill_n(padded, length(rows) * patches.padded_line * size, std::byte{});
+  const int64_t top = patches.rows.padding;
+  for (int64_t row = std::max(rows.begin, top); row < std::min(rows.end, top + patches.rows.in); ++row) {
+    std::copy_n(image + (row - top) * patches.line * size, patches.line * size,
+                padded + ((row - rows.begin) * patches.padded_line + patches.margin) * size);
+  }
+}
+
+/// Each patch starts `pitch` words after the last. If half a word is left over, it is 0.
+void write_patches(const Patches& patches, const std::byte* padded, int64_t size, Span pixels, float* to,
+                   int64_t pitch) {
+  vectorized([=] {
+    patches.for_each_run(pixels, [=](int64_t index, int64_t within, int64_t offset) {
+      std::byte* const run = reinterpret_cast<std::byte*>(to + index * pitch) + within * size;
+      for (int64_t byte = 0; byte < patches.run * size; byte += line_bytes)
+        std::memcpy(run + byte, padded + offset * size + byte, line_bytes);
+      if (within + patches.run == patches.size) std::memset(run + patches.run * size, 0, sizeof(BFloat16));
+    });
+  });
+}
+
+/// Room for the filters as one right side, with so many lines.
+Tensor room_for(const PanelColumns& columns, int64_t lines) {
+  return allocate({columns.count, staggered(lines * line_words(columns.width))}, DType::float32,
+                  Device::cpu());
+}
+
+Panels panels_in(const Tensor& room, const PanelColumns& columns, Words words) {
+  return {elements<float>(room), words, columns.width, columns.count, room.size(1), columns.missing};
+}
+
+void convolve(const ConvShape& shape, const Tensor& input, const Tensor& weight, const Tensor& bias,
+              const Tensor& y) {
+  const Patches patches(shape);
+  const Words words = words_for(input.dtype());
+  const Tensor x = words == Words::floats ? widened(input) : input;
+  const int64_t size = element_size(x.dtype());
+  const int64_t filters = shape.out_channels;
+  const Stretch whole{0, 0, lines_for(patches.size, words)};
+
+  // Each filter gets a 0 to fill its last word.
+  const int64_t terms = whole.depth * (words == Words::floats ? 1 : 2);
+  const Tensor even = zeros({filters, terms}, {weight.dtype()});
+  const int64_t weight_size = element_size(weight.dtype());
+  for (int64_t k = 0; k < filters; ++k) {
+    std::copy_n(elements<std::byte>(weight) + k * patches.size * weight_size, patches.size * weight_size,
+                elements<std::byte>(even) + k * terms * weight_size);
+  }
+  const PanelColumns columns(filters, 1);
+  const Tensor room = room_for(columns, whole.depth);
+  const Panels right = panels_in(room, columns, words);
+  pack_columns(even, 0, terms, terms, right);
+
+  // A task is a band of rows of one image.
+  const int64_t band = std::min(ceil_div(int64_t{1024}, shape.columns.out), shape.rows.out);
+  const int64_t bands = ceil_div(shape.rows.out, band);
+  const int64_t patch_words = staggered(patches.block * whole.depth + slack_words);
+  const std::vector<int64_t> a_rows = multiples(patches.block, whole.depth);
+  const std::vector<int64_t> c_rows = multiples(patches.block, filters);
+  const int64_t workers = workers_for(shape);
+  Tasks tasks(workers, shape.batch * bands);
+  const auto convolve_band = [&](int64_t image, Span rows, float* scratch) {
+    auto* const padded = reinterpret_cast<std::byte*>(scratch + patch_words);
+    const int64_t top = rows.begin * shape.rows.stride;
+    pad_rows(patches, elements<std::byte>(x) + image * shape.rows.in * patches.line * size, size,
+             {top, top + patches.rows_for(length(rows))}, padded);
+    for_each_block({0, length(rows) * shape.columns.out}, patches.block, [&](Span pixels, bool) {
+      write_patches(patches, padded, size, pixels, scratch, whole.depth);
+      const int64_t first = (image * shape.rows.out + rows.begin) * shape.columns.out + pixels.begin;
+      multiply({.words = words,
+                .stretches = {&whole, 1},
+                .a = scratch,
+                .a_rows = std::span(a_rows).first(length(pixels)),
+                .b = right.data,
+                .width = right.width,
+                .panels = right.count,
+                .panel_stride = right.stride,
+                .missing = right.missing,
+                .c = elements<std::byte>(y) + first * filters * element_size(y.dtype()),
+                .c_rows = c_rows.data(),
+                .c_dtype = y.dtype(),
+                .bias = elements<float>(bias),
+                .ahead = {block_of(y, filters, {first + length(pixels), first + 2 * length(pixels)},
+                                   {0, filters})}});
+    });
+  };
+  const int64_t scratch_words = patch_words + patches.rows_for(band) * patches.padded_line + slack_words;
+  for_each_worker(workers, scratch_words, [&](int64_t worker, float* scratch) {
+    tasks.work(worker, [&](int64_t task) {
+      convolve_band(task / bands, piece(shape.rows.out, bands, task % bands), scratch);
+    });
+  });
+}
+
+/// Adds each patch to the place that it stands for.
+void add_patches(const Patches& patches, const float* from, Span pixels, float* padded) {
+  with_simd([=]<class S>(S) {
+    patches.for_each_run(pixels, [=](int64_t index, int64_t within,
+                                     int64_t offset) __attribute__((always_inline)) {
+      for (int64_t i = 0; i < patches.run; i += S::lanes) {
+        typename S::Floats part;
+        Partial<S>::load(part, from + index * patches.size + within + i, std::min(S::lanes, patches.run - i));
+        S::store_or_add(padded + offset + i, part, true);
+      }
+    });
+  });
+}
+
+/// Writes what lies within the padding.
+void unpad(const Patches& patches, const float* padded, float* image, bool accumulate) {
+  for (int64_t row = 0; row < patches.rows.in; ++row, image += patches.line) {
+    const float* const inside = padded + (row + patches.rows.padding) * patches.padded_line + patches.margin;
+    for (int64_t i = 0; i < patches.line; ++i) image[i] = inside[i] + (accumulate ? image[i] : 0);
+  }
+}
+
+/// The product gives the gradient of each patch. `out` is float32.
+void spread_gradient(const ConvShape& shape, const Tensor& gradient, const Tensor& weight,
+                     const GradOut& out) {
+  const Patches patches(shape);
+  const int64_t filters = shape.out_channels;
+  const Words words = filters % 2 == 0 ? words_for(gradient.dtype()) : Words::floats;
+  const Tensor grad = words == Words::floats ? widened(gradient) : gradient;
+  const Stretch whole{0, 0, lines_for(filters, words)};
+  const PanelColumns columns(patches.size, 1);
+  const Tensor room = room_for(columns, whole.depth);
+  const Panels right = panels_in(room, columns, words);
+  pack_rows(weight, multiples(filters, patches.size), 0, right);
+
+  const int64_t pixels = shape.rows.out * shape.columns.out;
+  const int64_t patch_words = staggered(patches.block * patches.size);
+  const int64_t padded_words = (shape.rows.in + 2 * shape.rows.padding) * patches.padded_line + slack_words;
+  const std::vector<int64_t> a_rows = multiples(patches.block, whole.depth);
+  const std::vector<int64_t> c_rows = multiples(patches.block, patches.size);
+  const int64_t workers = std::min(workers_for(shape), shape.batch);
+  Tasks images(workers, shape.batch);
+  for_each_worker(workers, patch_words + padded_words, [&](int64_t worker, float* scratch) {
+    float* const padded = scratch + patch_words;
+    images.work(worker, [&](int64_t image) {
+      std::fill_n(padded, padded_words, 0);
+      for_each_block({0, pixels}, patches.block, [&](Span block, bool) {
+        const int64_t first = image * pixels + block.begin;
+        multiply({.words = words,
+                  .stretches = {&whole, 1},
+                  .a = elements<float>(grad) + first * whole.depth,
+                  .a_rows = std::span(a_rows).first(length(block)),
+                  .b = right.data,
+                  .width = right.width,
+                  .panels = right.count,
+                  .panel_stride = right.stride,
+                  .missing = right.missing,
+                  .c = scratch,
+                  .c_rows = c_rows.data(),
+                  .c_is_cached = true,
+                  .ahead = {block_of(grad, filters, {first + length(block), first + 2 * length(block)},
+                                     {0, filters})}});
+        add_patches(patches, scratch, block, padded);
+      });
+      unpad(patches, padded, elements<float>(out.tensor) + image * shape.rows.in * patches.line,
+            out.accumulate);
+    });
+  });
+}
+
+struct Thin final : ConvAlgorithm {
+  bool takes(const ConvShape& shape, ConvPass pass) const override {
+    if (!supports(Feature::avx2) || shape.groups > 1 || shape.rows.kernel * shape.columns.kernel == 1)
+      return false;
+    // All passes go image by image, which is slow on small maps.
+    if (shape.rows.out * shape.columns.out < 49) return false;
+    // The direct weight gradient needs many channels to fill its panels.
+    if (pass == ConvPass::weight_gradient) return shape.in_channels < 32;
+    return shape.in_channels < 12 && shape.columns.dilation == 1;
+  }
+
+  bool takes_bfloat16() const override { return true; }
+
+  void forward(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias,
+               const Tensor& y) const override {
+    convolve(shape, x, weight, widened(bias), y);
+  }
+
+  void input_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& weight,
+                      const GradOut& out) const override {
+    with_wide_result(out, [&]<class>(const GradOut& wide) { spread_gradient(shape, grad, weight, wide); });
+  }
+
+  void weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x,
+                       const GradOut& out) const override {
+    thin_weight_gradient(shape, grad, x, out);
+  }
+};
+
+}  // namespace
+
+const ConvAlgorithm& ConvAlgorithm::thin() { return instance<Thin>; }
+
+}  // namespace wick::cpu
