@@ -35,7 +35,7 @@ def manuals_probabilities(model, photo):
 
 
 def write_odd_photos(photos, folder):
-    """Crops with odd margins that are turned, transparent, grey, of a palette and CMYK, in two classes."""
+    """Crops with odd margins that are turned, transparent, grey, of a palette, CMYK and tall, in two classes."""
     exif = Image.Exif()
     exif[ORIENTATION_TAG] = 6
     kinds = [("RGB", "jpg"), ("RGB", "jpg"), ("RGBA", "png"), ("L", "jpg"), ("P", "png"), ("CMYK", "jpg")]
@@ -47,6 +47,9 @@ def write_odd_photos(photos, folder):
         paths.append(folder / "ab"[i % 2] / f"{i}.{ending}")
         paths[-1].parent.mkdir(parents=True, exist_ok=True)
         image.save(paths[-1], **({"exif": exif} if i == 1 else {}))
+    # Pillow 13 would shrink the height of this one first.
+    paths.append(folder / "a" / "tall.png")
+    Image.open(photos[0]).convert("RGB").resize((300, 900)).save(paths[-1])
     return paths
 
 
