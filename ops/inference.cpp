@@ -8,6 +8,7 @@
 #include "wick/ops/binary.h"
 #include "wick/ops/conv_checks.h"
 #include "wick/ops/cpu/channel_gates.h"
+#include "wick/ops/cpu/packed_depthwise.h"
 #include "wick/ops/epilogue.h"
 #include "wick/ops/filter_cache.h"
 #include "wick/ops/trail.h"
@@ -34,7 +35,9 @@ bool is_cpu_float(const Tensor& tensor) {
 /// not in short ones between kernels that have emptied the caches.
 struct Link : DeferredWork {
   /// It bounds the recursion that runs a chain.
-  static constexpr int longest_chain = 32;
+  static constexpr int longest_chain = 40;
+  /// A chain of this length is run where that parts no work that could be done jointly.
+  static constexpr int long_chain = 32;
 
   /// How many links, this one included, must run in turn.
   int chain = 1;
@@ -42,17 +45,24 @@ struct Link : DeferredWork {
   mutable std::atomic<bool> is_read = false;
 };
 
+/// The work behind `x`, if it is of this kind and `x` is its result as that lies.
+template <class Kind>
+std::shared_ptr<const Kind> work_behind(const Tensor& x) {
+  auto work = std::dynamic_pointer_cast<const Kind>(deferred_work(x));
+  return work && x.shape() == work->result_shape() && x.is_contiguous(channels_last) ? work : nullptr;
+}
+
 /// An operand that is read later. Whatever changes it on this thread runs its readers first.
 class Held {
  public:
   Held() = default;
-  explicit Held(const Tensor& tensor)
+  explicit Held(const Tensor& tensor, int longest_chain = Link::longest_chain)
       : tensor_(can_change_unseen(tensor) ? copy_of(tensor) : view::alias(tensor)),
         version_(impl(tensor_).storage->version) {
     const auto link = std::static_pointer_cast<const Link>(deferred_work(tensor_));
     if (!link) return;
     link->is_read = true;
-    if (link->chain < Link::longest_chain) {
+    if (link->chain < longest_chain) {
       chain_ = link->chain;
     } else {
       finish_deferred(*impl(tensor_).storage);
@@ -60,8 +70,14 @@ class Held {
   }
 
   int chain() const { return chain_; }
+  const Shape& shape() const { return tensor_.shape(); }
   bool defined() const { return tensor_.defined(); }
   bool lies_in(const Storage& storage) const { return defined() && impl(tensor_).storage.get() == &storage; }
+  /// The work behind it, if that has yet to run and nothing else can ask for its result.
+  template <class Kind>
+  std::shared_ptr<const Kind> private_work() const {
+    return impl(tensor_).storage.use_count() == 1 ? work_behind<Kind>(tensor_) : nullptr;
+  }
   const Tensor& get() const {
     if (!defined()) return tensor_;
     finish_deferred(*impl(tensor_).storage);
@@ -91,25 +107,49 @@ struct Convolution {
   Activation activation = Activation::none;
 };
 
+/// The product of images and a gate for each of their channels.
+struct Gating final : Link {
+  Gating(Held images, Held factors) : x(std::move(images)), gates(std::move(factors)) {
+    chain += std::max(x.chain(), gates.chain());
+  }
+
+  Shape result_shape() const { return x.shape(); }
+
+  Tensor run() const override {
+    const Tensor& factors = gates.get();
+    const Tensor& images = x.get();
+    const trace::Span span("mul");
+    return cpu::gate_channels(images, factors);
+  }
+
+  bool reads(const Storage& storage) const override { return x.lies_in(storage) || gates.lies_in(storage); }
+
+  Held x;
+  Held gates;
+};
+
+/// A convolution. Where it can, it also does the work behind its input, whose result is then never stored.
+/// The values are the same either way.
 struct Work final : Link {
   explicit Work(Convolution convolution) : conv(std::move(convolution)) {
     chain += std::max(conv.x.chain(), conv.residual.chain());
   }
 
+  Shape result_shape() const {
+    return {conv.shape.batch, conv.shape.out_channels, conv.shape.rows.out, conv.shape.columns.out};
+  }
+  bool is(const cpu::PackedConv& algorithm) const { return &conv.filters->algorithm == &algorithm; }
+
   Tensor run() const override {
-    const auto& [op, shape, x, filters, affine, residual, activation] = conv;
-    const Tensor images = in_format(x.get(), channels_last);
-    const float* const added = elements<float>(residual.get());
-    const trace::Span span(op);
-    if (trace::is_on()) trace::Span::describe(describe_shape(shape));
-    if (was_fused) filters->has_shared_result = true;
-    const int64_t channels = shape.out_channels;
-    Tensor y = allocate({shape.batch, channels, shape.rows.out, shape.columns.out}, DType::float32,
-                        Device::cpu(), channels_last);
-    filters->algorithm.convolve(
-        shape, images, filters->packed,
-        {affine->scale.data(), affine->shift.data(), added, activation, elements<float>(y), channels}, y);
-    return y;
+    if (is(cpu::PackedConv::depthwise())) return run_depthwise();
+    const bool takes_gates = is(cpu::PackedConv::direct()) && cpu::DirectProducts::takes_gates(conv.shape);
+    const auto gating = takes_gates ? conv.x.private_work<Gating>() : nullptr;
+    const float* const gates = gating ? elements<float>(gating->gates.get()) : nullptr;
+    return compute(gating ? gating->x : conv.x, [&](const Tensor& images, const Tensor& y,
+                                                    const cpu::FoldedEpilogue& epilogue) {
+      if (gating) return cpu::DirectProducts(conv.shape, images, conv.filters->packed, epilogue).run(gates);
+      conv.filters->algorithm.convolve(conv.shape, images, conv.filters->packed, epilogue, y);
+    });
   }
 
   bool reads(const Storage& storage) const override {
@@ -119,25 +159,69 @@ struct Work final : Link {
   Convolution conv;
   /// Whether other work is this and then a sum or an activation.
   mutable std::atomic<bool> was_fused = false;
+  /// If they are wanted by the time that it runs, a depthwise convolution leaves its result's sum_lines().
+  mutable std::atomic<bool> wants_line_sums = false;
+  mutable Tensor line_sums;
+
+ private:
+  cpu::FoldedEpilogue epilogue(const float* residual, float* y) const {
+    if (was_fused) conv.filters->has_shared_result = true;
+    return {conv.affine->scale.data(), conv.affine->shift.data(), residual, conv.activation, y,
+            conv.shape.out_channels};
+  }
+
+  /// Calls `kernel(images, y, epilogue)` once the operands are ready, and returns `y`.
+  template <class Kernel>
+  Tensor compute(const Held& x, const Kernel& kernel) const {
+    const Tensor images = in_format(x.get(), channels_last);
+    const float* const residual = elements<float>(conv.residual.get());
+    const trace::Span span(conv.op);
+    if (trace::is_on()) trace::Span::describe(describe_shape(conv.shape));
+    Tensor y = allocate(result_shape(), DType::float32, Device::cpu(), channels_last);
+    kernel(images, y, epilogue(residual, elements<float>(y)));
+    return y;
+  }
+
+  Tensor run_depthwise() const {
+    const auto source = conv.x.private_work<Work>();
+    const bool is_joint = source && source->is(cpu::PackedConv::direct()) &&
+                          !source->conv.residual.defined() &&
+                          cpu::DepthwiseCall::can_follow(source->conv.shape);
+    return compute(is_joint ? source->conv.x : conv.x, [&](const Tensor& images, const Tensor&,
+                                                           const cpu::FoldedEpilogue& epilogue) {
+      const ConvShape& shape = conv.shape;
+      if (wants_line_sums)
+        line_sums = allocate({shape.batch * shape.rows.out, shape.groups}, DType::float32, Device::cpu());
+      const cpu::DepthwiseCall call{shape, elements<float>(conv.filters->packed), epilogue,
+                                    elements<float>(line_sums)};
+      if (!is_joint) return call.run(images);
+      if (trace::is_on())
+        trace::Span::describe(describe_shape(source->conv.shape) + ", then " + describe_shape(shape));
+      call.run(cpu::DirectProducts(source->conv.shape, images, source->conv.filters->packed,
+                                   source->epilogue(nullptr, nullptr)));
+    });
+  }
 };
 
-/// The means of the channels of `x` or, if there are gates, its product with those.
-struct Gating final : Link {
-  Gating(Held images, Held factors) : x(std::move(images)), gates(std::move(factors)) {
-    chain += std::max(x.chain(), gates.chain());
+/// The mean of each channel of each image.
+struct Averaging final : Link {
+  explicit Averaging(const Tensor& images) : source(work_behind<Work>(images)) {
+    if (source) source->wants_line_sums = true;
+    x = Held(images);
+    chain += x.chain();
   }
 
   Tensor run() const override {
     const Tensor& images = x.get();
-    const Tensor& factors = gates.get();
-    const trace::Span span(gates.defined() ? "mul" : "adaptive_avg_pool2d");
-    return gates.defined() ? cpu::gate_channels(images, factors) : cpu::channel_means(images);
+    const trace::Span span("adaptive_avg_pool2d");
+    return source && source->line_sums.defined() ? cpu::means_of_lines(images, source->line_sums)
+                                                 : cpu::channel_means(images);
   }
 
-  bool reads(const Storage& storage) const override { return x.lies_in(storage) || gates.lies_in(storage); }
+  bool reads(const Storage& storage) const override { return x.lies_in(storage); }
 
+  std::shared_ptr<const Work> source;
   Held x;
-  Held gates;
 };
 
 Shape strides_of(const Shape& result) {
@@ -159,7 +243,10 @@ Tensor start(std::string_view op, const ConvShape& shape, const Tensor& images, 
   if (bias.defined())
     affine = affine->then({{Stamp(bias)}}, [&](Affine& next) { next.shift = bias.to_vector<float>(); });
   Trail::note(*affine);
-  return defer({op, shape, Held(images), std::move(filters), std::move(affine)}, result, strides_of(result));
+  const bool may_join = shape.groups > 1 || cpu::DirectProducts::takes_gates(shape);
+  return defer({op, shape, Held(images, may_join ? Link::longest_chain : Link::long_chain),
+                std::move(filters), std::move(affine)},
+               result, strides_of(result));
 }
 
 /// The work behind `x`, if that is all of its result, in any shape, and has no activation or reader yet.
@@ -271,7 +358,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& mean, const Tensor& var,
 Tensor global_average(const Tensor& x) {
   if (!is_deferring() || !is_dense_images(x)) return {};
   const Shape result{x.size(0), x.size(1), 1, 1};
-  return current->defer(std::make_shared<Gating>(Held(x), Held()), result, strides_of(result));
+  return current->defer(std::make_shared<Averaging>(x), result, strides_of(result));
 }
 
 Tensor activate(Activation activation, const Tensor& x) {

@@ -39,8 +39,9 @@ Tensor Deferring::defer(std::shared_ptr<const DeferredWork> work, const Shape& s
 }
 
 void Deferring::finish() {
-  for (const std::weak_ptr<Storage>& weak : deferred_) {
-    if (const std::shared_ptr<Storage> storage = weak.lock()) finish_deferred(*storage);
+  // The latest goes first, since it may do the work of its operands without storing them.
+  for (auto weak = deferred_.rbegin(); weak != deferred_.rend(); ++weak) {
+    if (const std::shared_ptr<Storage> storage = weak->lock()) finish_deferred(*storage);
   }
 }
 

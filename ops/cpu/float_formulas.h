@@ -34,6 +34,30 @@ inline float decay(float x) {
   return x < -87 ? 0 : exp_r * two_to_n;
 }
 
+/// 1 + exp(-x), in half the steps of logistic_gate(). It is infinite below -88.4, and some number for NaN.
+/// With -x / ln 2 = n + r, n is held to -127 to 128, whose exponents are those of 0 and infinity.
+struct LogisticDenominator {
+  // The bounds are applied to the bits, since GCC would compile each outcome of a comparison apart.
+  static constexpr auto lowest = std::bit_cast<uint32_t>(-88.7F);
+  static constexpr auto highest = std::bit_cast<int32_t>(88.0F);
+  static constexpr auto factor = static_cast<float>(-M_LOG2E);
+  static constexpr float rounder = 0x1.8p23F + 127;
+  /// A minimax fit of 2^r for |r| <= 1 / 2, from the highest power down. Its relative error is 1e-7.
+  static constexpr float fit[] = {0.00132647494F, 0.00967152044F, 0.0555073358F,
+                                  0.240222424F,   0.693147004F,   1.0F};
+
+  static float of(float x) {
+    const uint32_t bits = std::bit_cast<uint32_t>(x);
+    const auto above = static_cast<int32_t>(bits < lowest ? bits : lowest);
+    const auto within = std::bit_cast<float>(above < highest ? above : highest);
+    const float rounded = within * factor + rounder;
+    const float r = within * factor - (rounded - rounder);
+    return polynomial(r, fit[5], fit[4], fit[3], fit[2], fit[1], fit[0]) *
+               std::bit_cast<float>(std::bit_cast<uint32_t>(rounded) << 23U) +
+           1;
+  }
+};
+
 /// A distribution function and its derivative at one place.
 struct Gate {
   float value;
@@ -85,7 +109,9 @@ struct FormulaIn<formula::Sigmoid, float> : formula::Sigmoid {
   static float value(float x) { return logistic_gate(x).value; }
 };
 template <>
-struct FormulaIn<formula::Silu, float> : Gated<logistic_gate> {};
+struct FormulaIn<formula::Silu, float> : Gated<logistic_gate> {
+  static float value(float x) { return x / LogisticDenominator::of(x); }
+};
 template <>
 struct FormulaIn<formula::Gelu, float> : Gated<normal_gate> {};
 template <>

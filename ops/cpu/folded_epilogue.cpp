@@ -7,6 +7,7 @@
 #include "wick/ops/cpu/folded_epilogue.h"
 
 #include "wick/ops/cpu/float_formulas.h"
+#include "wick/ops/cpu/register_epilogue.h"
 #include "wick/ops/cpu/vector_math.h"
 #include "wick/tensor/cpu/parallel.h"
 
@@ -72,9 +73,42 @@ void write_pixels(const FoldedEpilogue& epilogue, const float* sums, int64_t pit
                  });
 }
 
+#ifdef __x86_64__
+/// Writes as many of the pixels as fill whole tiles, and returns their number. The compiler would not
+/// interleave the steps of SiLU.
+[[gnu::flatten, gnu::target("fma,avx512f")]] int64_t write_silu_tiles(FoldedEpilogue epilogue,
+                                                                      const float* sums, int64_t pitch,
+                                                                      Span pixels, Span columns) {
+  constexpr int64_t rows = 7;
+  epilogue.activation = Activation::silu;
+  int64_t done = 0;
+  for (; pixels.begin + done + rows <= pixels.end; done += rows) {
+    for (int64_t column = columns.begin; column < columns.end; column += lanes) {
+      Simd<lanes>::Floats tile[rows][1];
+      const float* from = sums + done * pitch + (column - columns.begin);
+#pragma GCC unroll 7
+      for (int64_t i = 0; i < rows; ++i, from += pitch) {
+        asm("" : "+r"(from));
+        Simd<lanes>::load(tile[i][0], from);
+      }
+      write_tile<true>(epilogue, tile, pixels.begin + done, column);
+    }
+  }
+  return done;
+}
+#endif
+
 }  // namespace
 
 void FoldedEpilogue::apply(const float* sums, int64_t pitch, Span pixels, Span columns) const {
+#ifdef __x86_64__
+  if (activation == Activation::silu && supports(Feature::avx512)) {
+    const int64_t done = write_silu_tiles(*this, sums, pitch, pixels, columns);
+    sums += done * pitch;
+    pixels.begin += done;
+    if (pixels.begin == pixels.end) return;
+  }
+#endif
   visit_activation(activation, [&]<class Formula>(Formula) {
     const auto write = residual != nullptr ? write_pixels<Formula, true> : write_pixels<Formula, false>;
     write(*this, sums, pitch, pixels, columns);

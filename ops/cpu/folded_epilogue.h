@@ -9,6 +9,7 @@ namespace wick::cpu {
 /// y = activation(sum * scale + shift + residual). The scale and the shift hold the bias and any batch norm.
 struct FoldedEpilogue {
   /// Writes these columns of these pixels. `sums` holds just those, with `pitch` between pixels.
+  /// Each of those is whole vectors of 16, of which only the last of all the channels may be partly used.
   void apply(const float* sums, int64_t pitch, Span pixels, Span columns) const;
   /// The same for sums that lie in `y`. The columns must be a multiple of 16.
   void apply_in_place(Span pixels, Span columns) const {

@@ -93,6 +93,29 @@ struct Net : nn::Layer {
 
 Tensor residual_block(Net& net, const Tensor& x) { return relu(net.norm(net.conv(x)) + x); }
 
+/// An expansion, a depthwise convolution, squeeze and excitation, and a projection.
+struct Bottleneck : nn::Layer {
+  Bottleneck(nn::Conv2d first, nn::Conv2d second, int64_t out, Activation function)
+      : expand(add("expand", std::move(first))),
+        depthwise(add("depthwise", std::move(second))),
+        project(add("project", nn::Conv2d(depthwise.weight().size(0), out, 1))),
+        activation(function) {
+    scramble(*this);
+  }
+
+  Tensor forward(const Tensor& x) override {
+    const auto step = [&](const Tensor& y) { return stores_each_step ? y.clone() : y; };
+    const Tensor y = step(activate(activation, depthwise(step(activate(activation, expand(x))))));
+    return project(step(y * sigmoid(adaptive_avg_pool2d(y, 1))));
+  }
+
+  nn::Conv2d& expand;
+  nn::Conv2d& depthwise;
+  nn::Conv2d& project;
+  Activation activation;
+  bool stores_each_step = false;
+};
+
 struct Inference : testing::Test {
   Inference() { manual_seed(0); }
 
@@ -123,6 +146,35 @@ TEST_F(Inference, ConvolvesAnyShapeWithAnyEpilogue) {
             });
     SCOPED_TRACE(testing::Message() << round << ": " << net.conv << " on " << input.shape());
     expect_exact(net, input);
+  }
+}
+
+TEST_F(Inference, JoinsABottlenecksLayersWithoutChangingAValue) {
+  std::mt19937 random(0);
+  const auto pick = [&](const std::vector<int64_t>& choices) { return choices[random() % choices.size()]; };
+  for (int round = 0; round < 60; ++round) {
+    const Threads threads(static_cast<int>(pick({1, 2, 3, 7})));
+    const int64_t in = pick({3, 16, 24});
+    const int64_t wide = pick({16, 20, 72, 96, 184});
+    const int64_t stride = pick({1, 2});
+    const Size2d kernel{pick({1, 3, 5}), pick({3, 5, stride == 1 ? 7 : 3})};
+    const Size2d padding =
+        round % 3 == 0 ? Size2d{pick({0, 6}), pick({0, 4})} : Size2d{kernel.height / 2, kernel.width / 2};
+    const int64_t side = pick({1, 1, 3});
+    const nn::Conv2dOptions options{
+        .stride = {pick({stride, 3}), stride}, .padding = padding, .groups = wide};
+    Bottleneck block(nn::Conv2d(in, wide, side, {.padding = side / 2}),
+                     nn::Conv2d(wide, wide, kernel, options), pick({8, 24, 80}),
+                     Activation{static_cast<uint8_t>(round % 10)});
+    const Tensor input =
+        images(round % 7 == 0 ? Shape{1, in, 6, 210}
+                              : Shape{pick({1, 2}), in, pick({7, 26}), pick({7, 14, 17, 28})});
+    SCOPED_TRACE(testing::Message() << round << ": " << block << " on " << input.shape());
+    expect_exact(block, input);
+    const nn::InferenceModel predict = nn::optimize_for_inference(block);
+    const Tensor joined = predict(input);
+    block.stores_each_step = true;
+    expect_same(predict(input), joined);
   }
 }
 
@@ -384,6 +436,19 @@ TEST_F(InferenceCost, AUsersResidualBlockWritesOneResult) {
     predict(x);
     EXPECT_LT(memory_stats().peak_allocated - before, x.numel() * 4 * 3 / 2);
   }
+}
+
+TEST_F(InferenceCost, ABottleneckStoresOneWideResult) {
+  const Threads threads(1);
+  x = images({1, 4, 100, 100});
+  Bottleneck block(nn::Conv2d(4, 64, 1), nn::Conv2d(64, 64, 3, {.padding = 1, .groups = 64}), 4,
+                   Activation::silu);
+  const nn::InferenceModel predict = nn::optimize_for_inference(block);
+  EXPECT_EQ(convolutions_in_a_call(predict), 2);
+  reset_peak_memory_stats();
+  const int64_t before = memory_stats().allocated;
+  predict(x);
+  EXPECT_LT(memory_stats().peak_allocated - before, 64 * 100 * 100 * 4 * 3 / 2);
 }
 
 TEST_F(InferenceCost, AResultThatIsUsedTwiceIsComputedOnceFromTheSecondCallOn) {
