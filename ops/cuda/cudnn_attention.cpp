@@ -26,7 +26,7 @@ bool is_served(const Attention& attention) {
 }
 
 /// [batch, heads, length, features]. cuDNN moves 16 bytes at a time without checking, so it is a copy unless
-/// all rows are aligned. A tensor in merged_heads_order() is never copied.
+/// all rows are aligned. A tensor in merged_heads_order(), or a third of a packed one, is never copied.
 Tensor as_heads(const Tensor& x) {
   const int64_t heads = x.dim() > 2 ? x.size(-3) : 1;
   const Tensor four = view::reshape(x, {-1, heads, x.size(-2), x.size(-1)});

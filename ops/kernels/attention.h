@@ -59,7 +59,7 @@ struct AttentionGradients {
   Tensor mask;
 };
 
-/// The order in memory of the result and the other gradients: [..., L, heads, E].
+/// The order of the result, [..., L, heads, E], and of the other gradients, which may be packed as thirds.
 inline Shape merged_heads_order(int64_t rank) {
   Shape order = dim_order(MemoryFormat::contiguous, rank);
   if (rank > 2) std::swap(order[-3], order[-2]);

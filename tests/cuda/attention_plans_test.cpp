@@ -47,6 +47,18 @@ TEST_F(AttentionPlans, AreOneCallEachWayForVitAndDinov2) {
   EXPECT_LT(memory_stats(gpu).peak_allocated - memory_stats(gpu).allocated, 8 * 6 * 1370 * 1370 * 2);
 }
 
+TEST_F(AttentionPlans, WriteAPackedGradientWithNoCopy) {
+  const Tensor packed = randn({2, 5, 3, 2, 8}, {DType::bfloat16, gpu}).requires_grad_();
+  const Tensor upstream = randn({2, 5, 2, 8}, {DType::bfloat16, gpu}).transpose(1, 2);
+  const std::vector<Tensor> heads = packed.transpose(1, 3).unbind(2);
+  const Tensor apart = scaled_dot_product_attention(heads[0].clone(), heads[1], heads[2]);
+  const Tensor expected = autograd::grad(apart, {packed}, {.grad_output = upstream})[0];
+
+  const Tensor y = scaled_dot_product_attention(heads[0], heads[1], heads[2]);
+  EXPECT_EQ(launches_of([&] { y.backward(upstream); }), fused.second);
+  expect_same(packed.grad(), expected);
+}
+
 TEST_F(AttentionPlans, AreComposedWhereCudnnDoesNotServe) {
   emulator::configure({.plan_only = true});
   EXPECT_EQ(launches(256, 197, 12, DType::float32), composed);
