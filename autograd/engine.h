@@ -19,6 +19,8 @@ class Engine {
   bool needs(const Edge& edge) const;
   /// A buffer in `order` that already holds part of this edge's gradient and can be added to, if any.
   Tensor buffer_to_add_to(const Edge& edge, const Shape& order);
+  /// The parts of this edge's gradient that this pass has added up, if any.
+  const Tensor& sum_so_far(const Edge& edge) const { return tasks_.at(edge.node.get()).grads[edge.output]; }
   /// Memory in `order` for a part of this edge's gradient: a leaf's bucket view if it is free, or else new.
   Tensor new_buffer(const Edge& edge, const Shape& order);
 
@@ -63,6 +65,10 @@ struct detail::Call {
 /// Where a kernel should write an input's gradient, in place of Backward::set: into the sum so far, or into a
 /// new tensor. It has the input's shape and type, and is not wanted if the input needs no gradient.
 GradOut gradient_out(Backward& backward, int input, MemoryFormat format = MemoryFormat::contiguous);
+
+/// The sum so far of the gradient of an input that needs one, if nothing else can see it. It may have any
+/// strides. An op that can add to it does so in place of Backward::set.
+Tensor exclusive_sum(Backward& backward, int input);
 
 /// The gradient of an op's only output, dense in `order`. Call this once, in place of Backward::grad. The
 /// engine drops its own handle, so the op may overwrite the result if that is_exclusive().

@@ -118,6 +118,12 @@ GradOut gradient_out(Backward& backward, int input, MemoryFormat format) {
   return {call.results[input], false};
 }
 
+Tensor exclusive_sum(Backward& backward, int input) {
+  const detail::Call& call = detail::Call::of(backward);
+  const Tensor& sum = call.engine.sum_so_far(call.node.inputs[input]);
+  return sum.defined() && is_exclusive(sum) ? sum : Tensor();
+}
+
 Tensor take_gradient(Backward& backward, const Shape& order) {
   return in_order(std::exchange(detail::Call::of(backward).grads.front(), {}), order);
 }

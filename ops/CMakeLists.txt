@@ -3,7 +3,8 @@ wick_public_headers(
   describe.h dropout.h einsum.h embedding.h index.h interpolate.h loss.h matmul.h normalization.h pad.h pool.h relu.h
   reshape.h size2d.h softmax.h sort.h unary.h)
 target_sources(wick PRIVATE
-  assign.cpp attention.cpp autocast.cpp batch_norm.cpp bias.cpp binary.cpp broadcast.cpp compare.cpp conv.cpp
+  assign.cpp attention.cpp autocast.cpp batch_norm.cpp bias.cpp binary.cpp broadcast.cpp channel_buffer.cpp
+  compare.cpp conv.cpp
   conv1d.cpp conv_batch_norm.cpp conv_checks.cpp conv_transpose.cpp cumsum.cpp describe.cpp dropout.cpp einsum.cpp
   embedding.cpp epilogue.cpp filter_cache.cpp image.cpp index.cpp inference.cpp interpolate.cpp loss.cpp matmul.cpp
   normalization.cpp pad.cpp pool.cpp reduce.cpp resample.cpp reshape.cpp softmax.cpp sort.cpp unary.cpp views.cpp)
@@ -12,7 +13,7 @@ target_sources(wick PRIVATE
   cpu/attention.cpp cpu/batch_norm.cpp cpu/class_loss.cpp cpu/conv.cpp cpu/conv_depthwise.cpp cpu/conv_direct.cpp
   cpu/conv_direct_weights.cpp cpu/conv_im2col.cpp cpu/conv_padded.cpp cpu/conv_winograd.cpp cpu/conv_work.cpp
   cpu/cumsum.cpp cpu/dropout.cpp cpu/eigen_gemm.cpp cpu/elementwise.cpp cpu/epilogue.cpp cpu/group_norm.cpp
-  cpu/index.cpp cpu/matmul.cpp cpu/max_pool.cpp cpu/panel_product.cpp cpu/panels.cpp cpu/pixel_groups.cpp
+  cpu/index.cpp cpu/lines.cpp cpu/matmul.cpp cpu/max_pool.cpp cpu/panel_product.cpp cpu/panels.cpp cpu/pixel_groups.cpp
   cpu/reduce.cpp cpu/resample.cpp cpu/row_norm.cpp cpu/softmax.cpp cpu/sort.cpp cpu/tile.cpp cpu/winograd.cpp
   cpu/conv_thin.cpp cpu/conv_thin_weights.cpp
   cpu/channel_gates.cpp cpu/folded_epilogue.cpp cpu/packed_depthwise.cpp cpu/packed_direct.cpp cpu/packed_winograd.cpp

@@ -2,8 +2,11 @@
 
 #include "wick/autograd/engine.h"
 #include "wick/autograd/recomputation.h"
+#include "wick/autograd/remake.h"
+#include "wick/base/trace.h"
 #include "wick/graph/call.h"
 #include "wick/ops/binary.h"
+#include "wick/ops/channel_buffer.h"
 #include "wick/ops/epilogue.h"
 #include "wick/ops/inference.h"
 #include "wick/ops/kernels/batch_norm.h"
@@ -116,12 +119,19 @@ void joined_backward(const BatchPeers& peers, const BatchNormKernels& kernel, co
   } else {
     for (const GradOut& sums : {GradOut{means}, out.weight, out.bias}) add_nothing(sums);
   }
-  if (out.x.defined()) peers.add_up(means.mul_(share));
-  if (x.numel() > 0 && (out.x.defined() || out.residual.defined()))
+  if (out.x.wanted()) peers.add_up(means.mul_(share));
+  if (x.numel() > 0 && out.need_map())
     kernel.input_gradient(grad, epilogue, x, norm, means, out.x, out.residual);
 }
 
 enum Input : uint8_t { x_input, weight_input, bias_input, residual_input };
+
+GradOut input_gradient_out(autograd::Backward& b, const BatchNormKernels& kernel, const Tensor& grad) {
+  if (!kernel.works_in_place()) return {empty_like(grad)};
+  if (const Tensor sum = autograd::exclusive_sum(b, x_input); sum.defined() && is_in_rows(sum))
+    return {sum, true};
+  return {autograd::reuse_or_allocate(grad)};
+}
 
 void backward(autograd::Backward& b, const BatchPeers* peers, const BatchNormKernels& kernel, bool training,
               double eps, Activation activation) {
@@ -134,15 +144,26 @@ void backward(autograd::Backward& b, const BatchPeers* peers, const BatchNormKer
   BatchNormGradients out{autograd::gradient_out(b, weight_input), autograd::gradient_out(b, bias_input)};
   if (!mask.defined()) b.set(residual_input, grad);
   if (mask.defined() && b.needs(residual_input)) out.residual = autograd::reuse_or_allocate(grad);
-  if (b.needs(x_input))
-    out.x = kernel.works_in_place() ? autograd::reuse_or_allocate(grad) : empty_like(grad);
+  if (b.needs(x_input)) out.x = input_gradient_out(b, kernel, grad);
   if (peers != nullptr) {
     joined_backward(*peers, kernel, grad, epilogue, x, norm, b.saved(5), out);
   } else {
     kernel.backward(training, grad, epilogue, x, norm, out);
   }
-  b.set(x_input, out.x);
+  if (!out.x.accumulate) b.set(x_input, out.x.tensor);
   b.set(residual_input, out.residual);
+}
+
+/// One pass makes the result again from what the backward pass keeps anyway.
+void offer_to_remake(const Tensor& result, double eps, Activation activation) {
+  autograd::offer_remake(result, {0, 2, 3, 4, 6}, [eps, activation](const std::vector<Tensor>& saved) {
+    const trace::Span span("batch_norm's result");
+    const Tensor& x = saved[0];
+    Tensor y = allocate(x.shape(), x.dtype(), x.device(), channels_last);
+    kernels<BatchNormKernels>(x.device())
+        .normalize(x, {saved[1], saved[2], eps, saved[3]}, {saved[4], {}, activation}, y);
+    return y;
+  });
 }
 
 /// Nothing to normalise: the statistics stay, and the weight and bias get gradients of zero.
@@ -155,6 +176,24 @@ Tensor record_empty(const Tensor& x, const BatchNormFuncOptions& options) {
 }
 
 }  // namespace
+
+int64_t row_pitch(const Tensor& x) {
+  for (int64_t d = x.dim() - 1; d >= 0; --d) {
+    if (d != 1 && x.shape()[d] > 1) return x.strides()[d];
+  }
+  return x.size(1);
+}
+
+bool is_in_rows(const Tensor& x) {
+  constexpr int64_t unit = 16;
+  Shape whole = x.shape();
+  whole[1] = row_pitch(x);
+  const bool is_aligned = x.size(1) % unit == 0 && whole[1] % unit == 0 && impl(x).offset % unit == 0;
+  return (whole[1] == x.size(1) || (whole[1] > x.size(1) && is_aligned)) &&
+         has_strides(x, dense_strides(whole, dim_order(channels_last, x.dim())));
+}
+
+Tensor as_rows(const Tensor& x) { return is_in_rows(x) ? x : in_format(x, channels_last); }
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
                   const BatchNormFuncOptions& options, Activation activation) {
@@ -197,14 +236,15 @@ Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Ten
   const DType dtype = compute_dtype(x.dtype());
   const Tensor weight = options.weight.defined() ? options.weight.to(dtype) : Tensor();
   const Tensor bias = options.bias.defined() ? options.bias.to(dtype) : Tensor();
-  const Tensor input = in_format(x, channels_last);
-  const Normalization norm = options.training ? for_batch(input, dtype, options)
-                                              : from_running(running_mean, running_var, dtype, options);
+  const Tensor input = as_rows(x);
+  Normalization norm = options.training ? for_batch(input, dtype, options)
+                                        : from_running(running_mean, running_var, dtype, options);
   const Tensor y = allocate(x.shape(), x.dtype(), x.device(), channels_last);
   Epilogue epilogue{packed(bias, dtype), in_format(options.residual, channels_last), activation};
-  if (!has_formula) epilogue = with_saved(epilogue, y, {x, weight, bias, options.residual});
   const auto& kernel =
       peers ? kernels<BatchNormKernels>(x.device()) : kernels_for<BatchNormKernels>(input, norm, epilogue);
+  if (!has_formula && kernel.needs_mask(options.training, epilogue))
+    epilogue = with_saved(epilogue, y, {x, weight, bias, options.residual});
   Tensor share;
   if (options.training) {
     const RunningStatistics running{packed(running_mean, dtype), packed(running_var, dtype), options.momentum,
@@ -212,6 +252,9 @@ Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Ten
     if (peers) {
       share = join_statistics(*peers, kernel, input, norm, running);
       if (x.numel() > 0) kernel.normalize(input, norm, epilogue, y);
+    } else if (&kernel == &kernels<BatchNormKernels>(x.device()) &&
+               ChannelBuffer::find_statistics(kernel, x, norm, running)) {
+      kernel.normalize(input, norm, epilogue, y);
     } else {
       kernel.forward_training(input, norm, running, epilogue, y);
     }
@@ -221,14 +264,16 @@ Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Ten
   } else {
     kernel.normalize(input, norm, epilogue, y);
   }
+  const bool can_remake = x.device().is_cpu() && !options.residual.defined();
+  const bool reads_bias = can_remake || (activation != Activation::none && !epilogue.saved.defined());
   Tensor result = autograd::record(
       op, y, {x, weight, bias, options.residual},
-      {input, epilogue.saved, norm.mean, norm.var, norm.weight, share,
-       has_formula ? epilogue.bias : Tensor()},
+      {input, epilogue.saved, norm.mean, norm.var, norm.weight, share, reads_bias ? epilogue.bias : Tensor()},
       [peers, &kernel, training = options.training, eps = options.eps, activation](autograd::Backward& b) {
         backward(b, peers.get(), kernel, training, eps, activation);
       });
   if (autograd::is_tracked(x)) impl(result).node->collective = peers.get();
+  if (can_remake) offer_to_remake(result, options.eps, activation);
   return result;
 }
 

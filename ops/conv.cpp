@@ -1,6 +1,7 @@
 #include "wick/ops/conv.h"
 
 #include "wick/autograd/engine.h"
+#include "wick/autograd/remake.h"
 #include "wick/base/trace.h"
 #include "wick/graph/call.h"
 #include "wick/ops/bias.h"
@@ -37,6 +38,12 @@ void trace_shape(const ConvShape& shape) {
 
 Shape result_shape(const ConvShape& shape) {
   return {shape.batch, shape.out_channels, shape.rows.out, shape.columns.out};
+}
+
+/// Whether each element of the input is multiplied so often that making it again adds little to the time.
+bool dwarfs_a_pass(const ConvShape& shape) {
+  const int64_t products = shape.out_channels / shape.groups * shape.rows.kernel * shape.columns.kernel;
+  return products >= 256 * shape.rows.stride * shape.columns.stride;
 }
 
 void backward(const ConvShape& shape, Activation activation, autograd::Backward& b) {
@@ -81,10 +88,12 @@ Tensor convolve(const ConvShape& shape, const Tensor& x, const Tensor& weight, c
       with_saved({in_format(bias, MemoryFormat::contiguous), in_format(residual, channels_last), activation},
                  y, {x, weight, bias, residual});
   if (shape.batch > 0) kernels<ConvKernels>(x.device()).forward(shape, images, filters, epilogue, y);
-  return autograd::record(
-      "conv2d", y, {x, weight, bias, residual},
-      {autograd::saved_for(weight, images), autograd::saved_for(x, filters), epilogue.saved},
-      [shape, activation](autograd::Backward& b) { backward(shape, activation, b); });
+  Tensor result =
+      autograd::record("conv2d", y, {x, weight, bias, residual},
+                       {autograd::saved_for(weight, images), autograd::saved_for(x, filters), epilogue.saved},
+                       [shape, activation](autograd::Backward& b) { backward(shape, activation, b); });
+  if (dwarfs_a_pass(shape)) autograd::accept_remake(result, 0);
+  return result;
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ int64_t count_parts(int64_t rows, int64_t channels) {
 }
 
 /// A dense channels-last batch as a matrix with a row for each pixel.
-Tensor as_rows(const Tensor& x) {
+Tensor as_matrix(const Tensor& x) {
   return view::strided(x, {x.numel() / x.size(1), x.size(1)}, {x.size(1), 1});
 }
 
@@ -58,15 +58,15 @@ FoldedConv run_term(const ConvBatchNorm& term, const Tensor& x, const Tensor& y,
     input = picked;
   }
   const auto floats = [&](const Shape& shape) { return allocate(shape, DType::float32, device); };
-  FoldedConv conv{as_rows(input),
-                  as_rows(in_format(AutocastRounding({term.weight})(term.weight), channels_last)),
+  FoldedConv conv{as_matrix(input),
+                  as_matrix(in_format(AutocastRounding({term.weight})(term.weight), channels_last)),
                   allocate({filters, channels}, DType::bfloat16, device),
                   floats({channels}),
                   floats({filters, channels}),
                   floats({filters}),
                   floats({filters})};
-  gpu_kernels().forward(conv, count_parts(conv.input.size(0), channels), term.norm, term.running, as_rows(y),
-                        remainder);
+  gpu_kernels().forward(conv, count_parts(conv.input.size(0), channels), term.norm, term.running,
+                        as_matrix(y), remainder);
   for (const Tensor* statistic : {&term.running.mean, &term.running.var, &term.running.batches}) {
     if (statistic->defined()) mark_changed(*statistic);
   }
@@ -98,14 +98,14 @@ void term_backward(autograd::Backward& b, int term, const Geometry& geometry, co
   Tensor x_grad;
   if (b.needs(first + x_input)) {
     x_grad = images({grad.size(0), geometry.input[1], grad.size(2), grad.size(3)});
-    out.input = as_rows(x_grad);
+    out.input = as_matrix(x_grad);
   } else if (!out.weight.wanted() && !out.norm_weight.wanted() && !out.norm_bias.wanted()) {
     return;
   }
   FoldedConv conv;
   int index = 1 + term * static_cast<int>(saved_of_a_term.size());
   for (const auto member : saved_of_a_term) conv.*member = b.saved(index++);
-  gpu_kernels().backward(conv, as_rows(grad), sums, out);
+  gpu_kernels().backward(conv, as_matrix(grad), sums, out);
   if (x_grad.defined() && geometry.stride != 1) {
     const Tensor picked = std::exchange(x_grad, images(geometry.input));
     gpu_kernels().spread(picked, geometry.stride, x_grad);

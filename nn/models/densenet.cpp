@@ -1,10 +1,11 @@
 // DenseNet (Huang and others, 2017), with torchvision's keys and initialisation.
 #include "wick/nn/activation.h"
+#include "wick/nn/dry_run.h"
 #include "wick/nn/linear.h"
 #include "wick/nn/models/blocks.h"
 #include "wick/nn/models/create.h"
 #include "wick/nn/pool.h"
-#include "wick/ops/reshape.h"
+#include "wick/ops/channel_buffer.h"
 
 namespace wick::nn::models {
 namespace {
@@ -32,7 +33,7 @@ void append_norm_relu_conv(Sequential& layers, const std::string& suffix, int64_
 /// Each layer sees the block's input and what all the layers before it have added.
 class DenseBlock : public Layer {
  public:
-  DenseBlock(int64_t in, int64_t growth, int depth) {
+  DenseBlock(int64_t in, int64_t growth, int depth) : added_(depth * growth) {
     for (int i = 0; i < depth; ++i) {
       Sequential& layer = add("denselayer" + std::to_string(i + 1), Sequential());
       append_norm_relu_conv(layer, "1", in + i * growth, bottleneck_expansion * growth, 1);
@@ -42,14 +43,14 @@ class DenseBlock : public Layer {
   }
 
   Tensor forward(const Tensor& x) override {
-    // With two pieces a join, the backward pass sums one gradient a layer, and not one for each pair of
-    // layers.
-    Tensor y = x;
-    for (Layer* const layer : layers_) y = cat({y, (*layer)(y)}, 1);
-    return y;
+    // A record tells its values apart by their memory, so there each concatenation gets its own.
+    ChannelBuffer features(x, is_dry_run() ? 0 : added_);
+    for (Layer* const layer : layers_) features.append((*layer)(features.joined()));
+    return features.joined();
   }
 
  private:
+  int64_t added_;
   std::vector<Layer*> layers_;
 };
 

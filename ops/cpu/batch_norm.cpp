@@ -1,249 +1,286 @@
 // Batch norm on the CPU: two passes over memory in each direction, with the addition and the activation
 // inside them.
-#include "wick/ops/kernels/batch_norm.h"
+#include "wick/ops/cpu/batch_norm.h"
 
 #include <cmath>
 
-#include "wick/ops/cpu/activation.h"
-#include "wick/ops/cpu/channels.h"
-#include "wick/ops/cpu/mask.h"
-#include "wick/ops/cpu/prefetch.h"
+#include "wick/ops/cpu/float_formulas.h"
+#include "wick/ops/cpu/lines.h"
+#include "wick/ops/cpu/vector_math.h"
 
 namespace wick {
+namespace cpu {
 namespace {
 
-using cpu::Aligned;
-using cpu::MaskWords;
-using cpu::tile_channels;
+/// The input of the activation is (x - mean) * scale + shift. The input's gradient is that of the
+/// activation's input times the scale, less offset + (x - mean) * slope.
+enum Factor : uint8_t { mean_factor, scale_factor, shift_factor, offset_factor, slope_factor };
 
-/// A Normalization with its elements at hand.
+/// A Normalization and its bias with their elements at hand.
 template <class C>
 struct Channels {
-  explicit Channels(const Normalization& norm)
+  Channels(const Normalization& norm, const Epilogue& epilogue)
       : count(norm.mean.numel()),
         mean(elements<C>(norm.mean)),
-        var(elements<C>(norm.var)),
-        weight(elements<C>(norm.weight)),
-        eps(norm.eps) {}
-
-  double inverse_deviation(int64_t c) const { return 1 / std::sqrt(var[c] + eps); }
-  double scale(int64_t c) const { return inverse_deviation(c) * (weight == nullptr ? 1 : weight[c]); }
-  Aligned<C> tiled_means() const {
-    return tile_channels<C>(count, [&](int64_t c) { return mean[c]; });
+        bias(elements<C>(epilogue.bias)),
+        inverse_deviations(count),
+        scales(count) {
+    vectorized([count = count, var = elements<C>(norm.var), weight = elements<C>(norm.weight), eps = norm.eps,
+                inverse = inverse_deviations.data(), scale = scales.data()] {
+#pragma omp simd
+      for (int64_t c = 0; c < count; ++c) inverse[c] = 1 / std::sqrt(var[c] + eps);
+      for (int64_t c = 0; c < count; ++c)
+        scale[c] = static_cast<C>(weight == nullptr ? inverse[c] : inverse[c] * weight[c]);
+    });
   }
-  Aligned<C> tiled_scales() const {
-    return tile_channels<C>(count, [&](int64_t c) { return scale(c); });
-  }
 
-  Aligned<C> tiled_biases(const Epilogue& epilogue) const {
-    return tile_channels<C>(
-        count, [bias = elements<C>(epilogue.bias)](int64_t c) { return bias == nullptr ? 0 : bias[c]; });
+  template <class T>
+  Pass<T> pass(const Arrays& arrays) const {
+    return Pass<T>(arrays, {mean, scales.data(), bias});
   }
 
   int64_t count;
   const C* mean;
-  const C* var;
-  const C* weight;
-  double eps;
+  const C* bias;
+  std::vector<double> inverse_deviations;
+  std::vector<C> scales;
 };
 
-/// The mean of a few rows. Squares are summed about it, so that a large mean cannot cancel a small variance.
-template <class T>
-Aligned<Compute<T>> pilot_means(const T* x, int64_t rows, int64_t channels) {
-  const int64_t samples = std::min<int64_t>(rows, 16);
-  std::vector<double> sums(channels);
-  for (int64_t i = 0; i < samples; ++i) {
-    const T* row = x + (2 * i + 1) * rows / (2 * samples) * channels;
-    for (int64_t c = 0; c < channels; ++c) sums[c] += row[c];
-  }
-  return tile_channels<Compute<T>>(channels, [&](int64_t c) {
-    return std::isfinite(sums[c]) ? sums[c] / static_cast<double>(samples) : 0;
+template <class P>
+[[gnu::always_inline]] inline void load_deviations(const P& at, typename P::Band& to) {
+  typename P::Vector mean;
+  at.load_factor(mean, mean_factor);
+  at.load(to, at.block.x);
+  at.for_each_way([&](int64_t way) { to[way] -= mean; });
+}
+
+/// The backward pass finds the activation's input again by these very steps.
+template <class P>
+[[gnu::always_inline]] inline void scale_and_shift(const P& at, typename P::Band& to,
+                                                   const typename P::Band& deviations) {
+  typename P::Vector scale;
+  typename P::Vector shift;
+  at.load_factor(scale, scale_factor);
+  at.load_factor(shift, shift_factor);
+  at.for_each_way([&](int64_t way) { to[way] = deviations[way] * scale + shift; });
+}
+
+/// The input is rounded as if it had been stored, so that fusing changes no result.
+template <class Formula, class P, class C = typename P::C>
+[[gnu::always_inline]] inline void apply_formula(const P& at, typename P::Band& values) {
+  at.round(values);
+  at.map(values, values, values, [](C input, C) { return FormulaIn<Formula, C>::value(input); });
+}
+
+/// Takes `grad` back through a ReLU: by its mask, or else by finding its input again.
+template <class P, class C = typename P::C>
+[[gnu::always_inline]] inline void clamp_gradient(const P& at, const typename P::Band& deviations,
+                                                  typename P::Band& grad) {
+  if (at.block.mask) return at.for_each_way([&](int64_t way) { at.lanes.keep(grad[way], at.flags(way)); });
+  typename P::Band inputs;
+  scale_and_shift(at, inputs, deviations);
+  at.map(grad, grad, inputs,
+         [six_from = at.block.six_from](C g, C input) { return input <= 0 || input >= six_from ? 0 : g; });
+}
+
+/// The kernel of `Step` for an activation. ReLU stands for ReLU6 too, from which it differs by a limit.
+template <template <class> class Step, class T>
+typename Pass<T>::Kernel kernel_for(Activation activation) {
+  typename Pass<T>::Kernel kernel = nullptr;
+  visit_activation(activation, [&]<class Formula>(Formula) {
+    kernel = everywhere<Step<std::conditional_t<Formula::saves == Saves::mask, formula::Relu, Formula>>, T>;
   });
+  return kernel;
 }
 
+/// The mean of a few rows.
 template <class T>
-void find_statistics(const Tensor& input, const Tensor& mean_out, const Tensor& var_out,
-                     const RunningStatistics& running) {
+std::vector<Compute<T>> pilot_means(const Tensor& input, int64_t rows) {
   using C = Compute<T>;
-  const T* x = elements<T>(input);
-  const int64_t channels = input.size(1);
-  const int64_t rows = input.numel() / channels;
-  const Aligned<C> pilot = pilot_means(x, rows, channels);
-  const auto add = [x, channels, centres = pilot.data()](int64_t begin, int64_t count,
-                                                         std::array<C*, 2> sums) {
-    cpu::prefetch(x + begin, count * sizeof(T));
-    const C* centre = centres + begin % channels;
+  std::vector<C> means(input.size(1));
+  vectorized(
+      [=, x = elements<T>(input), pitch = row_pitch(input), channels = input.size(1), mean = means.data()] {
+        // Summing distances from the first row keeps a channel of equal values exact.
+        const int64_t samples = std::min<int64_t>(rows, 16);
+        const auto sample = [&](int64_t i) { return x + (2 * i + 1) * rows / (2 * samples) * pitch; };
+        const T* const first = sample(0);
+        for (int64_t i = 1; i < samples; ++i) {
+          const T* const row = sample(i);
 #pragma omp simd
-    for (int64_t i = 0; i < count; ++i) {
-      const C deviation = x[begin + i] - centre[i];
-      sums[0][i] += deviation;
-      sums[1][i] += deviation * deviation;
-    }
-  };
-  const std::vector<double> sums = cpu::sum_channels<C, double, 2>(input.numel(), channels, add);
+          for (int64_t c = 0; c < channels; ++c) mean[c] += row[c] - first[c];
+        }
+#pragma omp simd
+        for (int64_t c = 0; c < channels; ++c) {
+          const C pilot = first[c] + mean[c] / static_cast<C>(samples);
+          mean[c] = std::isfinite(pilot) ? pilot : 0;
+        }
+      });
+  return means;
+}
 
-  C* mean = elements<C>(mean_out);
-  C* var = elements<C>(var_out);
-  C* running_mean = elements<C>(running.mean);
-  C* running_var = elements<C>(running.var);
-  const auto n = static_cast<double>(rows);
-  const double momentum = running.momentum;
-  for (int64_t c = 0; c < channels; ++c) {
-    const double offset = sums[c] / n;
-    const double variance = std::max(sums[channels + c] / n - offset * offset, 0.0);
-    mean[c] = static_cast<C>(pilot[c] + offset);
-    var[c] = static_cast<C>(variance);
-    if (running_mean == nullptr) continue;
-    running_mean[c] = static_cast<C>((1 - momentum) * running_mean[c] + momentum * mean[c]);
-    running_var[c] = static_cast<C>((1 - momentum) * running_var[c] + momentum * variance * n / (n - 1));
+/// Sums x - mean and its square.
+struct SumDeviations {
+  template <class P>
+  [[gnu::always_inline]] static void run(const P& at) {
+    typename P::Band deviations;
+    load_deviations(at, deviations);
+    at.add_to_sums(deviations, deviations);
   }
-}
+};
 
 template <class T>
-void apply_normalization(const Tensor& input, const Channels<Compute<T>>& norm, const Epilogue& epilogue,
-                         T* y) {
-  using C = Compute<T>;
-  const Aligned<C> means = norm.tiled_means();
-  const Aligned<C> scales = norm.tiled_scales();
-  const Aligned<C> biases = norm.tiled_biases(epilogue);
-  const auto block = [=, x = elements<T>(input), channels = norm.count, mean = means.data(),
-                      scale = scales.data(), shift = biases.data(), residual = elements<T>(epilogue.residual),
-                      activation = epilogue.activation, saves = epilogue.saves(),
-                      six_from = epilogue.six_from(input.dtype()),
-                      mask = elements<MaskWords>(epilogue.mask())](int64_t begin, int64_t count) {
-    cpu::prefetch(x + begin, count * sizeof(T));
-    cpu::prefetch(y + begin, count * sizeof(T));
-    const auto write = [=](const auto& value) {
-      if (saves == Saves::mask) return cpu::relu_block(begin, count, value, six_from, y + begin, mask);
-#pragma omp simd
-      for (int64_t i = 0; i < count; ++i) y[begin + i] = convert<T>(value(i));
-      if (is_formula(saves)) cpu::activate_block(activation, count, y + begin, y + begin);
-    };
-    const int64_t c = begin % channels;
-    const auto normalized = [=](int64_t i) {
-      return (x[begin + i] - mean[c + i]) * scale[c + i] + shift[c + i];
-    };
-    if (residual == nullptr) return write(normalized);
-    write([=](int64_t i) { return normalized(i) + residual[begin + i]; });
-  };
-  cpu::for_each_mask_block(input.numel(), block);
+void find_statistics(const Tensor& x, const Tensor& mean, const Tensor& var,
+                     const RunningStatistics& running) {
+  const int64_t rows = x.numel() / x.size(1);
+  const std::vector<Compute<T>> pilot = pilot_means<T>(x, rows);
+  const std::vector<double> sums = Pass<T>({x}, {pilot.data()}).sum(everywhere<SumDeviations, T>);
+  finish_statistics(rows, x.size(1), pilot.data(), sums.data(), mean, var, running);
 }
 
-/// Takes the gradient back through the activation, a block at a time.
+/// out = activation(normalised x + other).
+template <class Formula>
+struct Normalize {
+  template <class P, class C = typename P::C>
+  [[gnu::always_inline]] static void run(const P& at) {
+    typename P::Band y;
+    load_deviations(at, y);
+    scale_and_shift(at, y, y);
+    if constexpr (is_formula(Formula::saves)) {
+      apply_formula<Formula>(at, y);
+    } else if (at.block.other) {
+      at.add(y, at.block.other);
+    }
+    if constexpr (Formula::saves == Saves::mask) {
+      const C six_from = at.block.six_from;
+      if (at.block.mask)
+        at.for_each_way([&](int64_t way) { at.flags(way) = at.lanes.between(y[way], six_from); });
+      at.map(y, y, y, [=](C input, C) { return input <= 0 ? 0 : input >= six_from ? 6 : input; });
+    }
+    at.write_out(y);
+  }
+};
+
+/// Sums g and g * (x - mean), where g is `other` taken back through the activation. A formula is too dear to
+/// compute twice, so its g goes to `out`, if there is one.
+template <class Formula>
+struct SumGradients {
+  template <class P, class C = typename P::C>
+  [[gnu::always_inline]] static void run(const P& at) {
+    typename P::Band deviations;
+    typename P::Band grad;
+    load_deviations(at, deviations);
+    at.load(grad, at.block.other);
+    if constexpr (Formula::saves == Saves::mask) {
+      clamp_gradient(at, deviations, grad);
+    } else if constexpr (is_formula(Formula::saves)) {
+      typename P::Band saved;
+      scale_and_shift(at, saved, deviations);
+      if constexpr (Formula::saves == Saves::output) apply_formula<Formula>(at, saved);
+      at.round(saved);
+      at.map(grad, grad, saved, [](C g, C value) { return FormulaIn<Formula, C>::gradient(g, value); });
+      if (at.block.out) at.store(at.block.out, grad);
+      at.round(grad);
+    }
+    at.add_to_sums(grad, deviations);
+  }
+};
+
+/// With g as `other`, taken back through a ReLU if it `clamps`: other_out = g, and out = the input's
+/// gradient. There is no x unless the statistics are the batch's.
+template <bool clamps>
+struct MapGradient {
+  template <class P>
+  [[gnu::always_inline]] static void run(const P& at) {
+    typename P::Band deviations{};
+    typename P::Band grad;
+    if (at.block.x) load_deviations(at, deviations);
+    at.load(grad, at.block.other);
+    if constexpr (clamps) {
+      clamp_gradient(at, deviations, grad);
+      if (at.block.other_out) at.store(at.block.other_out, grad);
+      if (!at.block.out) return;
+    }
+    typename P::Vector scale;
+    typename P::Vector offset;
+    typename P::Vector slope;
+    at.load_factor(scale, scale_factor);
+    at.load_factor(offset, offset_factor);
+    at.load_factor(slope, slope_factor);
+    at.for_each_way([&](int64_t way) { grad[way] = (grad[way] - offset - deviations[way] * slope) * scale; });
+    if (at.block.accumulate) at.add(grad, at.block.out);
+    at.write_out(grad);
+  }
+};
+
+/// One backward pass. Its first half may leave the second a gradient that has been through the activation.
 template <class T>
-class GradientBefore {
+class Backward {
  public:
   using C = Compute<T>;
 
-  GradientBefore(const Tensor& grad, const Epilogue& epilogue, const T* x, const Channels<C>& norm)
-      : grad_(elements<T>(grad)),
+  Backward(const Tensor& grad, const Epilogue& epilogue, const Tensor& x, const Normalization& norm)
+      : grad_(grad),
         x_(x),
-        mask_(elements<MaskWords>(epilogue.mask())),
+        mask_(epilogue.mask()),
         activation_(epilogue.activation),
-        saves_(epilogue.saves()),
-        channels_(norm.count) {
-    if (is_formula(saves_)) tiles_ = {norm.tiled_means(), norm.tiled_scales(), norm.tiled_biases(epilogue)};
+        six_from_(epilogue.six_from(grad.dtype())),
+        norm_(norm, epilogue) {}
+
+  bool has_formula() const { return is_formula(saves_of(activation_)); }
+
+  /// Returns the means of gradient_sums(). `x_grad` is that of the map() to come, if any.
+  std::vector<C> sum(const GradOut& weight_grad, const GradOut& bias_grad, const GradOut& x_grad) {
+    Tensor through;
+    if (has_formula() && x_grad.wanted())
+      through = x_grad.accumulate ? allocate_like(grad_, grad_.dtype()) : x_grad.tensor;
+    std::vector<double> sums = norm_.template pass<T>({x_, grad_, through, {}, mask_, six_from_})
+                                   .sum(kernel_for<SumGradients, T>(activation_));
+    if (through.defined()) {
+      grad_ = through;
+      activation_ = Activation::none;
+    }
+    const int64_t channels = norm_.count;
+    for (int64_t c = 0; c < channels; ++c) sums[channels + c] *= norm_.inverse_deviations[c];
+    write(bias_grad, sums.data());
+    write(weight_grad, sums.data() + channels);
+    const double share = static_cast<double>(channels) / static_cast<double>(x_.numel());
+    std::vector<C> means(sums.size());
+    std::ranges::transform(sums, means.begin(), [&](double sum) { return static_cast<C>(sum * share); });
+    return means;
   }
 
-  /// The block's gradient before the activation. It is in `buffer`, unless there is no activation.
-  const T* block(int64_t begin, int64_t count, T* buffer) const {
-    if (saves_ == Saves::mask) cpu::mask_block_gradient(begin, count, grad_ + begin, mask_, buffer);
-    if (is_formula(saves_)) {
-      const T* x = x_ + begin;
-      const C* mean = tiles_[0].data() + begin % channels_;
-      const C* scale = tiles_[1].data() + begin % channels_;
-      const C* shift = tiles_[2].data() + begin % channels_;
-#pragma omp simd
-      for (int64_t i = 0; i < count; ++i) buffer[i] = convert<T>((x[i] - mean[i]) * scale[i] + shift[i]);
-      if (saves_ == Saves::output) cpu::activate_block(activation_, count, buffer, buffer);
-      cpu::activation_gradient_block(activation_, count, grad_ + begin, buffer, buffer);
-    }
-    cpu::prefetch(grad_ + begin, count * sizeof(T));
-    return saves_ == Saves::nothing ? grad_ + begin : buffer;
+  /// `means` is null if the statistics did not come from the batch.
+  void map(const C* means, const GradOut& x_grad, const Tensor& residual_grad) {
+    if (has_formula()) sum({}, {}, x_grad);
+    std::vector<C> slopes(norm_.count);
+    for (int64_t c = 0; means != nullptr && c < norm_.count; ++c)
+      slopes[c] = static_cast<C>(means[norm_.count + c] * norm_.inverse_deviations[c]);
+    const Pass<T> pass({means != nullptr ? x_ : Tensor(), grad_, x_grad.tensor, residual_grad, mask_,
+                        six_from_, x_grad.accumulate},
+                       {norm_.mean, norm_.scales.data(), norm_.bias, means, slopes.data()});
+    pass.map(activation_ == Activation::none ? everywhere<MapGradient<false>, T>
+                                             : everywhere<MapGradient<true>, T>);
   }
 
  private:
-  const T* grad_;
-  const T* x_;
-  const MaskWords* mask_;
+  void write(const GradOut& out, const double* values) const {
+    C* const target = elements<C>(out.tensor);
+    for (int64_t c = 0; target != nullptr && c < norm_.count; ++c)
+      target[c] = static_cast<C>(values[c] + (out.accumulate ? target[c] : 0));
+  }
+
+  Tensor grad_;
+  Tensor x_;
+  Tensor mask_;
   Activation activation_;
-  Saves saves_;
-  int64_t channels_;
-  std::array<Aligned<C>, 3> tiles_;
+  float six_from_;
+  Channels<C> norm_;
 };
-
-template <class C>
-void write_gradient(const GradOut& out, const double* values, int64_t count) {
-  C* target = elements<C>(out.tensor);
-  for (int64_t c = 0; target != nullptr && c < count; ++c)
-    target[c] = static_cast<C>(values[c] + (out.accumulate ? target[c] : 0));
-}
-
-template <class T>
-std::vector<double> sum_gradients(const Tensor& gradient, const Epilogue& epilogue, const T* x,
-                                  const Channels<Compute<T>>& norm) {
-  using C = Compute<T>;
-  const Aligned<C> means = norm.tiled_means();
-  const GradientBefore<T> gradient_before(gradient, epilogue, x, norm);
-  const auto add = [=, before = &gradient_before, channels = norm.count, centres = means.data()](
-                       int64_t begin, int64_t count, std::array<C*, 2> sums) {
-    alignas(64) std::array<T, mask_block> buffer;
-    cpu::prefetch(x + begin, count * sizeof(T));
-    const T* g = before->block(begin, count, buffer.data());
-    const C* mean = centres + begin % channels;
-#pragma omp simd
-    for (int64_t i = 0; i < count; ++i) {
-      const C value = g[i];
-      sums[0][i] += value;
-      sums[1][i] += value * (x[begin + i] - mean[i]);
-    }
-  };
-  std::vector<double> sums = cpu::sum_channels<C, double, 2>(gradient.numel(), norm.count, add);
-  for (int64_t c = 0; c < norm.count; ++c) sums[norm.count + c] *= norm.inverse_deviation(c);
-  return sums;
-}
-
-template <class T>
-void map_gradient(const Tensor& gradient, const Epilogue& epilogue, const T* x,
-                  const Channels<Compute<T>>& norm, const Compute<T>* sum_means, T* x_grad,
-                  T* residual_grad) {
-  using C = Compute<T>;
-  const int64_t channels = norm.count;
-  const Aligned<C> means = norm.tiled_means();
-  const Aligned<C> scales = norm.tiled_scales();
-  const Aligned<C> offsets =
-      tile_channels<C>(channels, [&](int64_t c) { return sum_means == nullptr ? 0 : sum_means[c]; });
-  const Aligned<C> slopes = tile_channels<C>(channels, [&](int64_t c) {
-    return sum_means == nullptr ? 0 : sum_means[channels + c] * norm.inverse_deviation(c);
-  });
-  const GradientBefore<T> gradient_before(gradient, epilogue, x, norm);
-  const auto block = [=, before = &gradient_before, mean = means.data(), scale = scales.data(),
-                      offset = offsets.data(), slope = slopes.data()](int64_t begin, int64_t count) {
-    alignas(64) std::array<T, mask_block> buffer;
-    if (x != nullptr) cpu::prefetch(x + begin, count * sizeof(T));
-    const T* g =
-        before->block(begin, count, residual_grad == nullptr ? buffer.data() : residual_grad + begin);
-    if (x_grad == nullptr) return;
-    const int64_t c = begin % channels;
-    if (sum_means == nullptr) {
-#pragma omp simd
-      for (int64_t i = 0; i < count; ++i) x_grad[begin + i] = convert<T>(g[i] * scale[c + i]);
-    } else {
-#pragma omp simd
-      for (int64_t i = 0; i < count; ++i) {
-        x_grad[begin + i] =
-            convert<T>((g[i] - offset[c + i] - (x[begin + i] - mean[c + i]) * slope[c + i]) * scale[c + i]);
-      }
-    }
-  };
-  cpu::for_each_mask_block(gradient.numel(), block);
-}
 
 struct CpuBatchNorm final : BatchNormKernels {
   void statistics(const Tensor& x, const Tensor& mean, const Tensor& var,
                   const RunningStatistics& running) const override {
     visit_floating(x.dtype(), [&]<class T>() { find_statistics<T>(x, mean, var, running); });
-    if (running.batches.defined()) ++*elements<int64_t>(running.batches);
   }
 
   void join_statistics(const Tensor& parts, const Normalization& norm, const RunningStatistics& running,
@@ -257,8 +294,10 @@ struct CpuBatchNorm final : BatchNormKernels {
   void normalize(const Tensor& x, const Normalization& norm, const Epilogue& epilogue,
                  const Tensor& y) const override {
     visit_floating(x.dtype(), [&]<class T>() {
-      using C = Compute<T>;
-      apply_normalization<T>(x, Channels<C>(norm), epilogue, elements<T>(y));
+      const Arrays arrays{x, epilogue.residual, y, {}, epilogue.mask(), epilogue.six_from(x.dtype())};
+      Channels<Compute<T>>(norm, epilogue)
+          .template pass<T>(arrays)
+          .map(kernel_for<Normalize, T>(epilogue.activation));
     });
   }
 
@@ -266,30 +305,68 @@ struct CpuBatchNorm final : BatchNormKernels {
                      const Tensor& means, const GradOut& weight_grad,
                      const GradOut& bias_grad) const override {
     visit_floating(x.dtype(), [&]<class T>() {
-      using C = Compute<T>;
-      const int64_t channels = x.size(1);
-      const int64_t rows = x.numel() / channels;
-      const std::vector<double> sums = sum_gradients<T>(grad, epilogue, elements<T>(x), Channels<C>(norm));
-      write_gradient<C>(bias_grad, sums.data(), channels);
-      write_gradient<C>(weight_grad, sums.data() + channels, channels);
-      std::ranges::transform(sums, elements<C>(means),
-                             [&](double sum) { return static_cast<C>(sum / static_cast<double>(rows)); });
+      std::ranges::copy(Backward<T>(grad, epilogue, x, norm).sum(weight_grad, bias_grad, {}),
+                        elements<Compute<T>>(means));
     });
   }
 
   void input_gradient(const Tensor& grad, const Epilogue& epilogue, const Tensor& x,
-                      const Normalization& norm, const Tensor& means, const Tensor& x_grad,
+                      const Normalization& norm, const Tensor& means, const GradOut& x_grad,
                       const Tensor& residual_grad) const override {
-    visit_floating(grad.dtype(), [&]<class T>() {
-      using C = Compute<T>;
-      map_gradient<T>(grad, epilogue, elements<T>(x), Channels<C>(norm), elements<C>(means),
-                      elements<T>(x_grad), elements<T>(residual_grad));
+    visit_floating(x.dtype(), [&]<class T>() {
+      Backward<T>(grad, epilogue, x, norm).map(elements<Compute<T>>(means), x_grad, residual_grad);
     });
+  }
+
+  void backward(bool training, const Tensor& grad, const Epilogue& epilogue, const Tensor& x,
+                const Normalization& norm, const BatchNormGradients& out) const override {
+    visit_floating(x.dtype(), [&]<class T>() {
+      Backward<T> pass(grad, epilogue, x, norm);
+      std::vector<Compute<T>> means;
+      if (out.need_sums(training)) means = pass.sum(out.weight, out.bias, out.x);
+      if (out.need_map()) pass.map(training && out.x.wanted() ? means.data() : nullptr, out.x, out.residual);
+    });
+  }
+
+  // Both passes of training read x anyway.
+  bool needs_mask(bool training, const Epilogue& epilogue) const override {
+    return !training || epilogue.residual.defined();
   }
 };
 
 }  // namespace
 
-const BatchNormKernels& BatchNormKernels::cpu() { return instance<CpuBatchNorm>; }
+template <class C>
+void finish_statistics(int64_t count, int64_t channels, const C* pilot, const double* sums,
+                       const Tensor& mean, const Tensor& var, const RunningStatistics& running) {
+  if (running.batches.defined()) ++*elements<int64_t>(running.batches);
+  vectorized([=, n = static_cast<double>(count), known = mean.numel() - channels, means = elements<C>(mean),
+              vars = elements<C>(var), running_mean = elements<C>(running.mean),
+              running_var = elements<C>(running.var), momentum = running.momentum] {
+#pragma omp simd
+    for (int64_t c = 0; c < channels; ++c) {
+      const double offset = sums[c] / n;
+      const double variance = sums[channels + c] / n - offset * offset;
+      means[known + c] = static_cast<C>(pilot[c] + offset);
+      vars[known + c] = static_cast<C>(variance < 0 ? 0 : variance);
+    }
+    if (running_mean == nullptr) return;
+    const double unbiasing = n / (n - 1);
+#pragma omp simd
+    for (int64_t c = 0; c < known + channels; ++c) {
+      running_mean[c] = static_cast<C>((1 - momentum) * running_mean[c] + momentum * means[c]);
+      running_var[c] = static_cast<C>((1 - momentum) * running_var[c] + momentum * unbiasing * vars[c]);
+    }
+  });
+}
+
+template void finish_statistics(int64_t, int64_t, const float*, const double*, const Tensor&, const Tensor&,
+                                const RunningStatistics&);
+template void finish_statistics(int64_t, int64_t, const double*, const double*, const Tensor&, const Tensor&,
+                                const RunningStatistics&);
+
+}  // namespace cpu
+
+const BatchNormKernels& BatchNormKernels::cpu() { return instance<cpu::CpuBatchNorm>; }
 
 }  // namespace wick

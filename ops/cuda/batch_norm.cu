@@ -27,6 +27,9 @@ struct Channels {
   float eps;
 };
 
+/// The elements between one row of `x` and the next. Only a slice has any, and its rows are its stretches.
+int64_t gap_of(const Tensor& x) { return x.defined() ? row_pitch(x) - x.size(1) : 0; }
+
 struct Moments {
   float count;
   /// Counted from the channel's first value, so that a large mean costs no digits.
@@ -43,12 +46,15 @@ struct Statistics {
   __device__ State identity() const { return {0, 0, 0}; }
 
   __device__ void accumulate(const Columns& columns, State (&states)[octet]) const {
+    if (blockIdx.y == 0)
+      for_each_item(known, [&](int64_t c) { move_running(c, mean[c], var[c] * rows, rows); });
     float centres[octet] = {};
     float sums[octet] = {};
     float squares[octet] = {};
     int64_t octets = 0;
     int64_t last_length = octet;
-    columns.for_each_octet<octets_in_flight<T, 1>>(Operands<T>{x}, [&](int64_t first, auto& values, auto&) {
+    const Operands<T> operands{.first = x, .first_gap = gap};
+    columns.for_each_octet<octets_in_flight<T, 1>>(operands, [&](int64_t first, auto& values, auto&) {
       last_length = columns.total - first;
 #pragma unroll
       for (int lane = 0; lane < octet; ++lane) {
@@ -78,15 +84,23 @@ struct Statistics {
 
   __device__ void finish(int64_t c, State state) const {
     const float squares = state.squared_deviations < 0 ? 0 : state.squared_deviations;
-    mean[c] = x[c] + state.mean;
-    var[c] = squares / state.count;
+    mean[known + c] = x[c] + state.mean;
+    var[known + c] = squares / state.count;
     if (c == 0 && batches != nullptr) ++*batches;
+    move_running(known + c, mean[known + c], squares, state.count);
+  }
+
+  __device__ void move_running(int64_t c, float centre, float squares, float count) const {
     if (running_mean == nullptr) return;
-    running_mean[c] = (1 - momentum) * running_mean[c] + momentum * mean[c];
-    running_var[c] = (1 - momentum) * running_var[c] + momentum * squares / (state.count - 1);
+    running_mean[c] = (1 - momentum) * running_mean[c] + momentum * centre;
+    running_var[c] = (1 - momentum) * running_var[c] + momentum * squares / (count - 1);
   }
 
   const T* x;
+  int64_t gap;
+  float rows;
+  /// The leading channels of the statistics, which x does not have.
+  int64_t known;
   float* mean;
   float* var;
   float* running_mean;
@@ -101,8 +115,8 @@ __global__ void join_kernel(JoinedStatistics<float> statistics) {
 
 template <class T, bool with_formula>
 __global__ void __launch_bounds__(block_threads, column_blocks)
-    normalize_kernel(Columns columns, const T* x, Channels norm, const float* bias, const T* residual,
-                     Activator<T, with_formula> activator, T* y) {
+    normalize_kernel(Columns columns, const T* x, int64_t gap, Channels norm, const float* bias,
+                     const T* residual, Activator<T, with_formula> activator, T* y) {
   float means[octet];
   float scales[octet];
   float shifts[octet];
@@ -111,7 +125,7 @@ __global__ void __launch_bounds__(block_threads, column_blocks)
     scales[lane] = norm.scale(c);
     shifts[lane] = bias == nullptr ? 0 : bias[c];
   });
-  const Operands<T> operands{x, residual};
+  const Operands<T> operands{x, residual, nullptr, gap};
   columns.for_each_octet<octets_in_flight<T, 2>>(operands, [&](int64_t first, auto& values, auto& added) {
 #pragma unroll
     for (int lane = 0; lane < octet; ++lane)
@@ -166,7 +180,7 @@ struct GradientSums {
       centres[lane] = norm.mean[c];
       states[lane] = identity();
     });
-    const Operands<T> operands{grad, x, activator.mask};
+    const Operands<T> operands{grad, x, activator.mask, 0, gap};
     columns.for_each_octet<octets_in_flight<T, 2>>(operands, [&](int64_t /*first*/, auto& g, auto& values) {
       formula.apply(activator, values, centres, g);
 #pragma unroll
@@ -189,6 +203,7 @@ struct GradientSums {
   Activator<T, with_formula> activator;
   const float* bias;
   const T* x;
+  int64_t gap;
   Channels norm;
   float* means;
   Sink weight_grad;
@@ -197,17 +212,28 @@ struct GradientSums {
   float rows;
 };
 
+/// The input's gradient as its kernel takes it.
+template <class T>
+struct InputGradient {
+  explicit InputGradient(const GradOut& out)
+      : data(elements<T>(out.tensor)), gap(gap_of(out.tensor)), accumulate(out.accumulate) {}
+
+  T* data;
+  int64_t gap;
+  bool accumulate;
+};
+
 template <class T, bool with_formula>
 __global__ void __launch_bounds__(block_threads, column_blocks)
     input_gradient_kernel(Columns columns, const T* grad, Activator<T, with_formula> activator,
-                          const float* bias, const T* x, Channels norm, const float* sum_means, T* x_grad,
-                          T* residual_grad) {
+                          const float* bias, const T* x, int64_t gap, Channels norm, const float* sum_means,
+                          InputGradient<T> x_grad, T* residual_grad) {
   float means[octet];
   float scales[octet];
   float offsets[octet];
   float slopes[octet];
   FormulaGradient<T, with_formula> formula;
-  const bool from_batch = sum_means != nullptr && x_grad != nullptr;
+  const bool from_batch = sum_means != nullptr && x_grad.data != nullptr;
   columns.for_each_channel([&](int lane, int64_t c) {
     formula.set_channel(lane, c, norm, bias);
     scales[lane] = norm.scale(c);
@@ -215,17 +241,25 @@ __global__ void __launch_bounds__(block_threads, column_blocks)
     offsets[lane] = from_batch ? sum_means[c] : 0;
     slopes[lane] = from_batch ? sum_means[columns.channels + c] * norm.inverse_deviation(c) : 0;
   });
-  const Operands<T> operands{grad, from_batch || with_formula ? x : nullptr, activator.mask};
+  const bool reads_x = from_batch || with_formula;
+  const Operands<T> operands{grad, reads_x ? x : nullptr, activator.mask, 0, reads_x ? gap : 0};
+  T* out = x_grad.data + columns.first_stretch() * x_grad.gap;
   columns.for_each_octet<octets_in_flight<T, 2>>(operands, [&](int64_t first, auto& g, auto& values) {
     formula.apply(activator, values, means, g);
     if (residual_grad != nullptr) store(residual_grad, first, columns.total, g);
-    if (x_grad == nullptr) return;
+    if (x_grad.data == nullptr) return;
 #pragma unroll
     for (int lane = 0; lane < octet; ++lane)
       values[lane] =
           (g[lane] - offsets[lane] - (from_batch ? values[lane] - means[lane] : 0) * slopes[lane]) *
           scales[lane];
-    store(x_grad, first, columns.total, values);
+    if (x_grad.accumulate) {
+      load(out, first, columns.total, g);
+#pragma unroll
+      for (int lane = 0; lane < octet; ++lane) values[lane] += g[lane];
+    }
+    store(out, first, columns.total, values);
+    out += columns.stretch_step() * x_grad.gap;
   });
 }
 
@@ -234,9 +268,11 @@ Columns columns_of(const Tensor& x) { return {x.numel(), x.size(1)}; }
 struct CudaBatchNorm final : BatchNormKernels {
   void statistics(const Tensor& x, const Tensor& mean, const Tensor& var,
                   const RunningStatistics& running) const override {
+    const int64_t rows = x.numel() / x.size(1);
     visit_real(x.dtype(), [&]<class T>() {
       reduce_columns("batch_norm_statistics", x.device(), x.numel(), x.size(1),
-                     Statistics<T>{elements<T>(x), elements<float>(mean), elements<float>(var),
+                     Statistics<T>{elements<T>(x), gap_of(x), static_cast<float>(rows),
+                                   mean.numel() - x.size(1), elements<float>(mean), elements<float>(var),
                                    elements<float>(running.mean), elements<float>(running.var),
                                    elements<int64_t>(running.batches), static_cast<float>(running.momentum)});
     });
@@ -253,7 +289,7 @@ struct CudaBatchNorm final : BatchNormKernels {
     const Columns columns = columns_of(x);
     visit_activator(x.dtype(), epilogue, [&]<class T, bool with_formula>() {
       launch_grid("batch_norm", x.device(), columns.grid(x.device()), normalize_kernel<T, with_formula>,
-                  columns, elements<T>(x), Channels(norm), elements<float>(epilogue.bias),
+                  columns, elements<T>(x), gap_of(x), Channels(norm), elements<float>(epilogue.bias),
                   elements<T>(epilogue.residual), Activator<T, with_formula>(epilogue), elements<T>(y));
     });
   }
@@ -265,21 +301,22 @@ struct CudaBatchNorm final : BatchNormKernels {
     visit_activator(x.dtype(), epilogue, [&]<class T, bool with_formula>() {
       reduce_columns("batch_norm_gradient_sums", x.device(), x.numel(), x.size(1),
                      GradientSums<T, with_formula>{elements<T>(grad), Activator<T, with_formula>(epilogue),
-                                                   elements<float>(epilogue.bias), elements<T>(x),
+                                                   elements<float>(epilogue.bias), elements<T>(x), gap_of(x),
                                                    Channels(norm), elements<float>(means), Sink(weight_grad),
                                                    Sink(bias_grad), x.size(1), static_cast<float>(rows)});
     });
   }
 
   void input_gradient(const Tensor& grad, const Epilogue& epilogue, const Tensor& x,
-                      const Normalization& norm, const Tensor& means, const Tensor& x_grad,
+                      const Normalization& norm, const Tensor& means, const GradOut& x_grad,
                       const Tensor& residual_grad) const override {
     const Columns columns = columns_of(grad);
     visit_activator(grad.dtype(), epilogue, [&]<class T, bool with_formula>() {
       launch_grid("batch_norm_backward", grad.device(), columns.grid(grad.device()),
                   input_gradient_kernel<T, with_formula>, columns, elements<T>(grad),
                   Activator<T, with_formula>(epilogue), elements<float>(epilogue.bias), elements<T>(x),
-                  Channels(norm), elements<float>(means), elements<T>(x_grad), elements<T>(residual_grad));
+                  gap_of(x), Channels(norm), elements<float>(means), InputGradient<T>(x_grad),
+                  elements<T>(residual_grad));
     });
   }
 };

@@ -28,6 +28,9 @@ struct Operands {
   const T* second = nullptr;
   /// A ReLU's, through which `first` is taken back. Element 8 i + j is bit j of byte i.
   const uint8_t* mask = nullptr;
+  /// The elements to skip after each stretch of an array that is a slice of channels.
+  int64_t first_gap = 0;
+  int64_t second_gap = 0;
 };
 
 template <class C>
@@ -59,6 +62,12 @@ struct Columns {
     return static_cast<int64_t>(blockIdx.x) * across + threadIdx.x % across;
   }
 
+  /// This thread's first stretch, and the distance to each next one.
+  __device__ int64_t first_stretch() const {
+    return static_cast<int64_t>(blockIdx.y) * down + threadIdx.x / across;
+  }
+  __device__ int stretch_step() const { return down * static_cast<int>(gridDim.y); }
+
   /// Calls `body(lane, channel)` for each of this thread's eight channels.
   template <class Body>
   __device__ __forceinline__ void for_each_channel(const Body& body) const {
@@ -77,7 +86,8 @@ struct Columns {
     const int64_t line = threadIdx.x / across;
     if (line >= down || place() >= period) return;
     const int64_t step = period * octet * down * gridDim.y;
-    int64_t start = ((static_cast<int64_t>(blockIdx.y) * down + line) * period + place()) * octet;
+    int64_t stretch = first_stretch();
+    int64_t start = (stretch * period + place()) * octet;
     Compute<T> first[octet] = {};
     Compute<T> second[octet] = {};
 
@@ -90,12 +100,15 @@ struct Columns {
       Bits first_bits[depth] = {};
       Bits second_bits[depth] = {};
       unsigned masks[depth] = {};
-      const auto fetch = [&](const T* array, Bits(&bits)[depth]) {
+      const auto fetch = [&](const T* array, int64_t gap, Bits(&bits)[depth]) {
+        const T* const here = array + start + stretch * gap;
+        const int64_t stride = step + stretch_step() * gap;
 #pragma unroll
-        for (int i = 0; i < depth; ++i) bits[i] = *reinterpret_cast<const Bits*>(array + ahead(i));
+        for (int i = 0; i < depth; ++i)
+          bits[i] = *reinterpret_cast<const Bits*>(start + i * step < whole_end ? here + i * stride : here);
       };
-      if (in.first != nullptr) fetch(in.first, first_bits);
-      if (in.second != nullptr) fetch(in.second, second_bits);
+      if (in.first != nullptr) fetch(in.first, in.first_gap, first_bits);
+      if (in.second != nullptr) fetch(in.second, in.second_gap, second_bits);
       if (in.mask != nullptr) {
 #pragma unroll
         for (int i = 0; i < depth; ++i) masks[i] = in.mask[static_cast<uint64_t>(ahead(i)) / octet];
@@ -110,12 +123,13 @@ struct Columns {
         if (in.mask != nullptr) apply_mask(masks[i], first);
         body(start, first, second);
         start += step;
+        stretch += stretch_step();
       }
     }
 
-    for (; start < total; start += step) {
-      load(in.first, start, in.first == nullptr ? 0 : total, first);
-      load(in.second, start, in.second == nullptr ? 0 : total, second);
+    for (; start < total; start += step, stretch += stretch_step()) {
+      load(in.first + stretch * in.first_gap, start, in.first == nullptr ? 0 : total, first);
+      load(in.second + stretch * in.second_gap, start, in.second == nullptr ? 0 : total, second);
       if (in.mask != nullptr) apply_mask(in.mask[start / octet], first);
       body(start, first, second);
     }

@@ -33,7 +33,7 @@ void differentiate(const Tensor& grad, const Tensor& x, const Normalization& nor
   };
   const Tensor weight_grad = target(out.weight);
   const Tensor bias_grad = target(out.bias);
-  const Tensor x_grad = out.x.defined() ? out.x : empty_like(x);
+  const Tensor x_grad = out.x.wanted() ? out.x.tensor : empty_like(x);
 
   const Cudnn library("cudnn_batch_norm_backward", x.device());
   const auto [images, channels] = Layouts(x);
@@ -82,7 +82,7 @@ struct CudnnBatchNorm final : BatchNormKernels {
       masked = out.residual.defined() ? out.residual : empty_like(grad);
       EpilogueKernels::cuda().backward(grad, epilogue, masked);
     }
-    if (out.x.defined() || out.weight.wanted() || out.bias.wanted()) differentiate(masked, x, norm, out);
+    if (out.need_sums(training)) differentiate(masked, x, norm, out);
   }
 
   bool works_in_place() const override { return false; }
@@ -105,7 +105,7 @@ struct CudnnBatchNorm final : BatchNormKernels {
   }
 
   void input_gradient(const Tensor& grad, const Epilogue& epilogue, const Tensor& x,
-                      const Normalization& norm, const Tensor& means, const Tensor& x_grad,
+                      const Normalization& norm, const Tensor& means, const GradOut& x_grad,
                       const Tensor& residual_grad) const override {
     cuda().input_gradient(grad, epilogue, x, norm, means, x_grad, residual_grad);
   }
@@ -117,7 +117,7 @@ struct CudnnBatchNorm final : BatchNormKernels {
 const BatchNormKernels* BatchNormKernels::cudnn(const Tensor& x, const Normalization& norm,
                                                 const Epilogue& epilogue) {
   const bool can = norm.weight.defined() && epilogue.bias.defined() && !is_formula(epilogue.saves()) &&
-                   cuda::legacy_calls_take(x) && x.size(0) <= cuda::most_images;
+                   is_dense(x) && cuda::legacy_calls_take(x) && x.size(0) <= cuda::most_images;
   return can ? &instance<cuda::CudnnBatchNorm> : nullptr;
 }
 

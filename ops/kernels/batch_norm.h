@@ -28,11 +28,21 @@ struct RunningStatistics {
 
 /// Where a backward pass puts its results. Any of them may be unwanted.
 struct BatchNormGradients {
+  bool need_sums(bool training) const { return (training && x.wanted()) || weight.wanted() || bias.wanted(); }
+  bool need_map() const { return x.wanted() || residual.defined(); }
+
   GradOut weight;
   GradOut bias;
-  Tensor x{};
+  GradOut x{};
   Tensor residual{};
 };
+
+/// The elements from one row of channels to the next, in a channels-last [N, C, ...].
+int64_t row_pitch(const Tensor& x);
+/// Whether `x` is dense and channels-last, or a slice of the channels of such a tensor at multiples of 16.
+bool is_in_rows(const Tensor& x);
+/// `x` if it is_in_rows(), and otherwise a copy that is.
+Tensor as_rows(const Tensor& x);
 
 /// The statistics of a batch from those of its parts. Distances between means are squared, and never the
 /// means themselves, so that a large mean cannot cancel a small variance.
@@ -86,16 +96,17 @@ struct JoinedStatistics {
   T* share;
 };
 
-/// Inputs, results and their gradients are dense, channels-last [N, C, ...], and never empty. The other
-/// tensors are dense and in the compute type. The backward pass gets the forward one's `epilogue`, less its
-/// residual. An activation with a formula saves nothing, since its input is found again from x and the bias;
-/// it excludes a residual.
+/// Inputs, results and their gradients are dense, channels-last [N, C, ...], and never empty. But x,
+/// and a gradient of x that is added to, may be any slice that is_in_rows(). The other tensors are dense and
+/// in the compute type. The backward pass gets the forward one's `epilogue`, less its residual. An activation
+/// with a formula saves nothing, since its input is found again from x and the bias; it excludes a residual.
 struct BatchNormKernels : KernelFamily {
   static const BatchNormKernels& cpu();
   static const BatchNormKernels& cuda();
   static const BatchNormKernels* cudnn(const Tensor& x, const Normalization& norm, const Epilogue& epilogue);
 
-  /// Finds `mean` and the biased `var`, and moves `running` towards the mean and the unbiased variance.
+  /// Finds `mean` and the biased `var`, and moves `running` towards the mean and the unbiased variance. Where
+  /// these are longer than x has channels, x has the last, and `mean` and `var` hold the others already.
   virtual void statistics(const Tensor& x, const Tensor& mean, const Tensor& var,
                           const RunningStatistics& running) const = 0;
   /// The same for a batch in `parts` [P, 2 C + 1], each a mean, a biased variance and a count of values.
@@ -111,11 +122,10 @@ struct BatchNormKernels : KernelFamily {
   virtual void gradient_sums(const Tensor& grad, const Epilogue& epilogue, const Tensor& x,
                              const Normalization& norm, const Tensor& means, const GradOut& weight_grad,
                              const GradOut& bias_grad) const = 0;
-  /// `means` is undefined if the statistics did not come from the batch, and so is `x` unless a formula needs
-  /// it. The residual's gradient is g. Either result may be undefined, or be `grad` itself; `residual_grad`
-  /// always is undefined without a mask.
+  /// `means` is undefined if the statistics did not come from the batch. The residual's gradient is g. Either
+  /// result may be undefined, or be `grad` itself; `residual_grad` always is undefined without a mask.
   virtual void input_gradient(const Tensor& grad, const Epilogue& epilogue, const Tensor& x,
-                              const Normalization& norm, const Tensor& means, const Tensor& x_grad,
+                              const Normalization& norm, const Tensor& means, const GradOut& x_grad,
                               const Tensor& residual_grad) const = 0;
 
   // Whole passes, for a library that does not offer their halves.
@@ -130,16 +140,17 @@ struct BatchNormKernels : KernelFamily {
   virtual void backward(bool training, const Tensor& grad, const Epilogue& epilogue, const Tensor& x,
                         const Normalization& norm, const BatchNormGradients& out) const {
     Tensor means;
-    if ((training && out.x.defined()) || out.weight.wanted() || out.bias.wanted()) {
+    if (out.need_sums(training)) {
       means = allocate({2, x.size(1)}, norm.mean.dtype(), x.device());
       gradient_sums(grad, epilogue, x, norm, means, out.weight, out.bias);
     }
-    if (!out.x.defined() && !out.residual.defined()) return;
-    input_gradient(grad, epilogue, training || is_formula(epilogue.saves()) ? x : Tensor(), norm,
-                   training ? means : Tensor(), out.x, out.residual);
+    if (out.need_map())
+      input_gradient(grad, epilogue, x, norm, training ? means : Tensor(), out.x, out.residual);
   }
-  /// Whether the input's gradient may be `grad` itself.
+  /// Whether the input's gradient may be `grad` itself, or be added to.
   virtual bool works_in_place() const { return true; }
+  /// Whether a ReLU saves its mask. If not, the backward pass finds its input again, as it does a formula's.
+  virtual bool needs_mask(bool /*training*/, const Epilogue& /*epilogue*/) const { return true; }
 };
 
 }  // namespace wick
