@@ -2,6 +2,7 @@
 // compiler does not find. Vectors go by reference, since these functions differ in their instruction sets.
 #pragma once
 
+#include <cmath>
 #include <cstring>
 
 #ifdef __x86_64__
@@ -21,7 +22,7 @@ template <class C, int64_t lanes = 8>
 struct Lanes {
   static constexpr int64_t count = lanes;
   /// So many vectors at a time hide each other's latency, and fit the registers.
-  static constexpr int64_t ways = 1;
+  static constexpr int64_t ways = sizeof(C) == 4 ? 2 : 1;
   using Vector = typename VectorOf<C, lanes>::Type;
   /// A bit for each lane.
   using Flags = std::conditional_t<lanes == 8, uint8_t, uint16_t>;
@@ -68,10 +69,21 @@ struct Lanes {
 
 #ifdef __x86_64__
 struct Avx2Lanes : Lanes<float> {
-  static constexpr int64_t ways = 2;
+  static constexpr int64_t ways = 4;
 
   void load(Vector& to, const auto* from) const { Simd<count>::load(to, from); }
-  void store(auto* to, const Vector& from) const { Simd<count>::store(to, from); }
+  void store(float* to, const Vector& from) const { Simd<count>::store(to, from); }
+
+  /// Rounds as BFloat16 does.
+  [[gnu::target("avx2")]] void store(BFloat16* to, const Vector& from) const {
+    const auto bits = reinterpret_cast<Simd<count>::Bits>(from);
+    const auto rounded = reinterpret_cast<Vector>(bits + 0x7fff + ((bits >> 16) & 1));
+    const __m256 chosen =
+        _mm256_blendv_ps(rounded, _mm256_set1_ps(NAN), _mm256_cmp_ps(from, from, _CMP_UNORD_Q));
+    const __m256i words = _mm256_srli_epi32(_mm256_castps_si256(chosen), 16);
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to),
+                     _mm_packus_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
+  }
 
   [[gnu::target("avx2")]] void stream(float* to, const Vector& from) const { _mm256_stream_ps(to, from); }
   void stream(BFloat16* to, const Vector& from) const { store(to, from); }
