@@ -25,6 +25,7 @@ class Conv2d : public detail::Weighted {
 
  private:
   friend class ConvNormPair;
+  friend struct ConvPoolPair;
 
   Tensor forward_fused(const Tensor& x, const Tensor& residual, Activation activation) override;
   bool is_built() const { return weight_.defined(); }

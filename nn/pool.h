@@ -15,6 +15,8 @@ class MaxPool2d : public FusingLayer {
   std::string extra_repr() const override;
 
  private:
+  friend struct ConvPoolPair;
+
   Tensor forward_fused(const Tensor& x, const Tensor& residual, Activation activation) override;
   bool commutes_with(Activation activation) const override;
 

@@ -4,6 +4,7 @@
 
 #include "wick/nn/activation.h"
 #include "wick/nn/conv_norm_pair.h"
+#include "wick/nn/conv_pool_pair.h"
 #include "wick/nn/linear.h"
 #include "wick/nn/module_list.h"
 #include "wick/nn/record.h"
@@ -76,8 +77,22 @@ Tensor Sequential::forward(const Tensor& x) {
     auto* const norm = conv != nullptr ? fusable<BatchNorm2d>(index + 1) : nullptr;
     return norm != nullptr ? ConvNormPair::find(*conv, *norm, y, activation_after(index + 1)) : std::nullopt;
   };
+  // It returns how many layers it ran. A ReLU may stand on either side of the pool.
+  const auto convolve_and_pool = [&](size_t index) -> size_t {
+    auto* const conv = fusable<Conv2d>(index);
+    if (conv == nullptr) return 0;
+    const bool relu_first = activation_at(index + 1) == Activation::relu;
+    const auto* const pool = fusable<MaxPool2d>(index + (relu_first ? 2 : 1));
+    const bool relu = relu_first || activation_at(index + 2) == Activation::relu;
+    const Tensor pooled = pool != nullptr ? ConvPoolPair::run(*conv, *pool, y, relu) : Tensor();
+    if (!pooled.defined()) return 0;
+    y = pooled;
+    return relu ? 3 : 2;
+  };
   for (size_t i = 0; i < layers_.size(); ++i) {
-    if (const std::optional<ConvNormPair> pair = pair_at(i)) {
+    if (const size_t count = convolve_and_pool(i); count > 0) {
+      i += count - 1;
+    } else if (const std::optional<ConvNormPair> pair = pair_at(i)) {
       y = (*pair)();
       i += activation_after(i + 1) == Activation::none ? 1 : 2;
     } else if (auto* const layer = fusable<FusingLayer>(i)) {

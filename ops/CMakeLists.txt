@@ -5,7 +5,7 @@ wick_public_headers(
 target_sources(wick PRIVATE
   assign.cpp attention.cpp autocast.cpp batch_norm.cpp bias.cpp binary.cpp broadcast.cpp channel_buffer.cpp
   compare.cpp conv.cpp
-  conv1d.cpp conv_batch_norm.cpp conv_checks.cpp conv_transpose.cpp cumsum.cpp describe.cpp dropout.cpp einsum.cpp
+  conv1d.cpp conv_batch_norm.cpp conv_checks.cpp conv_max_pool.cpp conv_transpose.cpp cumsum.cpp describe.cpp dropout.cpp einsum.cpp
   embedding.cpp epilogue.cpp filter_cache.cpp image.cpp index.cpp inference.cpp interpolate.cpp loss.cpp matmul.cpp
   normalization.cpp pad.cpp pool.cpp reduce.cpp resample.cpp reshape.cpp softmax.cpp sort.cpp unary.cpp views.cpp)
 

@@ -22,15 +22,6 @@ namespace {
 
 constexpr MemoryFormat channels_last = MemoryFormat::channels_last;
 
-ConvShape checked_shape(const Tensor& x, const Tensor& weight, const Tensor& bias,
-                        const Conv2dFuncOptions& options) {
-  check_image("conv2d", x);
-  const int64_t filters = check_filters("conv2d", ConvForm::two_dimensional, x, weight, bias, options.groups);
-  const auto [rows, columns] = slide(
-      "conv2d", x, {{weight.size(2), weight.size(3)}, options.stride, options.padding, options.dilation});
-  return {x.dim() == 4 ? x.size(0) : 1, x.size(-3), filters, options.groups, rows, columns};
-}
-
 /// For the span that is open.
 void trace_shape(const ConvShape& shape) {
   if (trace::is_on()) trace::Span::describe(describe_shape(shape));
@@ -107,7 +98,7 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
                                                     {"dilation", as_shape(options.dilation)},
                                                     {"groups", options.groups}}),
                        [&] { return conv2d(x, weight, bias, options, activation, residual); });
-  const ConvShape shape = checked_shape(x, weight, bias, options);
+  const ConvShape shape = conv2d_shape(x, weight, bias, options);
   const AutocastRounding rounded({x, weight, bias});
   const Tensor input = rounded(x);
   const Tensor w = rounded(weight);

@@ -1,5 +1,6 @@
 #include "wick/ops/conv_checks.h"
 
+#include "wick/ops/image.h"
 #include "wick/tensor/check.h"
 
 namespace wick {
@@ -34,6 +35,15 @@ std::string describe_shape(const ConvShape& shape) {
   const auto& [batch, in, out, groups, rows, columns] = shape;
   return fmt::format("{}x{}x{} to {}, {}x{} by {}{}", in, rows.in, columns.in, out, rows.kernel,
                      columns.kernel, rows.stride, groups > 1 ? fmt::format(", {} groups", groups) : "");
+}
+
+ConvShape conv2d_shape(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                       const Conv2dFuncOptions& options) {
+  check_image("conv2d", x);
+  const int64_t filters = check_filters("conv2d", ConvForm::two_dimensional, x, weight, bias, options.groups);
+  const auto [rows, columns] = slide(
+      "conv2d", x, {{weight.size(2), weight.size(3)}, options.stride, options.padding, options.dilation});
+  return {x.dim() == 4 ? x.size(0) : 1, x.size(-3), filters, options.groups, rows, columns};
 }
 
 }  // namespace wick

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "wick/ops/conv.h"
 #include "wick/ops/kernels/conv.h"
 
 namespace wick {
@@ -16,5 +17,9 @@ int64_t check_filters(std::string_view op, ConvForm form, const Tensor& x, const
 
 /// What tells convolutions apart in a profile, such as "3x224x224 to 64, 7x7 by 2".
 std::string describe_shape(const ConvShape& shape);
+
+/// All of conv2d's checks but that of the types.
+ConvShape conv2d_shape(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                       const Conv2dFuncOptions& options);
 
 }  // namespace wick

@@ -89,6 +89,41 @@ TEST(SequentialFusion, NoOrderOfLayersChangesAResult) {
   }
 }
 
+// Small whole numbers keep every sum exact, so both ways must choose the same maxima.
+TEST(SequentialFusion, TakesALargeBatchThroughConvolutionAndPoolingInSlices) {
+  const auto expect_as_in_turn = [](Sequential model, bool is_mixed, int threads) {
+    SCOPED_TRACE(to_string(model));
+    const Threads limit(threads);
+    manual_seed(threads);
+    const auto whole = [](const Shape& shape) { return randint(-2, 3, shape).to(DType::float32); };
+    std::vector<Tensor> inputs = model.parameters();
+    for (const Tensor& parameter : inputs) parameter.detach().copy_(whole(parameter.shape()));
+    const Tensor x = whole({61, 2, 19, 20}).contiguous(MemoryFormat::channels_last).requires_grad_();
+    inputs.push_back(x);
+    const auto run = [&](const std::function<Tensor()>& forward) {
+      const Autocast precision(is_mixed);
+      reset_peak_memory_stats();
+      const int64_t before = memory_stats().allocated;
+      // The second use adds to each gradient.
+      const Tensor y = forward() + forward();
+      const int64_t peak = memory_stats().peak_allocated - before;
+      manual_seed(0);
+      return std::tuple(y, autograd::grad(y, inputs, {.grad_output = whole(y.shape()).to(y.dtype())}), peak);
+    };
+    const auto [fused, fused_grads, fused_peak] = run([&] { return model(x); });
+    const auto [plain, plain_grads, plain_peak] = run([&] { return layer_by_layer(model, x); });
+    expect_same(fused, plain);
+    EXPECT_LT(fused_peak, plain_peak - 61 * 64 * 17 * 18 / 2);
+    const DType dtype = is_mixed ? DType::bfloat16 : DType::float32;
+    for (size_t i = 0; i < inputs.size(); ++i)
+      expect_close(fused_grads[i].to(dtype), plain_grads[i].to(dtype));
+  };
+  expect_as_in_turn(Sequential(Conv2d(2, 64, 3), ReLU(), MaxPool2d(2)), false, 1);
+  expect_as_in_turn(Sequential(Conv2d(2, 64, 3), MaxPool2d(3, {.stride = 2}), ReLU()), false, 2);
+  expect_as_in_turn(Sequential(Conv2d(2, 64, 3, {.padding = 1, .bias = false}), MaxPool2d(2)), false, 2);
+  expect_as_in_turn(Sequential(Conv2d(2, 64, 3), ReLU(), MaxPool2d(2)), true, 2);
+}
+
 TEST(SequentialFusion, SavesTheTensorInBetween) {
   const auto expect_fused = [](Sequential model, const Shape& shape) {
     const NoGrad no_grad;

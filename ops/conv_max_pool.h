@@ -1,0 +1,24 @@
+// A convolution and the max pooling after it as one op, for training on the CPU. It takes a few images at a
+// time through both, so the convolution's result and its gradient stay in the cache and are never whole.
+#pragma once
+
+#include "wick/ops/conv.h"
+#include "wick/ops/pool.h"
+
+namespace wick {
+
+struct ConvMaxPool {
+  Tensor x;
+  Tensor weight;
+  Tensor bias;
+  Conv2dFuncOptions conv;
+  Size2d pool_size;
+  MaxPool2dOptions pool;
+  bool relu;
+};
+
+/// max_pool2d(conv2d(x)), with a ReLU if asked for. It throws what conv2d would. The result is undefined
+/// where the two ops are as quick, and where max_pool2d might throw.
+Tensor conv_max_pool(const ConvMaxPool& operands);
+
+}  // namespace wick
