@@ -215,7 +215,7 @@ void DirectProducts::compute(Span panels, Span pixels, bool has_filters, const f
           .c_rows = sum_rows.data(),
           .accumulate = lines.begin > 0,
           .ahead = has_filters ? std::array{next_operands.piece(steps, step), next_results.piece(steps, step)}
-                               : std::array{next_filters.piece(2, 0), next_filters.piece(2, 1)}};
+                               : std::array{next_filters, Ahead()}};
       if (lines.end == depth_) {
         finish(product, epilogue_, pixels.begin, columns);
       } else {
