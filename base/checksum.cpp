@@ -25,6 +25,14 @@ uint32_t crc32_of(std::string_view bytes, uint32_t before) {
   return bytes.empty() ? before : crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
+int64_t short_sha256_of(std::string_view bytes) {
+  std::array<int64_t, 4> digest{};
+  if (EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<unsigned char*>(digest.data()), nullptr,
+                 EVP_sha256(), nullptr) != 1)
+    fail("checksum", "this machine's OpenSSL does not allow sha256");
+  return digest[0];
+}
+
 std::optional<std::string> checksum_of(const std::string& op, const std::filesystem::path& path,
                                        const std::string& like) {
   const std::string kind = like.substr(0, like.find(':'));

@@ -58,7 +58,7 @@ class ImageSource {
   virtual uint32_t fingerprint(int64_t index) const;
   /// A checksum of each image's file, whatever its name and label; none if the files were not checked.
   /// Checkpoints store these too.
-  virtual std::span<const uint32_t> file_checksums() const { return {}; }
+  virtual std::span<const int64_t> file_checksums() const { return {}; }
   virtual std::string describe() const = 0;
 
  private:

@@ -97,9 +97,9 @@ data::SplitIndices keep_copies_together(const data::ImageDataset& photos, const 
 data::SplitIndices draw_split(const data::ImageDataset& photos, double fraction, uint64_t seed,
                               const std::vector<int64_t>& seen) {
   std::vector<int64_t> to_train;
-  const std::span<const uint32_t> checksums = data::ImageSource::of(photos).file_checksums();
+  const std::span<const int64_t> checksums = data::ImageSource::of(photos).file_checksums();
   for (int64_t index = 0; index < std::ssize(checksums); ++index) {
-    if (std::ranges::binary_search(seen, int64_t{checksums[index]})) to_train.push_back(index);
+    if (std::ranges::binary_search(seen, checksums[index])) to_train.push_back(index);
   }
   return keep_copies_together(photos, data::stratified_indices(photos, fraction, seed, to_train));
 }

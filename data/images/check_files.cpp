@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <bitset>
 #include <map>
 #include <mutex>
 
+#include "wick/base/bytes.h"
 #include "wick/base/checksum.h"
 #include "wick/data/images/decode.h"
 #include "wick/tensor/cpu/parallel.h"
@@ -31,9 +33,28 @@ DecodedImage examine(ImageFile& file, const ImageFolderOptions& options) {
   return decode_image(file, options.drop_alpha);
 }
 
-/// It covers the middle, since uncompressed files all have one size, and their ends may be plain background.
-uint32_t checksum_of(ImageFile& file) {
-  return io::crc32_of(file.up_to(file.size() / 2, 1024), file.size()) | 1U;
+/// Whether the bytes have so few values that they may be a background, which other images share.
+bool is_plain(std::string_view bytes) {
+  std::bitset<256> values;
+  for (const char byte : bytes) values.set(static_cast<uint8_t>(byte));
+  return values.count() < 32;
+}
+
+/// A few samples stand for a large file, but only if they show detail. Checkpoints store the result.
+int64_t checksum_of(ImageFile& file) {
+  constexpr int64_t sample_size = 1024;
+  const int64_t size = file.size();
+  bool needs_all = size <= 16 * sample_size;
+  std::string samples = io::packed(size);
+  for (int64_t quarter = 1; quarter < 4 && !needs_all; ++quarter) {
+    const std::string_view sample = file.bytes(size * quarter / 4, sample_size);
+    needs_all = is_plain(sample);
+    samples += sample;
+  }
+  if (needs_all) return io::short_sha256_of(file.whole()) | 1;
+  // A PNG file ends with a checksum of all its pixels.
+  samples += file.bytes(size - sample_size, sample_size);
+  return io::short_sha256_of(samples) | 1;
 }
 
 /// `largest` has each file's largest 16-bit sample, or -1 if it has no such samples.
@@ -108,7 +129,7 @@ CheckedFiles check_files(ImageIndex& index, const ImageFolderOptions& options) {
   index.paths.remove(bad);
   std::erase(index.labels, -1);
   std::erase(checked.sides, StoredSize());
-  std::erase(checked.checksums, 0U);
+  std::erase(checked.checksums, 0);
   return checked;
 }
 

@@ -24,8 +24,8 @@ struct StoredSize {
 struct CheckedFiles {
   /// The size of each file, or nothing if they were not opened.
   std::vector<StoredSize> sides;
-  /// With `check_files`, a checksum of each file's size and middle, which is never 0 for a good file.
-  std::vector<uint32_t> checksums;
+  /// With `check_files`, a checksum of each file, which is never 0 for a good file.
+  std::vector<int64_t> checksums;
   std::vector<BadImage> skipped;
   /// It is found if the options give none, and there are 16-bit images.
   std::optional<int64_t> white_level;

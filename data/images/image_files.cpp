@@ -86,11 +86,10 @@ class ImageFiles final : public ImageSource {
     if (!are_folders_labels_) {
       for (const int64_t label : classes_of(index)) crc = io::crc32_of(io::packed(label), crc);
     }
-    return checked_.checksums.empty() ? crc
-                                      : io::crc32_of(io::packed<int64_t>(checked_.checksums[index]), crc);
+    return checked_.checksums.empty() ? crc : io::crc32_of(io::packed(checked_.checksums[index]), crc);
   }
 
-  std::span<const uint32_t> file_checksums() const override { return checked_.checksums; }
+  std::span<const int64_t> file_checksums() const override { return checked_.checksums; }
   std::string describe() const override { return summary_; }
   const std::vector<BadImage>& skipped() const override { return checked_.skipped; }
 

@@ -62,6 +62,19 @@ struct Eval : ToolTest {
   std::unique_ptr<nn::models::Model> net;
 };
 
+TEST_F(Eval, TakesNoOtherBlankPageForOneThatTheRunTrainedOn) {
+  const auto page_with_a_dot = [](size_t place) {
+    return "P5 200 200 255\n" + std::string(40'000, '\xff').replace(place, 1, "x");
+  };
+  write_photos(dir / "photos", {"cat", "dog"}, 5, 200, 200);
+  write_file(dir / "photos/cat/0.pgm", page_with_a_dot(100));
+  train_on_a_part();
+  write_file(dir / "more/cat/copy.pgm", page_with_a_dot(100));
+  write_file(dir / "more/cat/new.pgm", page_with_a_dot(5000));
+  write_photos(dir / "more", {"dog"}, 1, 12, 20);
+  EXPECT_THAT(mistaken(scores({"--data", "more"})), ElementsAre("cat/new.pgm"));
+}
+
 TEST_F(Eval, MatchesClassesByNameAndGivesEveryScore) {
   train_on_a_part();
   write_photos(dir / "more", {"cat"}, 2, 12, 20);

@@ -146,8 +146,11 @@ TEST_F(WickTrain, NeverScoresAPhotoThatTheWeightsHaveTrainedOn) {
   EXPECT_THAT(run_in(dir.path(), {WICK_TOOL, "eval", "first/stray.safetensors", "--data", "data"}).out,
               HasSubstr("cannot tell"));
 
-  // These files differ only outside the part that their checksums cover.
-  write_file(dir / "val/ant/new.pgm", read_file(dir / "data/ant/0.pgm").replace(14, 1, "\xff"));
+  // These files differ only outside the parts that their checksums cover.
+  std::string large = "P5 160 160 255\n";
+  for (int i = 0; i < 160 * 160; ++i) large += static_cast<char>(i % 61);
+  write_file(dir / "data/ant/0.pgm", large);
+  write_file(dir / "val/ant/new.pgm", large.replace(20, 1, "\xff"));
   fs::copy(dir / "data/bee/0.pgm", dir / "val/ant/copy.pgm");
   EXPECT_EQ(train("given", {"--epochs", "1", "--val", "val"}).back().at("samples"), 1);
   EXPECT_THAT(last.errors, HasSubstr("left out 1 of the photos"));

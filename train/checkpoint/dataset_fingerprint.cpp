@@ -53,7 +53,7 @@ DatasetFingerprint DatasetFingerprint::of(const data::Dataset& dataset) {
   if (const data::ImageDataset* images = images_of(dataset)) {
     for (int64_t i = 0; i < record.size; ++i)
       record.fingerprints.push_back(data::ImageSource::of(*images).fingerprint(i));
-    const std::span<const uint32_t> checksums = data::ImageSource::of(*images).file_checksums();
+    const std::span<const int64_t> checksums = data::ImageSource::of(*images).file_checksums();
     record.contents.assign(checksums.begin(), checksums.end());
   }
   return record;

@@ -37,7 +37,7 @@ Sides::Sides(const DatasetFingerprint& samples) {
 }
 
 std::vector<int64_t> first_copies(const std::vector<const data::ImageDataset*>& sets) {
-  std::vector<uint32_t> checksums;
+  std::vector<int64_t> checksums;
   for (const data::ImageDataset* set : sets)
     std::ranges::copy(data::ImageSource::of(*set).file_checksums(), std::back_inserter(checksums));
   std::ranges::sort(checksums);
@@ -45,10 +45,10 @@ std::vector<int64_t> first_copies(const std::vector<const data::ImageDataset*>& 
   std::unordered_map<size_t, int64_t> by_bytes;
   for (const data::ImageDataset* set : sets) {
     const data::ImageSource& source = data::ImageSource::of(*set);
-    const std::span<const uint32_t> own = source.file_checksums();
+    const std::span<const int64_t> own = source.file_checksums();
     for (int64_t i = 0; i < set->size(); ++i) {
       int64_t& first = firsts.emplace_back(std::ssize(firsts));
-      // A checksum covers only the middle of a file, so it tells which files are worth reading whole.
+      // A checksum may cover only parts of a file, so it just tells which files are worth reading whole.
       if (own.empty() || std::ranges::equal_range(checksums, own[i]).size() < 2) continue;
       data::ImageFile file = source.file("open_photos", i);
       first = by_bytes.emplace(std::hash<std::string_view>()(file.whole()), first).first->second;

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <numeric>
 #include <random>
+#include <set>
 #include <thread>
 
 #include "tests/data/images/samples.h"
@@ -190,16 +191,35 @@ TEST_F(Folder, RefusesA16BitImageThatAnUncheckedSetDidNotExpect) {
 }
 
 TEST_F(Folder, HasFingerprintsThatDoNotDependOnWhereItLies) {
-  // From Python: zlib.crc32(b"cat/deep/a.jpg" + struct.pack("<q", zlib.crc32(file[8:], 17) | 1)), and the
-  // same of the path alone.
+  // From Python: zlib.crc32(b"cat/deep/a.jpg" + checksum), and the same of the path alone. The checksum is
+  // hashlib.sha256(file).digest()[:8], with the first byte's lowest bit set.
   add({"cat/deep/a.jpg", "dog/a.jpg"});
   write_file(root_ / "cat/bad.jpg", "");
-  EXPECT_EQ(ImageSource::of(ImageFolder(root_, {.skip_bad_images = true})).fingerprint(0), 0x32ACA0A3U);
+  EXPECT_EQ(ImageSource::of(ImageFolder(root_, {.skip_bad_images = true})).fingerprint(0), 0x68762390U);
   std::filesystem::remove(root_ / "cat/bad.jpg");
   for (const auto& root : {root_, root_ / "", root_ / "cat/..", temporary_.path()}) {
-    EXPECT_EQ(ImageSource::of(ImageFolder(root)).fingerprint(0), 0x32ACA0A3U);
+    EXPECT_EQ(ImageSource::of(ImageFolder(root)).fingerprint(0), 0x68762390U);
     EXPECT_EQ(ImageSource::of(ImageFolder(root, {.check_files = false})).fingerprint(0), 0xD13DFD89U);
   }
+}
+
+TEST_F(Folder, HasAnotherChecksumForEachMarkOnABlankPage) {
+  for (int row = 0; row < 200; ++row) {
+    std::string page = plain_image(255, 200, 200);
+    page[page.size() - 1 - 200 * static_cast<size_t>(row)] = 0;
+    write_file(numbered(row), page);
+  }
+  const ImageFolder folder(root_);
+  const std::span<const int64_t> checksums = ImageSource::of(folder).file_checksums();
+  EXPECT_EQ(std::set(checksums.begin(), checksums.end()).size(), 200);
+}
+
+TEST_F(Folder, SamplesALargeFileWithDetailForItsChecksum) {
+  std::string photo = "P5 200 200 255\n";
+  for (int i = 0; i < 200 * 200; ++i) photo += static_cast<char>(i % 251);
+  write_file(numbered(0), photo);
+  // From Python's hashlib, by the rule in docs/formats.md.
+  EXPECT_EQ(ImageSource::of(ImageFolder(root_)).file_checksums()[0], 271462352425476441);
 }
 
 TEST(ImagesInMemory, HaveFingerprintsOfTheLabelAndTheMiddleRow) {
