@@ -22,15 +22,24 @@ bool is_checkpoint_with(const std::filesystem::path& file, const std::string& st
 
 }  // namespace
 
+std::optional<std::filesystem::path> file_of_run(const std::filesystem::path& folder) {
+  // A run that was resumed and then stopped leaves its final weights behind its checkpoint.
+  for (const std::string_view name : {best_name, checkpoint_name, weights_name}) {
+    // Opening a file that cannot be looked at gives the system's reason.
+    std::error_code unreadable;
+    if (std::filesystem::exists(folder / name, unreadable) || unreadable) return folder / name;
+  }
+  return std::nullopt;
+}
+
 std::filesystem::path weights_file(const std::string& op, const std::filesystem::path& path) {
   std::error_code absent;
   if (!std::filesystem::is_directory(path, absent)) return path;
   const auto has = [&](const char* name) { return std::filesystem::exists(path / name, absent); };
   // A config marks the folder as another library's.
-  if (!has(io::config_file)) {
-    if (has("best.safetensors")) return path / "best.safetensors";
-    // A run that was resumed and then stopped leaves model.safetensors behind its checkpoint.
-    if (is_checkpoint_with(path / "checkpoint.safetensors", "model.")) return path / "checkpoint.safetensors";
+  if (const auto file = file_of_run(path); file && !has(io::config_file)) {
+    // The checkpoint of a search that has not ended holds no model.
+    if (file->filename() != checkpoint_name || is_checkpoint_with(*file, "model.")) return *file;
   }
   for (const char* name : io::weight_files) {
     if (has(name)) return path / name;

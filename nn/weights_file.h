@@ -2,12 +2,21 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "wick/tensor/io/file.h"
 
 namespace wick::nn {
+
+inline constexpr std::string_view checkpoint_name = "checkpoint.safetensors";
+inline constexpr std::string_view weights_name = "model.safetensors";
+inline constexpr std::string_view best_name = "best.safetensors";
+
+/// The first that a run's folder has of its best weights, its checkpoint and its final weights.
+std::optional<std::filesystem::path> file_of_run(const std::filesystem::path& folder);
 
 /// `path` itself, unless it is a folder. That of a run gives its best weights, or else its newest. `op` opens
 /// the errors.

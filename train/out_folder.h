@@ -6,14 +6,15 @@
 #include <vector>
 
 #include "wick/base/descriptor.h"
+#include "wick/nn/weights_file.h"
 
 namespace wick::training {
 
 struct Flags;
 
-inline constexpr std::string_view checkpoint_name = "checkpoint.safetensors";
-inline constexpr std::string_view weights_name = "model.safetensors";
-inline constexpr std::string_view best_name = "best.safetensors";
+using nn::best_name;
+using nn::checkpoint_name;
+using nn::weights_name;
 inline constexpr std::string_view report_name = "report.html";
 /// Tells a run's own event file from those of a SummaryWriter.
 inline constexpr std::string_view run_events_suffix = ".run";

@@ -54,10 +54,7 @@ std::filesystem::path served_file(std::string_view op, const std::filesystem::pa
   namespace fs = std::filesystem;
   std::error_code unreadable;
   if (!fs::is_directory(run, unreadable)) return run;
-  for (const std::string_view name : {best_name, checkpoint_name, weights_name}) {
-    // Opening a file that cannot be looked at gives the system's reason.
-    if (fs::exists(run / name, unreadable) || unreadable) return run / name;
-  }
+  if (const std::optional<fs::path> file = nn::file_of_run(run)) return *file;
   for (const fs::directory_entry& entry : fs::directory_iterator(run, unreadable)) {
     if (fs::exists(entry.path() / checkpoint_name, unreadable))
       fail(op, "{} is not a run, but holds runs; give one, such as {}", run.string(), entry.path().string());

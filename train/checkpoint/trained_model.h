@@ -24,8 +24,7 @@ struct TrainedModel {
 /// Tells the training sets of two runs apart, and nothing else of them. It is 0 if they are not known.
 int64_t samples_crc32(const RunState& record);
 
-/// The file of a run's folder that serves: its best weights, or else its checkpoint, or else its final
-/// weights. Any other path is returned as it is.
+/// nn::file_of_run() of a folder, which must have one. Any other path is returned as it is.
 std::filesystem::path served_file(std::string_view op, const std::filesystem::path& run);
 /// Reads served_file(run).
 TrainedModel read_trained(std::string_view op, const std::filesystem::path& run);
