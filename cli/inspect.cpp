@@ -8,7 +8,7 @@
 #include "wick/cli/weight_file.h"
 #include "wick/data/transforms/serialization.h"
 #include "wick/nn/models/settings.h"
-#include "wick/train/checkpoint/reading.h"
+#include "wick/tensor/io/checkpoint_format.h"
 #include "wick/train/checkpoint/trained_model.h"
 
 namespace wick::cli {
@@ -40,7 +40,7 @@ std::string step_and_score(const training::TrainedModel& weights) {
 void print_checkpoint(const WeightFile& file) {
   file.verify();
   print_row("Checkpoint", fmt::format("format version {}, and its checksum matches",
-                                      load_tensor(file.path, {training::version_key}).item<int64_t>()));
+                                      load_tensor(file.path, {io::checkpoint_version_key}).item<int64_t>()));
   if (file.is_of_a_run()) {
     training::RunState run;
     run.load_state_dict(load(file.path, {"run"}));

@@ -4,7 +4,8 @@
 #include <set>
 
 #include "wick/cli/text.h"
-#include "wick/train/checkpoint/reading.h"
+#include "wick/tensor/io/checkpoint_format.h"
+#include "wick/train/checkpoint.h"
 #include "wick/train/checkpoint/trained_model.h"
 #include "wick/train/out_folder.h"
 
@@ -13,15 +14,13 @@ namespace wick::cli {
 WeightFile::WeightFile(std::filesystem::path file)
     : path(std::move(file)),
       tensors(list_tensors(path, {.key = "."})),
-      is_checkpoint(std::ranges::count(tensors, std::string(training::version_key), &TensorInfo::name) > 0) {}
+      is_checkpoint(io::is_checkpoint(tensors)) {}
 
 void WeightFile::verify() const {
   if (is_checkpoint) training::load_checkpoint({}, path);
 }
 
-bool WeightFile::is_of_a_run() const {
-  return is_checkpoint && std::ranges::count(tensors, std::string("run.model_name"), &TensorInfo::name) > 0;
-}
+bool WeightFile::is_of_a_run() const { return io::is_checkpoint(tensors, io::key_of_a_run); }
 
 std::filesystem::path checkpoint_of(const std::filesystem::path& run) {
   const std::filesystem::path checkpoint = run / training::checkpoint_name;

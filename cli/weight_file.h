@@ -10,7 +10,6 @@ struct WeightFile {
 
   /// Throws if a checkpoint is damaged, or of a later version.
   void verify() const;
-  /// Without a Run, a program may call any part of its checkpoint "run".
   bool is_of_a_run() const;
 
   std::filesystem::path path;

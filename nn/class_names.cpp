@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "wick/base/utf8.h"
-#include "wick/nn/weights_file.h"
+#include "wick/tensor/io/checkpoint_format.h"
 #include "wick/tensor/io/file.h"
 
 namespace wick::nn {
@@ -50,7 +50,7 @@ void save_with_class_names(const Module& module, const std::filesystem::path& pa
 std::vector<std::string> stored_class_names(const std::filesystem::path& source) {
   const io::Metadata metadata = io::load_metadata(source);
   const auto found = metadata.find(key);
-  if (found == metadata.end()) return checkpoint_texts(source, "run.classes");
+  if (found == metadata.end()) return io::checkpoint_texts(source, "run.classes");
   // Another program may use this key for something else, which is no reason to refuse its weights.
   const Json array = Json::parse(found->second, nullptr, /*allow_exceptions=*/false);
   if (!array.is_array() || !std::all_of(array.begin(), array.end(), is_name)) return {};

@@ -1,26 +1,11 @@
 #include "wick/nn/weights_file.h"
 
-#include <algorithm>
-
 #include "wick/fetch/hub.h"
 #include "wick/nn/state_part.h"
+#include "wick/tensor/io/checkpoint_format.h"
 #include "wick/tensor/io/load_some.h"
-#include "wick/tensor/io/safetensors.h"
 
 namespace wick::nn {
-namespace {
-
-/// Whether it is a checkpoint of Wick's, with a tensor whose name starts so.
-bool is_checkpoint_with(const std::filesystem::path& file, const std::string& start) {
-  std::error_code absent;
-  if (!std::filesystem::is_regular_file(file, absent) || !io::is_safetensors({"load", file})) return false;
-  const std::vector<TensorInfo> listing = list_tensors(file);
-  return std::ranges::count(listing, "wick_checkpoint_version", &TensorInfo::name) > 0 &&
-         std::ranges::any_of(listing,
-                             [&](const TensorInfo& tensor) { return tensor.name.starts_with(start); });
-}
-
-}  // namespace
 
 std::optional<std::filesystem::path> file_of_run(const std::filesystem::path& folder) {
   // A run that was resumed and then stopped leaves its final weights behind its checkpoint.
@@ -39,7 +24,7 @@ std::filesystem::path weights_file(const std::string& op, const std::filesystem:
   // A config marks the folder as another library's.
   if (const auto file = file_of_run(path); file && !has(io::config_file)) {
     // The checkpoint of a search that has not ended holds no model.
-    if (file->filename() != checkpoint_name || is_checkpoint_with(*file, "model.")) return *file;
+    if (file->filename() != checkpoint_name || io::is_checkpoint_file(*file, "model")) return *file;
   }
   for (const char* name : io::weight_files) {
     if (has(name)) return path / name;
@@ -52,23 +37,9 @@ std::filesystem::path weights_file(const std::string& op, const std::filesystem:
 
 StateDict load_weights(const std::string& op, const std::filesystem::path& file, const StateDict& own,
                        LoadFileOptions options) {
-  if (options.key.empty() && is_checkpoint_with(file, "model.")) options.key = "model";
+  if (options.key.empty() && io::is_checkpoint_file(file, "model")) options.key = "model";
   const StatePart part(op, own, list_tensors(file, options), options.key);
   return part.of(io::load_some(file, options, [&](const std::string& name) { return part.contains(name); }));
-}
-
-std::vector<std::string> checkpoint_texts(const std::filesystem::path& file, const std::string& key) {
-  if (!is_checkpoint_with(file, key)) return {};
-  // A zero ends each text.
-  std::vector<std::string> texts(1);
-  for (const uint8_t byte : load_tensor(file, {key}).to_vector<uint8_t>()) {
-    if (byte == 0)
-      texts.emplace_back();
-    else
-      texts.back() += static_cast<char>(byte);
-  }
-  texts.pop_back();
-  return texts;
 }
 
 }  // namespace wick::nn

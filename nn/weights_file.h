@@ -5,7 +5,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "wick/tensor/io/file.h"
 
@@ -26,8 +25,5 @@ std::filesystem::path weights_file(const std::string& op, const std::filesystem:
 /// read.
 StateDict load_weights(const std::string& op, const std::filesystem::path& file, const StateDict& own,
                        LoadFileOptions options = {});
-
-/// The texts that a run's checkpoint has under `key`, such as "run.classes". Any other file has none.
-std::vector<std::string> checkpoint_texts(const std::filesystem::path& file, const std::string& key);
 
 }  // namespace wick::nn

@@ -4,6 +4,7 @@
 #include "wick/tensor/checksum.h"
 #include "wick/tensor/creation.h"
 #include "wick/tensor/grad_mode.h"
+#include "wick/tensor/io/checkpoint_format.h"
 #include "wick/tensor/io/safetensors.h"
 #include "wick/train/checkpoint/reading.h"
 
@@ -12,7 +13,7 @@ namespace {
 
 constexpr const char* op = "checkpoint";
 constexpr int64_t format_version = 2;
-// Neither has a dot, so neither can be a part's.
+// Like the version's key, it has no dot, so it cannot be a part's.
 constexpr const char* checksum_key = "crc32";
 
 /// The sum goes by name, so a tool that reorders the file does no harm.
@@ -63,7 +64,7 @@ void check_part_names(const std::vector<CheckpointPart>& parts) {
 
 void save_checkpoint(const std::vector<CheckpointPart>& parts, const std::filesystem::path& path) {
   check_part_names(parts);
-  StateDict state{{version_key, full({}, format_version)}};
+  StateDict state{{io::checkpoint_version_key, full({}, format_version)}};
   for (const CheckpointPart& part : parts) {
     for (const auto& [name, tensor] : part.state_dict())
       state.set(part.name() + "." + name, tensor.detach().to(Device::cpu()).contiguous());
@@ -78,9 +79,10 @@ StateDict read_checkpoint(const std::filesystem::path& path) {
   const io::InputFile file(op, path);
   if (!io::is_safetensors(file)) file.refuse_format("a checkpoint of Wick's");
   StateDict state = io::read_safetensors(file);
-  if (!is_number(state, version_key) || !is_number(state, checksum_key))
+  if (!is_number(state, io::checkpoint_version_key) || !is_number(state, checksum_key))
     file.refuse("it holds tensors, but is no checkpoint; to start from weights, use --init or load()");
-  if (const auto version = state.at(version_key).item<int64_t>(); version < 1 || version > format_version) {
+  if (const auto version = state.at(io::checkpoint_version_key).item<int64_t>();
+      version < 1 || version > format_version) {
     file.refuse("it has format version {}, but this Wick reads up to version {}; use a newer Wick", version,
                 format_version);
   }

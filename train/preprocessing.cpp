@@ -5,6 +5,7 @@
 #include "wick/nn/models/settings.h"
 #include "wick/nn/weights_file.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/io/checkpoint_format.h"
 #include "wick/train/checkpoint/stored_run.h"
 #include "wick/train/checkpoint/stored_settings.h"
 #include "wick/train/checkpoint/trained_model.h"
@@ -23,7 +24,7 @@ Preprocessing preprocessing_of(std::string_view name, const std::filesystem::pat
     fail("--model", "it is {0}, but {1} holds a {2}; give --model {2}", name, weights.string(),
          trained->record.model_name);
   // A checkpoint of format 1 has its transform, but no settings for pretrained_config to read.
-  for (const std::string& transform : nn::checkpoint_texts(file, "run.preprocessing")) {
+  for (const std::string& transform : io::checkpoint_texts(file, "run.preprocessing")) {
     const std::optional<Preprocessing> stored = preprocessing_in(transform);
     if (stored && stored->crop_size > 0) return *stored;
   }

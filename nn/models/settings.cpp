@@ -7,8 +7,8 @@
 #include "wick/nn/batch_norm.h"
 #include "wick/nn/models/model_access.h"
 #include "wick/nn/normalization.h"
-#include "wick/nn/weights_file.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/io/checkpoint_format.h"
 #include "wick/tensor/io/metadata.h"
 
 namespace wick::nn::models {
@@ -103,7 +103,7 @@ std::string describe(const Settings& settings) {
 std::optional<Settings> stored_settings(const std::filesystem::path& file) {
   const io::Metadata metadata = io::load_metadata(file);
   if (metadata.contains(settings_key)) return parse_settings(metadata.at(settings_key));
-  const std::vector<std::string> texts = checkpoint_texts(file, "run.model_settings");
+  const std::vector<std::string> texts = io::checkpoint_texts(file, "run.model_settings");
   return texts.empty() || texts[0].empty() ? std::nullopt : std::optional(parse_settings(texts[0]));
 }
 

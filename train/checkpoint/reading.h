@@ -5,8 +5,6 @@
 
 namespace wick::training {
 
-inline constexpr const char* version_key = "wick_checkpoint_version";
-
 /// Every tensor, as "PART.NAME", after the version and the checksum have been checked.
 StateDict read_checkpoint(const std::filesystem::path& path);
 /// The tensors of one part, without its name; empty if there is no such part.

@@ -41,24 +41,6 @@ StateDict with_defaults(const StateDict& stored) {
 
 }  // namespace
 
-Tensor pack_texts(const std::vector<std::string>& texts) {
-  std::vector<uint8_t> bytes;
-  for (const std::string& text : texts) {
-    bytes.insert(bytes.end(), text.begin(), text.end());
-    bytes.push_back(0);
-  }
-  return tensor(bytes);
-}
-
-std::vector<std::string> unpack_texts(const Tensor& bytes) {
-  const std::vector<uint8_t> all = bytes.to_vector<uint8_t>();
-  std::vector<std::string> texts;
-  for (auto start = all.begin(), stop = start; (stop = std::find(start, all.end(), 0)) != all.end();
-       start = stop + 1)
-    texts.emplace_back(start, stop);
-  return texts;
-}
-
 std::string only_text(const Tensor& bytes) {
   const std::vector<std::string> texts = unpack_texts(bytes);
   return texts.empty() ? "" : texts.front();

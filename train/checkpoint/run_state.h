@@ -7,15 +7,15 @@
 #include <vector>
 
 #include "wick/data/read_image.h"
+#include "wick/tensor/io/checkpoint_format.h"
 #include "wick/tensor/state_dict.h"
 #include "wick/train/checkpoint/dataset_fingerprint.h"
 #include "wick/train/task.h"
 
 namespace wick::training {
 
-/// Texts without a zero byte, in any encoding, as one uint8 tensor.
-Tensor pack_texts(const std::vector<std::string>& texts);
-std::vector<std::string> unpack_texts(const Tensor& bytes);
+using io::pack_texts;
+using io::unpack_texts;
 /// The first text, or an empty one.
 std::string only_text(const Tensor& bytes);
 

@@ -4,8 +4,7 @@
 #include <unordered_map>
 
 #include "wick/data/images/image_file.h"
-#include "wick/tensor/io/contents.h"
-#include "wick/tensor/io/safetensors.h"
+#include "wick/tensor/io/checkpoint_format.h"
 #include "wick/train/checkpoint/trained_model.h"
 #include "wick/train/out_folder.h"
 
@@ -15,9 +14,7 @@ std::shared_ptr<const StoredRun> record_of_weights(const std::filesystem::path& 
   std::filesystem::path file = served_file("load", run);
   const std::optional<TrainedModel> weights = read_description(file);
   if (weights) file.replace_filename(checkpoint_name);
-  if (!std::filesystem::exists(file) || !io::is_safetensors({"load", file})) return nullptr;
-  if (std::ranges::count(list_tensors(file, {"."}), std::string("run.model_name"), &TensorInfo::name) == 0)
-    return nullptr;
+  if (!io::is_checkpoint_file(file, io::key_of_a_run)) return nullptr;
   StateDict record;
   for (const auto& [key, tensor] : load(file, {"run"})) record.set("run." + key, tensor);
   const auto stored = std::make_shared<const StoredRun>(record);

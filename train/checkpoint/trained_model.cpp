@@ -2,14 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
-
 #include "wick/base/bytes.h"
 #include "wick/base/checksum.h"
 #include "wick/nn/class_names.h"
 #include "wick/nn/models/settings.h"
 #include "wick/tensor/check.h"
-#include "wick/tensor/io/contents.h"
+#include "wick/tensor/io/checkpoint_format.h"
 #include "wick/train/checkpoint/reading.h"
 #include "wick/train/out_folder.h"
 
@@ -81,7 +79,7 @@ TrainedModel read_trained(std::string_view op, const std::filesystem::path& run)
     trained->weights = load(path, {"."});
     return *std::move(trained);
   }
-  if (std::ranges::count(list_tensors(path, {"."}), std::string(version_key), &TensorInfo::name) == 0) {
+  if (!io::is_checkpoint(list_tensors(path, {"."}))) {
     fail(op, "{}: these weights do not say what model and preprocessing they need; give the run's {}",
          path.string(), checkpoint_name);
   }
