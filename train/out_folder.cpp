@@ -12,6 +12,7 @@
 #include "wick/tensor/check.h"
 #include "wick/tensor/checksum.h"
 #include "wick/tensor/io/file.h"
+#include "wick/train/checkpoint/trained_model.h"
 #include "wick/train/logs/metrics_file.h"
 #include "wick/train/logs/tensorboard_file.h"
 #include "wick/train/run.h"
@@ -35,6 +36,15 @@ fs::path make_fresh_folder() {
   for (int attempt = 2; !io::make_folders(op, folder); ++attempt)
     folder = fmt::format("runs/{}-{}", stamp.data(), attempt);
   return folder;
+}
+
+/// A damaged file must not keep a run from finishing, or from being replaced.
+io::Metadata metadata_if_readable(const fs::path& file) {
+  try {
+    return fs::exists(file) ? io::load_metadata(file) : io::Metadata();
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 bool hold_same_weights(const fs::path& path, const fs::path& other) {
@@ -67,10 +77,18 @@ void claim_folder(const fs::path& folder, const Flags& flags) {
   io::AtomicFile(op, folder / MetricsFile::name).write("\n", 1);
 }
 
+io::Metadata mark_of_best(const fs::path& folder) {
+  const io::Metadata best = metadata_if_readable(folder / best_name);
+  if (!best.contains(description_key)) return {};
+  return {{"wick_best_crc32", std::to_string(io::crc32_of(best.at(description_key)))}};
+}
+
 void retire_run(const fs::path& folder) {
   // Beside a run that did not finish, the final weights are those of one that did.
-  const bool are_another_runs = fs::exists(folder / weights_name) && !fs::exists(folder / report_name);
-  if (fs::exists(folder / best_name) && !are_another_runs)
+  const io::Metadata mark = mark_of_best(folder);
+  const bool has_finished =
+      !mark.empty() && std::ranges::includes(metadata_if_readable(folder / weights_name), mark);
+  if (fs::exists(folder / best_name) && (has_finished || !fs::exists(folder / weights_name)))
     fs::rename(folder / best_name, folder / weights_name);
   fs::remove(folder / best_name);
   fs::remove(folder / checkpoint_name);

@@ -7,6 +7,7 @@
 
 #include "wick/base/descriptor.h"
 #include "wick/nn/weights_file.h"
+#include "wick/tensor/io/metadata.h"
 
 namespace wick::training {
 
@@ -24,6 +25,8 @@ std::vector<std::string> run_event_files(const std::filesystem::path& folder);
 
 /// Makes the folder. Throws if it cannot be written, or if it holds a run that `flags` may not touch.
 void claim_folder(const std::filesystem::path& folder, const Flags& flags);
+/// The metadata by which a run's final weights name the best ones in its folder; empty if it has none.
+io::Metadata mark_of_best(const std::filesystem::path& folder);
 /// Keeps an earlier run's state from being taken for that of a new one. Its best weights take the place of
 /// its final ones, and so stay until the new run saves its own.
 void retire_run(const std::filesystem::path& folder);

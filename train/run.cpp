@@ -203,8 +203,9 @@ struct Run::State {
     run.model_settings = describe_settings(model, run.preprocessing);
   }
 
-  void write_weights(const std::filesystem::path& path, std::optional<double> score = {}) const {
-    io::Metadata metadata = describe_weights(run, loaded_best_step.value_or(run.step), score);
+  void write_weights(const std::filesystem::path& path, std::optional<double> score = {},
+                     io::Metadata metadata = {}) const {
+    metadata.merge(describe_weights(run, loaded_best_step.value_or(run.step), score));
     metadata.merge(quirks_metadata(flags));
     nn::save_with_class_names(model, path, metadata);
   }
@@ -446,7 +447,7 @@ void Run::finish() {
   state.save_at_finish();
   if (state.log) {
     state.log->flush();
-    state.write_weights(folder() / weights_name);
+    state.write_weights(folder() / weights_name, std::nullopt, mark_of_best(folder()));
     report::write(folder(), first_line(state.flags, state.samples()), state.run, state.results);
   }
   if (state.profile) print(state.profile->table());

@@ -39,7 +39,7 @@ struct Best : testing::Test {
       run.keep_best(scores[run.epoch() - 1]);
       if (!finishes) return 0;
     }
-    const int64_t step = run.load_best();
+    const int64_t step = loads_best ? run.load_best() : 0;
     EXPECT_EQ(epoch_in(net), step > 0 ? step : flags.epochs);
     run.finish();
     return step;
@@ -52,6 +52,7 @@ struct Best : testing::Test {
 
   TempDir dir;
   training::Flags flags;
+  bool loads_best = true;
 };
 
 TEST_F(Best, TheFolderServesTheHighestScoreAndTheCheckpointKeepsTheLast) {
@@ -79,6 +80,27 @@ TEST_F(Best, ANewRunNeitherServesNorLosesThoseOfTheRunThatItReplaces) {
   EXPECT_EQ(served("model.safetensors"), 2);
   EXPECT_EQ(train({std::numeric_limits<double>::quiet_NaN()}), 0);
   EXPECT_FALSE(fs::exists(dir / "run/best.safetensors"));
+}
+
+TEST_F(Best, WhatAReplacedRunLeavesDoesNotDependOnItsReport) {
+  loads_best = false;
+  train({0.1, 0.9, 0.3});
+  EXPECT_EQ(served("model.safetensors"), 3);
+  fs::rename(dir / "run/report.html", dir / "report.html");
+  flags.overwrite = true;
+  train({0.2}, /*finishes=*/false);
+  EXPECT_EQ(served("model.safetensors"), 2);
+  fs::rename(dir / "report.html", dir / "run/report.html");
+  train({0.3}, /*finishes=*/false);
+  EXPECT_EQ(served("model.safetensors"), 2);
+}
+
+TEST_F(Best, DamagedOnesDoNotKeepARunFromBeingReplaced) {
+  train({0.1, 0.9});
+  fs::resize_file(dir / "run/best.safetensors", 20);
+  flags.overwrite = true;
+  train({0.2}, /*finishes=*/false);
+  EXPECT_EQ(served("model.safetensors"), 2);
 }
 
 TEST_F(Best, ResumingWithoutACheckpointDoesNotReplaceThem) {

@@ -14,8 +14,6 @@
 namespace wick::training {
 namespace {
 
-constexpr const char* description_key = "wick_run";
-
 TrainedModel described_by(const nlohmann::json& description, const std::filesystem::path& file) {
   TrainedModel trained{file};
   RunState& record = trained.record;

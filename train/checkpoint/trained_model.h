@@ -11,6 +11,8 @@
 
 namespace wick::training {
 
+inline constexpr const char* description_key = "wick_run";
+
 struct TrainedModel {
   std::filesystem::path path;
   StateDict weights{};
