@@ -21,6 +21,14 @@ struct Offer {
 
 thread_local Offer latest_offer;
 
+/// Whether the edge leads to `maker` through views alone. After detach(), the backward pass no longer needs
+/// what the maker saved, so a program may change that.
+bool leads_to(const Edge& edge, const Node& maker) {
+  const Node* node = edge.node.get();
+  while (node != nullptr && node != &maker && node->inputs.size() == 1) node = node->inputs[0].node.get();
+  return node == &maker;
+}
+
 }  // namespace
 
 void offer_remake(const Tensor& result, std::vector<int> sources, Remake remake) {
@@ -41,7 +49,7 @@ void accept_remake(const Tensor& result, int index) {
   const Storage& storage = *impl(dropped).storage;
   // A program that has taken the address may have written there.
   if (storage.serial != latest_offer.storage_serial || storage.version != latest_offer.version ||
-      storage.is_exposed)
+      storage.is_exposed || !leads_to(node->inputs[index], *maker))
     return;
 
   // As saved tensors of this op, the sources are checked for changes and freed in the usual way.

@@ -17,8 +17,8 @@ using Remake = std::function<Tensor(const std::vector<Tensor>& sources)>;
 /// and on a GPU, where the pass would be a larger share of the step.
 void offer_remake(const Tensor& result, std::vector<int> sources, Remake remake);
 
-/// If saved tensor `index` of the op that has just recorded `result` is on offer and unchanged, the op lets
-/// go of it, and has it made again for its backward function.
+/// The op that has just recorded `result` has saved its input `index` at that place. If that is on offer and
+/// unchanged, the op lets go of it, and has it made again for its backward function.
 void accept_remake(const Tensor& result, int index);
 
 }  // namespace wick::autograd

@@ -266,9 +266,13 @@ Tensor sync_batch_norm(const std::shared_ptr<const BatchPeers>& peers, const Ten
   }
   const bool can_remake = x.device().is_cpu() && !options.residual.defined();
   const bool reads_bias = can_remake || (activation != Activation::none && !epilogue.saved.defined());
+  Tensor saved_bias = reads_bias ? epilogue.bias : Tensor();
+  // PyTorch does not save the bias, so a program may change it. On a GPU the copy would cost a launch.
+  if (saved_bias.defined() && x.device().is_cpu() && is_grad_enabled())
+    saved_bias = copy_as(saved_bias, dtype, x.device());
   Tensor result = autograd::record(
       op, y, {x, weight, bias, options.residual},
-      {input, epilogue.saved, norm.mean, norm.var, norm.weight, share, reads_bias ? epilogue.bias : Tensor()},
+      {input, epilogue.saved, norm.mean, norm.var, norm.weight, share, saved_bias},
       [peers, &kernel, training = options.training, eps = options.eps, activation](autograd::Backward& b) {
         backward(b, peers.get(), kernel, training, eps, activation);
       });

@@ -44,7 +44,8 @@ class DenseBlock : public Layer {
 
   Tensor forward(const Tensor& x) override {
     // A record tells its values apart by their memory, so there each concatenation gets its own.
-    ChannelBuffer features(x, is_dry_run() ? 0 : added_);
+    // A hook may change the result in place, which would change what the layers have saved.
+    ChannelBuffer features(x, is_dry_run() || has_forward_hooks() ? 0 : added_);
     for (Layer* const layer : layers_) features.append((*layer)(features.joined()));
     return features.joined();
   }

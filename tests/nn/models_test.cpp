@@ -272,6 +272,17 @@ TEST(Models, AHookOnTheHeadOrOnWhatHoldsItSeesTheLogits) {
   }
 }
 
+TEST(DenseNet, AHookMayChangeABlocksResultInPlace) {
+  const auto model = nn::models::create("densenet121", 2);
+  auto& block = dynamic_cast<nn::Layer&>(model->get_submodule("features.denseblock1"));
+  const nn::HookHandle hook = block.register_forward_hook([](const Tensor& /*input*/, const Tensor& output) {
+    output.detach().slice(1, 255, 256).zero_();
+    return Tensor();
+  });
+  (*model)(randn({2, 3, 32, 32})).sum().backward();
+  EXPECT_TRUE(model->parameters().front().grad().defined());
+}
+
 TEST(SqueezeNet, APlainHeadIsGivenTheWholeMap) {
   const std::unique_ptr<Model> model = make("squeezenet1_1");
   model->eval();

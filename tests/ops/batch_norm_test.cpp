@@ -181,6 +181,18 @@ TEST(ChannelBuffer, HoldsEachChannelOnceAndNoticesAChange) {
                by_definition(features.joined().to(DType::float64)));
 }
 
+TEST(BatchNormsBias, MayChangeBeforeTheBackwardPass) {
+  for (const Activation activation : {Activation::none, Activation::relu}) {
+    const Tensor x = pattern({5, 3, 2, 2}, 0).requires_grad_();
+    const Tensor bias = pattern({3}, 1).requires_grad_();
+    const Tensor y = batch_norm(x, {}, {}, {.bias = bias, .training = true}, activation);
+    const autograd::GradOptions options{.grad_output = pattern(y.shape(), 2), .retain_graph = true};
+    const Tensor expected = autograd::grad(y, {x}, options)[0];
+    bias.detach().add_(1);
+    expect_same(autograd::grad(y, {x}, options)[0], expected);
+  }
+}
+
 TEST(BatchNormsResult, IsMadeAgainForALargeConvolutionOnly) {
   const Target cpu{Device::cpu(), DType::float32};
   const Tensor x = images(cpu, {4, 16, 64, 64}, 0);

@@ -61,6 +61,15 @@ TEST_F(Remade, TensorsLeaveTheRulesOfCompoundAssignment) {
   expect_error(add_branch, "shares its memory");
 }
 
+TEST_F(Remade, TensorsAreKeptAfterDetach) {
+  const Tensor y = normalized();
+  const Tensor loss = linear(y.detach(), weight).sum();
+  const Tensor expected = autograd::grad(linear(y.clone(), weight).sum(), {weight})[0];
+  shifts.detach().add_(1);
+  *x.data<float>() = 1e3;
+  expect_same(autograd::grad(loss, {weight})[0], expected);
+}
+
 TEST_F(Remade, TensorsNeedTheirSourcesUnchanged) {
   const Tensor loss = linear(normalized(), weight).sum();
   shifts.detach().add_(1);
