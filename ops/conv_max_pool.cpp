@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "wick/autograd/engine.h"
+#include "wick/autograd/recomputation.h"
 #include "wick/graph/call.h"
 #include "wick/ops/bias.h"
 #include "wick/ops/conv_checks.h"
@@ -151,7 +152,9 @@ Tensor conv_max_pool(const ConvMaxPool& operands) {
   const ConvShape shape = conv2d_shape(x, operands.weight, operands.bias, operands.conv);
   const std::optional<PoolShape> pool = plain_windows(shape, operands.pool_size, operands.pool);
   const int64_t count = count_slices(shape, operands.weight);
-  return pool && count > 1 ? run(operands, {shape, *pool, count}) : Tensor();
+  // The count follows the threads, and a checkpoint's second run must fuse as its first did.
+  if (!pool || !autograd::as_in_first_run(count > 1)) return {};
+  return run(operands, {shape, *pool, std::max<int64_t>(count, 1)});
 }
 
 }  // namespace wick

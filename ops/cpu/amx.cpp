@@ -1,6 +1,7 @@
 // The bounds here follow from the shape of a tile, 16 rows of 32 values, and from oneDNN 2.6's source.
 #include "wick/ops/cpu/amx.h"
 
+#include "wick/ops/cpu/conv_work.h"
 #include "wick/ops/cpu/onednn.h"
 #include "wick/tensor/view.h"
 
@@ -14,12 +15,7 @@ bool takes(const Tensor& operand) { return operand.dtype() == DType::bfloat16 &&
 
 /// Such a convolution is a product. That packs no filters, fills tiles across the rows of small maps, and can
 /// add to its result.
-bool is_pointwise(const ConvShape& shape) {
-  const auto keeps = [](const Window& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.padding == 0;
-  };
-  return shape.groups == 1 && keeps(shape.rows) && keeps(shape.columns);
-}
+bool is_product(const ConvShape& shape) { return shape.groups == 1 && is_pointwise(shape); }
 
 /// Images as a matrix with a row for each pixel, or 1 x 1 filters with a row for each.
 Tensor rows_of(const Tensor& x) {
@@ -50,20 +46,20 @@ bool may_misplace_taps(const ConvShape& shape) {
 bool forward(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias,
              const Tensor& y) {
   if (!takes(x)) return false;
-  if (is_pointwise(shape)) return onednn::multiply(rows_of(x), columns_of(weight), bias, {rows_of(y)});
+  if (is_product(shape)) return onednn::multiply(rows_of(x), columns_of(weight), bias, {rows_of(y)});
   return fills_tiles(shape) && onednn::forward(shape, x, weight, bias, y);
 }
 
 bool input_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& weight, const GradOut& out) {
   if (!takes(grad)) return false;
-  if (is_pointwise(shape))
+  if (is_product(shape))
     return onednn::multiply(rows_of(grad), rows_of(weight), {}, {rows_of(out.tensor), out.accumulate});
   return fills_tiles(shape) && onednn::input_gradient(shape, grad, weight, out);
 }
 
 bool weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x, const GradOut& out) {
   if (!takes(grad)) return false;
-  if (!is_pointwise(shape))
+  if (!is_product(shape))
     return fills_tiles(shape) && !may_misplace_taps(shape) && onednn::weight_gradient(shape, grad, x, out);
   // Large maps have few filters, so threads must share out the pixels, which only the convolution does well.
   if (shape.columns.out > tile_rows) return onednn::weight_gradient(shape, grad, x, out);

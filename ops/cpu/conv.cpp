@@ -85,7 +85,11 @@ const ConvAlgorithm& ConvAlgorithm::choose(const ConvShape& shape, ConvPass pass
   // Narrower groups would leave most of each vector empty.
   const bool fills_vectors =
       shape.groups == 1 || std::min(shape.in_channels, shape.out_channels) >= 16 * shape.groups;
-  return fills_vectors && direct().takes(shape, pass) ? direct() : library();
+  // Overlapping windows make a group of pixels for each tap, and each group lists its taps.
+  const bool has_many_groups =
+      shape.rows.kernel * shape.columns.kernel > 128 &&
+      (shape.rows.stride < shape.rows.kernel || shape.columns.stride < shape.columns.kernel);
+  return fills_vectors && !has_many_groups && direct().takes(shape, pass) ? direct() : library();
 }
 
 }  // namespace cpu

@@ -117,7 +117,7 @@ class Gather {
     for (const auto& taps : pixels_.taps()) {
       std::vector<Stretch>& stretches = part.stretches.emplace_back();
       for (const auto& [index, distance] : taps) {
-        const int64_t slot = std::ranges::find(taps_, index) - taps_.begin();
+        const int64_t slot = std::ranges::lower_bound(taps_, index) - taps_.begin();
         const Span words = within(lines, slot);
         if (length(words) <= 0) continue;
         append(

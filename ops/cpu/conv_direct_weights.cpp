@@ -293,7 +293,7 @@ class PixelSum {
       block_side / std::max(line_words(columns_.width), shape_.groups > 1 ? group_rows_ : 0);
   /// Then a block's pixels are neighbours in the gradient, and if it is pointwise in the input too.
   bool is_unpadded_ = shape_.rows.padding + shape_.columns.padding == 0;
-  bool is_pointwise_ = is_unpadded_ && taps_ * shape_.rows.stride * shape_.columns.stride == 1;
+  bool is_pointwise_ = is_pointwise(shape_);
   int64_t left_stride_ = staggered(block_lines * left_width);
   int64_t right_stride_ = staggered(block_lines * line_words(columns_.width));
   std::vector<int64_t> a_rows_ = left_rows(block_side, left_stride_);

@@ -18,11 +18,6 @@ struct Patches {
   explicit Patches(const ConvShape& shape)
       : rows(shape.rows), columns(shape.columns), channels(shape.in_channels) {}
 
-  /// The padded rows that so many rows of the result read.
-  int64_t rows_for(int64_t results) const {
-    return (results - 1) * rows.stride + (rows.kernel - 1) * rows.dilation + 1;
-  }
-
   /// Calls `body(index, within, offset)` for each row of the patches of these pixels. `index` counts the
   /// pixels, and the row lies at `within` in its patch and at `offset` in the padded image.
   template <class Body>
@@ -118,7 +113,7 @@ void convolve(const ConvShape& shape, const Tensor& input, const Tensor& weight,
     auto* const padded = reinterpret_cast<std::byte*>(scratch + patch_words);
     const int64_t top = rows.begin * shape.rows.stride;
     pad_rows(patches, elements<std::byte>(x) + image * shape.rows.in * patches.line * size, size,
-             {top, top + patches.rows_for(length(rows))}, padded);
+             {top, top + reach(shape.rows, length(rows))}, padded);
     for_each_block({0, length(rows) * shape.columns.out}, patches.block, [&](Span pixels, bool) {
       write_patches(patches, padded, size, pixels, scratch, whole.depth);
       const int64_t first = (image * shape.rows.out + rows.begin) * shape.columns.out + pixels.begin;
@@ -139,7 +134,7 @@ void convolve(const ConvShape& shape, const Tensor& input, const Tensor& weight,
                                    {0, filters})}});
     });
   };
-  const int64_t scratch_words = patch_words + patches.rows_for(band) * patches.padded_line + slack_words;
+  const int64_t scratch_words = patch_words + reach(shape.rows, band) * patches.padded_line + slack_words;
   for_each_worker(workers, scratch_words, [&](int64_t worker, float* scratch) {
     tasks.work(worker, [&](int64_t task) {
       convolve_band(task / bands, piece(shape.rows.out, bands, task % bands), scratch);
@@ -225,6 +220,8 @@ struct Thin final : ConvAlgorithm {
     if (shape.rows.out * shape.columns.out < 49) return false;
     // The direct weight gradient needs many channels to fill its panels.
     if (pass == ConvPass::weight_gradient) return shape.in_channels < 32;
+    // The input gradient has a task for each image, and is about four times as quick as the direct one.
+    if (pass == ConvPass::input_gradient && 4 * shape.batch < get_num_threads()) return false;
     return shape.in_channels < 12 && shape.columns.dilation == 1;
   }
 

@@ -10,6 +10,8 @@ namespace {
 
 /// A panel of so many lines stays in the first-level cache.
 constexpr int64_t block_lines = 128;
+/// The input is padded for at least so many rows of the result at a time.
+constexpr int64_t least_band = 32;
 
 class ThinSum {
  public:
@@ -29,7 +31,7 @@ class ThinSum {
     const int64_t parts = std::min(workers_for(shape_), lines);
     const int64_t size = out.tensor.numel();
     const int64_t stride = staggered(block_rows_ * shape_.columns.out * line_words(columns_.width));
-    const int64_t padded_words = staggered((shape_.rows.in + 2 * shape_.rows.padding) * padded_line_);
+    const int64_t padded_words = staggered(reach(shape_.rows, band_) * padded_line_);
     const PartialSums sums(out, parts);
     for_each_worker(parts, columns_.count * stride + padded_words + size, [&](int64_t part, float* scratch) {
       float* const padded = scratch + columns_.count * stride;
@@ -50,16 +52,20 @@ class ThinSum {
   }
 
  private:
-  /// Writes the words of the images from `first` on within their padding.
-  void pad(int64_t first, float* padded) const {
+  /// Writes the padded rows that these rows of the result read, for the images from `first` on.
+  void pad(int64_t first, Span results, float* padded) const {
     const int64_t inside = shape_.columns.in * shape_.in_channels;
     std::vector<int64_t> rows;
-    for (int64_t row = 0; row < shape_.rows.in; ++row) {
+    for (int64_t index = 0; index < reach(shape_.rows, length(results)); ++index) {
+      const int64_t row = shape_.rows.source(results.begin, 0) + index;
+      float* const line = padded + index * padded_line_ + shape_.columns.padding * shape_.in_channels;
+      if (row < 0 || row >= shape_.rows.in) {
+        std::fill_n(line, inside, 0);
+        continue;
+      }
       rows.clear();
       for (int64_t image = first; image < std::min(first + images_, shape_.batch); ++image)
         rows.push_back((image * shape_.rows.in + row) * inside);
-      float* const line =
-          padded + (row + shape_.rows.padding) * padded_line_ + shape_.columns.padding * shape_.in_channels;
       // The zeros that fill the last vector fall on padding, or on lines that are written later.
       pack_rows(x_, rows, 0, {line, words_, inside, 1, 0});
     }
@@ -71,13 +77,18 @@ class ThinSum {
     const int64_t image_pixels = rows.out * columns.out;
     std::vector<Stretch> stretches;
     std::vector<int64_t> outputs;
+    Span band{};
     for (int64_t line = own.begin; line < own.end; line += std::ssize(stretches)) {
       const int64_t image = line / rows.out * images_;
       const int64_t row = line % rows.out;
-      if (line == own.begin || row == 0) pad(image, padded);
+      if (row == 0 || row >= band.end) {
+        band = {row, std::min({row + band_, row + own.end - line, rows.out})};
+        pad(image, band, padded);
+      }
       stretches.clear();
-      for (int64_t i = 0; i < std::min({block_rows_, own.end - line, rows.out - row}); ++i)
-        stretches.push_back({(row + i) * rows.stride * padded_line_, i * columns.out, columns.out});
+      for (int64_t i = 0; i < std::min(block_rows_, band.end - row); ++i)
+        stretches.push_back(
+            {(row - band.begin + i) * rows.stride * padded_line_, i * columns.out, columns.out});
       const int64_t first = image * image_pixels + row * columns.out;
       const int64_t count = std::ssize(stretches) * columns.out;
       outputs.resize(count * images_);
@@ -119,6 +130,7 @@ class ThinSum {
   int64_t images_ = words_ == Words::floats ? 1 : 2;
   int64_t padded_line_ = (shape_.columns.in + 2 * shape_.columns.padding) * shape_.in_channels;
   int64_t block_rows_ = std::max<int64_t>(block_lines / shape_.columns.out, 1);
+  int64_t band_ = std::min(ceil_div(least_band, block_rows_) * block_rows_, shape_.rows.out);
   PanelColumns columns_{shape_.out_channels, 1};
   std::vector<int64_t> a_rows_;
   std::vector<int64_t> c_rows_;

@@ -18,6 +18,19 @@ void for_each_worker(int64_t workers, int64_t words, const std::function<void(in
 
 inline int64_t length(Span span) { return span.end - span.begin; }
 
+/// The padded positions that so many neighbouring results read.
+inline int64_t reach(const Window& axis, int64_t results) {
+  return (results - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
+}
+
+/// Whether each pixel of the result reads just the input's pixel at its own place.
+inline bool is_pointwise(const ConvShape& shape) {
+  const auto keeps = [](const Window& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.padding == 0;
+  };
+  return keeps(shape.rows) && keeps(shape.columns);
+}
+
 /// Piece `index` of `count` items cut into `pieces` of nearly one size.
 inline Span piece(int64_t count, int64_t pieces, int64_t index) {
   return {count * index / pieces, count * (index + 1) / pieces};

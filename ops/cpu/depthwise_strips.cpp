@@ -9,6 +9,7 @@
 #include "wick/ops/cpu/prefetch.h"
 #include "wick/ops/cpu/simd.h"
 #include "wick/ops/cpu/tasks.h"
+#include "wick/tensor/kernels.h"
 #include "wick/tensor/layout.h"
 
 namespace wick::cpu::depthwise_strips {
@@ -20,12 +21,6 @@ constexpr int64_t most_lines = 8;
 constexpr int64_t band_bytes = int64_t{192} << 10;
 
 constexpr int64_t least_lanes = 8;
-
-int64_t vector_lanes() {
-  int64_t lanes = 0;
-  with_simd([&lanes]<class S>(S) { lanes = S::lanes; });
-  return lanes;
-}
 
 /// One axis of a convolution whose source has `up - 1` zeros between its pixels, and whose target takes every
 /// `down`th result. With the filter reversed, the input gradient is of this form too.
@@ -137,10 +132,10 @@ struct Band {
 };
 
 /// Prefetches a range in the order in which it lies, in equal steps.
-class Upcoming {
+class EvenFetch {
  public:
   template <class T>
-  Upcoming(const T* data, Span span, int64_t steps)
+  EvenFetch(const T* data, Span span, int64_t steps)
       : next_(reinterpret_cast<const std::byte*>(data + span.begin)),
         step_(length(span) * static_cast<int64_t>(sizeof(T)) / steps) {}
 
@@ -278,8 +273,8 @@ void run_band(const Band<T>& given) {
     const int64_t start = -((plan.columns.padding - Own::lead) & (up - 1));
     const int64_t steps = ceil_div(plan.columns.targets - start, Own::width) * plan.blocks * band.count;
     const int64_t sources_read = plan.columns.under(plan.columns.targets - 1).end;
-    Upcoming sources(band.source, band.next_source, steps);
-    Upcoming targets(band.target, band.next_target, steps);
+    EvenFetch sources(band.source, band.next_source, steps);
+    EvenFetch targets(band.target, band.next_target, steps);
     for (int64_t first = start; first < plan.columns.targets; first += Own::width) {
       const int64_t left = (first * down - plan.columns.padding + Own::lead) / up;
       const uint32_t real_sources = existing(left, Own::reach, sources_read);
@@ -319,7 +314,7 @@ auto kernel_for(const Axis& columns) {
 }
 
 template <class T>
-Tensor pack_filters(const Plan& plan, const T* weight, const T* bias, bool reverses, bool accumulate) {
+Tensor pack_filters(const Plan& plan, const T* weight, const T* bias, bool reverses) {
   Tensor packed = allocate({plan.blocks, plan.block_size()}, DType::float32, Device::cpu());
   parallel_for(plan.blocks, 4 * plan.block_size(),
                [=, all = elements<float>(packed)](int64_t first, int64_t last) {
@@ -327,11 +322,9 @@ Tensor pack_filters(const Plan& plan, const T* weight, const T* bias, bool rever
                    for (int64_t lane = 0; lane < plan.lanes; ++lane) {
                      float* const to = all + block * plan.block_size() + lane;
                      const int64_t c = plan.first_channel(block) + lane;
-                     // A repeated channel must not be added twice.
-                     const bool is_idle = accumulate && lane < plan.repeated(block);
                      for (int64_t tap = 0; tap < plan.taps; ++tap) {
                        to[(reverses ? plan.taps - 1 - tap : tap) * plan.lanes] =
-                           is_idle ? 0 : static_cast<float>(weight[c * plan.taps + tap]);
+                           static_cast<float>(weight[c * plan.taps + tap]);
                      }
                      to[plan.taps * plan.lanes] = bias == nullptr ? 0 : static_cast<float>(bias[c]);
                    }
@@ -344,8 +337,14 @@ template <class T>
 void convolve_as(const ConvShape& shape, ConvPass pass, const Tensor& source, const Tensor& weight,
                  const Tensor& bias, const GradOut& out) {
   const Plan plan(shape, pass, source.dtype());
-  const Tensor filters = pack_filters(plan, elements<T>(weight), elements<T>(bias),
-                                      pass == ConvPass::input_gradient, out.accumulate);
+  // A repeated channel must not be added twice.
+  if (out.accumulate && plan.channels % plan.lanes != 0) {
+    const Tensor part = allocate_like(out.tensor, out.tensor.dtype());
+    convolve_as<T>(shape, pass, source, weight, bias, {part});
+    return CopyKernels::cpu().add(out.tensor, part, 1);
+  }
+  const Tensor filters =
+      pack_filters(plan, elements<T>(weight), elements<T>(bias), pass == ConvPass::input_gradient);
   for_each_task(plan.workers, plan.bands,
                 [&, run = kernel_for<T, false>(plan.columns), from = elements<T>(source),
                  to = elements<T>(out.tensor), packed = elements<float>(filters)](int64_t band) {

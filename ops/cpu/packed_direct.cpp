@@ -138,11 +138,8 @@ DirectProducts::DirectProducts(const ConvShape& shape, const Tensor& x, const Te
 }
 
 bool DirectProducts::takes_gates(const ConvShape& shape) {
-  const auto is_pointwise = [](const Window& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.padding == 0;
-  };
   // Otherwise each pixel would be gated again for each panel.
-  return is_pointwise(shape.rows) && is_pointwise(shape.columns) && filters_are_resident(shape);
+  return is_pointwise(shape) && filters_are_resident(shape);
 }
 
 /// A task is a chunk of pixels times one panel or all. A worker's own tasks read all of the images or all

@@ -395,11 +395,6 @@ TileKernels tile_kernels(Words /*words*/, int64_t /*vectors*/, bool /*has_epilog
 }
 #endif
 
-int64_t vector_lanes() {
-  static const int64_t lanes = supports(Feature::avx512) ? 16 : 8;
-  return lanes;
-}
-
 /// So many panels, of `columns` each.
 class Stripe {
  public:

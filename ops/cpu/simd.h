@@ -68,6 +68,12 @@ struct Simd {
   }
 };
 
+/// The lanes that with_simd() uses.
+inline int64_t vector_lanes() {
+  static const int64_t lanes = supports(Feature::avx512) ? 16 : supports(Feature::avx2) ? 8 : 4;
+  return lanes;
+}
+
 /// Runs `body(Simd<lanes>())`, compiled for vector_isa() and with its lanes. Clang's `flatten` reaches only
 /// one call deep, so whatever passes a lambda on needs it too.
 template <class Body>

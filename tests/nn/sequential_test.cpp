@@ -124,6 +124,16 @@ TEST(SequentialFusion, TakesALargeBatchThroughConvolutionAndPoolingInSlices) {
   expect_as_in_turn(Sequential(Conv2d(2, 64, 3), ReLU(), MaxPool2d(2)), true, 2);
 }
 
+TEST(SequentialFusion, ACheckpointFusesAlikeOnOtherThreads) {
+  Sequential model(Conv2d(1, 32, 3, {.padding = 1}), MaxPool2d(2));
+  const Tensor x = randn({16, 1, 28, 28});
+  const Threads one(1);
+  const Tensor expected = autograd::grad(model(x).sum(), model.parameters())[0];
+  const Tensor loss = checkpoint([&](const Tensor& input) { return model(input); }, x).sum();
+  const Threads several(4);
+  expect_close(autograd::grad(loss, model.parameters())[0], expected);
+}
+
 TEST(SequentialFusion, SavesTheTensorInBetween) {
   const auto expect_fused = [](Sequential model, const Shape& shape) {
     const NoGrad no_grad;

@@ -117,6 +117,7 @@ TEST_F(OwnConvolution, ThinAgreesWithThePatchMatrix) {
   }
   for (const int trial : {1, 4}) {
     EXPECT_EQ(check(ConvAlgorithm::thin(), {{3, 3, 9, 300}, {64, 3, 7, 7}, 2, 3}, trial), 3);
+    EXPECT_EQ(check(ConvAlgorithm::thin(), {{3, 2, 150, 20}, {8, 2, 3, 3}, 2, 2}, trial), 3);
     EXPECT_EQ(check(ConvAlgorithm::thin(), {{3, 24, 9, 10}, {20, 24, 3, 3}, 1, 2, 2}, trial), 1);
   }
 }
@@ -197,6 +198,17 @@ TEST_F(OwnConvolution, DepthwiseStripsKeepANanToItsChannelAndItsWindow) {
   }
 }
 
+TEST_F(OwnConvolution, DepthwiseStripsAddAnInfiniteGradientToEveryChannel) {
+  const Problem problem{{1, 20, 5, 9}, {20, 1, 3, 3}};
+  const auto filled = [](const Shape& shape, double value) {
+    return full(shape, value).contiguous(MemoryFormat::channels_last);
+  };
+  const Tensor sum = filled(problem.x, 1);
+  ConvAlgorithm::depthwise().input_gradient(shape_of(problem), filled(problem.x, INFINITY),
+                                            filled(problem.weight, 1), {sum, true});
+  expect_same(sum, filled(problem.x, INFINITY));
+}
+
 TEST_F(OwnConvolution, WinogradAgreesWithThePatchMatrix) {
   for (int trial = 0; trial < 60; ++trial) {
     const int64_t channels = whole_panels();
@@ -275,6 +287,7 @@ TEST_F(OwnConvolution, IsChosenByShape) {
   EXPECT_EQ(chosen({wide.x, {64, 1, 3, 3}}), &ConvAlgorithm::depthwise());
   EXPECT_EQ(chosen({wide.x, {128, 1, 3, 3}}), &ConvAlgorithm::library());
   EXPECT_EQ(chosen({{8, 1, 33, 35}, {64, 1, 3, 3}}), &ConvAlgorithm::thin());
+  EXPECT_EQ(chosen({wide.x, {64, 64, 13, 13}}), &ConvAlgorithm::library());
   EXPECT_EQ(chosen({wide.x, {10, 64, 3, 3}}), &ConvAlgorithm::direct());
   EXPECT_EQ(chosen({wide.x, {64, 16, 3, 3}}), &ConvAlgorithm::direct());
   EXPECT_EQ(chosen({wide.x, {64, 4, 3, 3}}), &ConvAlgorithm::library());
