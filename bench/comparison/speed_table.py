@@ -4,13 +4,30 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from comparison.recipes import THE_FIVE, title_of
+from comparison.recipes import MODELS, THE_FIVE, title_of
 from comparison.runner import AS_WRITTEN, TUNED, WICK
 from comparison.timing import Timing, spread
 
-# For the geometric mean of the five recipes, and for the worst of them.
-SPEED_TARGETS = {("fp32", AS_WRITTEN): (3, 1.8), ("fp32", TUNED): (2, 1.4), ("bf16", TUNED): (1.5, 1.2)}
-MEMORY_TARGETS = (0.5, 0.7)
+
+@dataclass(frozen=True)
+class Targets:
+    """Each is for the geometric mean over the names, and for the worst of them."""
+
+    title: str
+    names: Sequence[str]
+    speed: dict[tuple[str, str], tuple[float, float]]
+    memory: tuple[float, float]
+
+
+TARGETS = (
+    Targets(
+        "Five recipes",
+        THE_FIVE,
+        {("fp32", AS_WRITTEN): (4, 2.2), ("fp32", TUNED): (2.8, 1.7), ("bf16", TUNED): (2, 1.3)},
+        (0.33, 0.55),
+    ),
+    Targets("Eight models", MODELS, {("fp32", TUNED): (1.7, 1.1), ("bf16", TUNED): (1.5, 1.0)}, (0.55, 0.8)),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,24 +113,25 @@ def target_row(measure: str, values: dict[str, float], targets: Sequence[float],
         "Measure": measure,
         "Geometric mean": f"{mean:{form}}",
         "Target for the mean": judged(mean, targets[0]),
-        "Worst recipe": f"{values[worst]:{form}} (`wick-{worst}`)",
+        "Worst": f"{values[worst]:{form}} (`{title_of(worst)}`)",
         "Target for the worst": judged(values[worst], targets[1]),
     }
 
 
-def target_rows(outcomes: Sequence[Outcome]) -> list[dict[str, str]]:
-    """The targets are for the five recipes together, so a part that lacks one has no row."""
+def target_rows(outcomes: Sequence[Outcome], targets: Targets) -> list[dict[str, str]]:
+    """The targets are for all their names together, so a part that lacks one has no row."""
 
-    def five(precision: str) -> list[Outcome]:
-        found = [each for each in outcomes if each.precision == precision and each.recipe in THE_FIVE]
-        return found if len(found) == len(THE_FIVE) else []
+    def whole(precision: str) -> list[Outcome]:
+        found = [each for each in outcomes if each.precision == precision and each.recipe in targets.names]
+        return found if len(found) == len(targets.names) else []
 
     rows = []
-    for (precision, side), targets in SPEED_TARGETS.items():
-        if ratios := {each.recipe: statistics.median(each.ratios(side)) for each in five(precision)}:
-            rows.append(target_row(f"{precision}, against {side}", ratios, targets, is_cost=False))
-    if ratios := {each.recipe: each.memory_ratio() for each in five("fp32")}:
-        rows.append(target_row(f"Peak memory, against {AS_WRITTEN}", ratios, MEMORY_TARGETS, is_cost=True))
+    for (precision, side), least in targets.speed.items():
+        if ratios := {each.recipe: statistics.median(each.ratios(side)) for each in whole(precision)}:
+            rows.append(target_row(f"{targets.title}, {precision}, against {side}", ratios, least, is_cost=False))
+    if ratios := {each.recipe: each.memory_ratio() for each in whole("fp32")}:
+        measure = f"{targets.title}, peak memory, against {AS_WRITTEN}"
+        rows.append(target_row(measure, ratios, targets.memory, is_cost=True))
     return rows
 
 
@@ -124,7 +142,7 @@ def write(outcomes: Sequence[Outcome], with_targets: bool) -> str:
         sections += [f"### {precision}\n", table([speed_row(outcome) for outcome in part])]
         if AS_WRITTEN in part[0].timings:
             sections.append(table([cost_row(outcome) for outcome in part]))
-    if with_targets and (rows := target_rows(outcomes)):
+    if with_targets and (rows := [row for targets in TARGETS for row in target_rows(outcomes, targets)]):
         sections += ["### Targets\n", table(rows)]
     sections += ["### Settings\n", table([tuning_row(outcome) for outcome in outcomes])]
     turns = min(len(outcome.timings[WICK]) for outcome in outcomes)
