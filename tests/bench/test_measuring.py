@@ -89,9 +89,9 @@ class Measuring(unittest.TestCase):
             "| `wick-pbt` | 64 | 1,000.0 | 250.0 | 4.00 (4.00 to 4.00) | 500.0 | 2.00 (2.00 to 2.00) | 100 | not",
             "| `wick-pbt` | 6.0 | 6.0 | 400 | 1,000 | 40% |",
             # The fifth root of 2 * 2 * 2 * 2 * 1.5.
-            "| fp32, against PyTorch tuned | 1.89 | 2.00, missed | 1.50 (`wick-pets`) | 1.40, met |",
-            "| bf16, against PyTorch tuned | 1.89 | 1.50, met |",
-            "| Peak memory, against PyTorch as written | 40% | 50%, met |",
+            "| Five recipes, fp32, against PyTorch tuned | 1.89 | 2.80, missed | 1.50 (`wick-pets`) | 1.70, missed |",
+            "| Five recipes, bf16, against PyTorch tuned | 1.89 | 2.00, missed | 1.50 (`wick-pets`) | 1.30, met |",
+            "peak memory, against PyTorch as written | 40% | 33%, missed | 40% (`wick-mnist`) | 55%, met |",
         ):
             self.assertIn(line, text)
         self.assertFalse(any("--precision" in flags for side, flags in self.calls if side == AS_WRITTEN))

@@ -275,7 +275,7 @@ TEST(Models, AHookOnTheHeadOrOnWhatHoldsItSeesTheLogits) {
 TEST(DenseNet, AHookMayChangeABlocksResultInPlace) {
   const auto model = nn::models::create("densenet121", 2);
   auto& block = dynamic_cast<nn::Layer&>(model->get_submodule("features.denseblock1"));
-  const nn::HookHandle hook = block.register_forward_hook([](const Tensor& /*input*/, const Tensor& output) {
+  block.register_forward_hook([](const Tensor& /*input*/, const Tensor& output) {
     output.detach().slice(1, 255, 256).zero_();
     return Tensor();
   });
