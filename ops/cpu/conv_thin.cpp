@@ -3,6 +3,7 @@
 #include "wick/ops/cpu/conv_algorithm.h"
 #include "wick/ops/cpu/conv_work.h"
 #include "wick/ops/cpu/partial_vectors.h"
+#include "wick/ops/cpu/prefetch.h"
 #include "wick/ops/cpu/widened.h"
 #include "wick/tensor/creation.h"
 
@@ -56,11 +57,14 @@ void pad_rows(const Patches& patches, const std::byte* image, int64_t size, Span
   }
 }
 
-/// Each patch starts `pitch` words after the last. If half a word is left over, it is 0.
+/// Each patch starts `pitch` words after the last. If half a word is left over, it is 0. Meanwhile it fetches
+/// the pixels' `results`, for which a short product leaves too little time.
 void write_patches(const Patches& patches, const std::byte* padded, int64_t size, Span pixels, float* to,
-                   int64_t pitch) {
-  vectorized([=] {
+                   int64_t pitch, const Ahead& results) {
+  vectorized([=, result_bytes = results.bytes / length(pixels)] {
     patches.for_each_run(pixels, [=](int64_t index, int64_t within, int64_t offset) {
+      if (within == 0)
+        prefetch(reinterpret_cast<const void*>(results.address), result_bytes, index * result_bytes);
       std::byte* const run = reinterpret_cast<std::byte*>(to + index * pitch) + within * size;
       for (int64_t byte = 0; byte < patches.run * size; byte += line_bytes)
         std::memcpy(run + byte, padded + offset * size + byte, line_bytes);
@@ -115,8 +119,10 @@ void convolve(const ConvShape& shape, const Tensor& input, const Tensor& weight,
     pad_rows(patches, elements<std::byte>(x) + image * shape.rows.in * patches.line * size, size,
              {top, top + reach(shape.rows, length(rows))}, padded);
     for_each_block({0, length(rows) * shape.columns.out}, patches.block, [&](Span pixels, bool) {
-      write_patches(patches, padded, size, pixels, scratch, whole.depth);
       const int64_t first = (image * shape.rows.out + rows.begin) * shape.columns.out + pixels.begin;
+      const bool is_short = whole.depth < 12;
+      write_patches(patches, padded, size, pixels, scratch, whole.depth,
+                    is_short ? block_of(y, filters, {first, first + length(pixels)}, {0, filters}) : Ahead());
       multiply({.words = words,
                 .stretches = {&whole, 1},
                 .a = scratch,
@@ -130,6 +136,7 @@ void convolve(const ConvShape& shape, const Tensor& input, const Tensor& weight,
                 .c_rows = c_rows.data(),
                 .c_dtype = y.dtype(),
                 .bias = elements<float>(bias),
+                .c_is_cached = true,
                 .ahead = {block_of(y, filters, {first + length(pixels), first + 2 * length(pixels)},
                                    {0, filters})}});
     });
