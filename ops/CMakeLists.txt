@@ -17,7 +17,7 @@ target_sources(wick PRIVATE
   cpu/reduce.cpp cpu/resample.cpp cpu/row_norm.cpp cpu/softmax.cpp cpu/sort.cpp cpu/tile.cpp cpu/winograd.cpp
   cpu/conv_thin.cpp cpu/conv_thin_weights.cpp
   cpu/channel_gates.cpp cpu/folded_epilogue.cpp cpu/packed_depthwise.cpp cpu/packed_direct.cpp cpu/packed_winograd.cpp
-  cpu/short_product.cpp)
+  cpu/panel_tiles.cpp cpu/short_product.cpp)
 target_sources(wick PRIVATE
   cpu/attention_backward.cpp cpu/attention_scores.cpp cpu/tile_product.cpp cpu/tile_softmax.cpp)
 target_link_libraries(wick PRIVATE Eigen3::Eigen)

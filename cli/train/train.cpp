@@ -19,7 +19,6 @@
 #include "wick/optim/schedule.h"
 #include "wick/tensor/capture.h"
 #include "wick/tensor/error.h"
-#include "wick/train/out_folder.h"
 #include "wick/train/preprocessing.h"
 #include "wick/train/program.h"
 #include "wick/train/run.h"
@@ -76,7 +75,7 @@ void check_flags(const TrainOptions& own, const Flags& flags) {
   }
   if (!own.photos.val.empty() && own.photos.val_fraction != 0)
     throw Error("--val-fraction: it would take the place of --val; give one of them");
-  if (!flags.eval && flags.resumes_checkpoint() && fs::exists(flags.out / training::best_name))
+  if (!flags.eval && flags.resumes_checkpoint() && fs::exists(flags.out / "best.safetensors"))
     throw Error("--no-eval: the run keeps its best epoch, so an epoch that is not scored would go unused");
 }
 

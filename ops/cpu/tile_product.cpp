@@ -8,7 +8,7 @@
 
 #include "wick/ops/cpu/gemm.h"
 #include "wick/ops/cpu/panels.h"
-#include "wick/ops/cpu/simd.h"
+#include "wick/ops/cpu/transpose_square.h"
 
 namespace wick::cpu {
 namespace {
@@ -186,39 +186,17 @@ const Tile<float>& in_words(const Tile<float>& tile, Words words, bool sums_down
   return pairs;
 }
 
-/// Takes lanes from a and b in turns, starting at lane `first` of each.
-template <class S, int first, int... lane>
-[[gnu::always_inline]] inline void zip(typename S::Floats& to, const typename S::Floats& a,
-                                       const typename S::Floats& b, std::integer_sequence<int, lane...>) {
-#ifdef __clang__
-  to = __builtin_shufflevector(a, b, (first + lane / 2 + lane % 2 * S::lanes)...);
-#else
-  to = __builtin_shuffle(a, b, typename S::Integers{(first + lane / 2 + lane % 2 * S::lanes)...});
-#endif
-}
-
 /// Transposes a square of words. Its rows from `rows` on are taken for zeros.
 template <class S>
-[[gnu::always_inline]] inline void transpose_square(WordRows from, int64_t rows, WordRows to) {
+[[gnu::always_inline]] inline void transpose_words(WordRows from, int64_t rows, WordRows to) {
   constexpr int side = S::lanes;
-  constexpr std::make_integer_sequence<int, side> lanes;
   typename S::Floats square[side];
 #pragma GCC unroll 16
   for (int i = 0; i < side; ++i) {
     square[i] = typename S::Floats{};
     if (i < rows) S::load(square[i], from.data + i * from.pitch);
   }
-#pragma GCC unroll 4
-  for (int round = 1; round < side; round *= 2) {
-    typename S::Floats next[side];
-#pragma GCC unroll 8
-    for (int i = 0; i < side / 2; ++i) {
-      zip<S, 0>(next[2 * i], square[i], square[i + side / 2], lanes);
-      zip<S, side / 2>(next[2 * i + 1], square[i], square[i + side / 2], lanes);
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < side; ++i) square[i] = next[i];
-  }
+  transpose_square<S>(square);
 #pragma GCC unroll 16
   for (int i = 0; i < side; ++i) S::store(to.data + i * to.pitch, square[i]);
 }
@@ -229,8 +207,8 @@ void transpose_rows(const Tile<float>& from, int64_t first, WordRows panel) {
              columns = from.columns()]<class S>(S) {
     for (int64_t i = first; i < first + panel.pitch; i += S::lanes) {
       for (int64_t j = 0; j < columns; j += S::lanes) {
-        transpose_square<S>({data + std::min(i, rows - 1) * pitch + j, pitch}, rows - i,
-                            {panel.data + j * panel.pitch + i - first, panel.pitch});
+        transpose_words<S>({data + std::min(i, rows - 1) * pitch + j, pitch}, rows - i,
+                           {panel.data + j * panel.pitch + i - first, panel.pitch});
       }
     }
   });
