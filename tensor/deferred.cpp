@@ -1,6 +1,7 @@
 #include "wick/tensor/deferred.h"
 
 #include <mutex>
+#include <ranges>
 #include <utility>
 
 #include "wick/tensor/impl.h"
@@ -40,8 +41,8 @@ Tensor Deferring::defer(std::shared_ptr<const DeferredWork> work, const Shape& s
 
 void Deferring::finish() {
   // The latest goes first, since it may do the work of its operands without storing them.
-  for (auto weak = deferred_.rbegin(); weak != deferred_.rend(); ++weak) {
-    if (const std::shared_ptr<Storage> storage = weak->lock()) finish_deferred(*storage);
+  for (const auto& weak : deferred_ | std::views::reverse) {
+    if (const std::shared_ptr<Storage> storage = weak.lock()) finish_deferred(*storage);
   }
 }
 

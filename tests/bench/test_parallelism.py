@@ -41,8 +41,8 @@ class Parallelism(unittest.TestCase):
     def test_a_recipe_cuts_its_loops_for_the_cores_that_are_asked_for(self):
         with tempfile.TemporaryDirectory() as data:
             generated.SETS["mnist"](Path(data))
-            program = [ROOT / "build/bin/wick-mnist", "--data", data, "--model", "module"]
-            script = [sys.executable, ROOT / "bench/parallelism.py", "--cores"]
+            program = [str(ROOT / "build/bin/wick-mnist"), "--data", data, "--model", "module"]
+            script = [sys.executable, str(ROOT / "bench/parallelism.py"), "--cores"]
             one, many = (subprocess.check_output([*script, cores, *program], text=True) for cores in ("1", "16"))
         self.assertIn("at most 1.0 times", one)
         self.assertRegex(many, r"\d+% +[1-9]\d+ +\S+  the whole step")

@@ -103,8 +103,8 @@ class ShortRuns(InScratch):
             path.write_text("\n".join(map(json.dumps, records)))
             return result
 
-        self.play = scale
-        self.assertTrue(self.check("cores", "mnist", device="cpu"))
+        with mock.patch.object(self, "play", scale):
+            self.assertTrue(self.check("cores", "mnist", device="cpu"))
         self.assertIn("fp32 on 6: 7.50; fp32 on 4: 5.00; fp32 on 2: 2.50; fp32 on 1: 1.25\n", self.page.read_text())
         self.assertIn("| fp32 | 4 | 512,000.0 | 4.00 | 102,400.0 | 1.00 | 5.00 |", self.page.read_text())
         self.assertEqual(held[-1], held[0])
