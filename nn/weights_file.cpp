@@ -2,6 +2,7 @@
 
 #include "wick/fetch/hub.h"
 #include "wick/nn/state_part.h"
+#include "wick/tensor/check.h"
 #include "wick/tensor/io/checkpoint_format.h"
 #include "wick/tensor/io/load_some.h"
 
