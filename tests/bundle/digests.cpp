@@ -57,3 +57,12 @@ int EVP_DigestFinal_ex(EVP_MD_CTX* context, unsigned char* digest, unsigned* siz
   return context->algorithm == &sha1 ? SHA1_Final(digest, &context->sha1)
                                      : SHA256_Final(digest, &context->sha256);
 }
+
+int EVP_Digest(const void* bytes, size_t count, unsigned char* digest, unsigned* size,
+               const EVP_MD* algorithm, ENGINE* engine) {
+  EVP_MD_CTX context;
+  unsigned unwanted = 0;
+  if (EVP_DigestInit_ex(&context, algorithm, engine) != 1 || EVP_DigestUpdate(&context, bytes, count) != 1)
+    return 0;
+  return EVP_DigestFinal_ex(&context, digest, size != nullptr ? size : &unwanted);
+}
