@@ -17,8 +17,13 @@ foreach(folder IN LISTS folders)
     endif()
   endforeach()
 endforeach()
-# An export's time goes into the model's ops and into copying its weights, so its own code is compiled for size.
-set_property(SOURCE ${PROJECT_BINARY_DIR}/CMakeFiles/wick.dir/Unity/unity_graph_onnx_cxx.cxx train/onnx.cpp
-             PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
+# This code spends its time in the ops, files and libraries that it calls, so it is compiled for size.
+set(cold ${sources})
+list(FILTER cold INCLUDE REGEX "/(nn/models/[a-z0-9_]+|train/onnx|train/population/[a-z_]+|transforms/serialization)\\.cpp$")
+foreach(group dist_launcher dist_monitor fetch graph_onnx nn_models_pretrained train_checkpoint train_logs
+              train_logs_report)
+  list(APPEND cold ${PROJECT_BINARY_DIR}/CMakeFiles/wick.dir/Unity/unity_${group}_cxx.cxx)
+endforeach()
+set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
 # GCC takes an included file for a header, in which a class may have no member of a private type.
 target_compile_options(wick PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
