@@ -73,7 +73,7 @@ Tensor Sequential::forward(const Tensor& x) {
   };
   Tensor y = x;
   const auto pair_at = [&](size_t index) {
-    auto* const conv = y.defined() && y.device().is_cuda() ? fusable<Conv2d>(index) : nullptr;
+    auto* const conv = fusable<Conv2d>(index);
     auto* const norm = conv != nullptr ? fusable<BatchNorm2d>(index + 1) : nullptr;
     return norm != nullptr ? ConvNormPair::find(*conv, *norm, y, activation_after(index + 1)) : std::nullopt;
   };

@@ -10,12 +10,13 @@ target_sources(wick PRIVATE
   normalization.cpp pad.cpp pool.cpp reduce.cpp resample.cpp reshape.cpp softmax.cpp sort.cpp unary.cpp views.cpp)
 
 target_sources(wick PRIVATE
-  cpu/attention.cpp cpu/batch_norm.cpp cpu/class_loss.cpp cpu/conv.cpp cpu/conv_depthwise.cpp cpu/conv_direct.cpp
+  cpu/attention.cpp cpu/batch_norm.cpp cpu/class_loss.cpp cpu/conv.cpp cpu/conv_batch_norm.cpp cpu/covariance.cpp
+  cpu/conv_depthwise.cpp cpu/conv_direct.cpp
   cpu/conv_direct_weights.cpp cpu/conv_im2col.cpp cpu/conv_padded.cpp cpu/conv_winograd.cpp cpu/conv_work.cpp
   cpu/cumsum.cpp cpu/dropout.cpp cpu/eigen_gemm.cpp cpu/elementwise.cpp cpu/epilogue.cpp cpu/group_norm.cpp
   cpu/index.cpp cpu/lines.cpp cpu/matmul.cpp cpu/max_pool.cpp cpu/panel_product.cpp cpu/panels.cpp cpu/pixel_groups.cpp
   cpu/reduce.cpp cpu/resample.cpp cpu/row_norm.cpp cpu/softmax.cpp cpu/sort.cpp cpu/tile.cpp cpu/winograd.cpp
-  cpu/conv_thin.cpp cpu/conv_thin_weights.cpp
+  cpu/conv_pool.cpp cpu/conv_pool_sparse.cpp cpu/conv_pool_thin.cpp cpu/conv_thin.cpp cpu/conv_thin_weights.cpp
   cpu/channel_gates.cpp cpu/folded_epilogue.cpp cpu/packed_depthwise.cpp cpu/packed_direct.cpp cpu/packed_winograd.cpp
   cpu/panel_tiles.cpp cpu/short_product.cpp)
 target_sources(wick PRIVATE

@@ -22,19 +22,8 @@ namespace {
 
 constexpr MemoryFormat channels_last = MemoryFormat::channels_last;
 
-/// For the span that is open.
-void trace_shape(const ConvShape& shape) {
-  if (trace::is_on()) trace::Span::describe(describe_shape(shape));
-}
-
 Shape result_shape(const ConvShape& shape) {
   return {shape.batch, shape.out_channels, shape.rows.out, shape.columns.out};
-}
-
-/// Whether each element of the input is multiplied so often that making it again adds little to the time.
-bool dwarfs_a_pass(const ConvShape& shape) {
-  const int64_t products = shape.out_channels / shape.groups * shape.rows.kernel * shape.columns.kernel;
-  return products >= 256 * shape.rows.stride * shape.columns.stride;
 }
 
 void backward(const ConvShape& shape, Activation activation, autograd::Backward& b) {

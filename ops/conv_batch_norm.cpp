@@ -5,11 +5,15 @@
 #include <utility>
 
 #include "wick/autograd/engine.h"
+#include "wick/autograd/recomputation.h"
+#include "wick/autograd/remake.h"
 #include "wick/graph/call.h"
 #include "wick/ops/autocast.h"
+#include "wick/ops/conv_checks.h"
 #include "wick/ops/epilogue.h"
 #include "wick/ops/precision.h"
 #include "wick/tensor/check.h"
+#include "wick/tensor/cpu/parallel.h"
 #include "wick/tensor/cuda.h"
 #include "wick/tensor/grad_mode.h"
 #include "wick/tensor/impl.h"
@@ -21,22 +25,19 @@ namespace {
 constexpr std::string_view op = "conv_batch_norm";
 constexpr MemoryFormat channels_last = MemoryFormat::channels_last;
 
-const ConvBatchNormKernels& gpu_kernels() {
+const StrideKernels& stride_kernels() {
   if constexpr (WICK_HAS_CUDA) {
-    return ConvBatchNormKernels::cuda();
+    return StrideKernels::cuda();
   } else {
-    fail(op, "a GPU is needed, but Wick was built without CUDA");
+    fail(op, "a stride needs a GPU, but Wick was built without CUDA");
   }
 }
 
-/// The number of equal parts in which the products of the input's channels are summed, or 0 if only very
-/// short parts are equal. Tensor cores round their sums towards zero, so a long sum would bias the variance.
-int64_t count_parts(int64_t rows, int64_t channels) {
-  constexpr int64_t longest = 8192;
-  for (int64_t parts = ceil_div(rows, longest); rows / parts >= 8 * channels; ++parts) {
-    if (rows % parts == 0) return parts;
-  }
-  return 0;
+/// The type of the images that a device's kernels take.
+DType dtype_on(Device device) { return device.is_cpu() ? DType::float32 : DType::bfloat16; }
+
+Tensor allocate_images(const Shape& shape, Device device) {
+  return allocate(shape, dtype_on(device), device, channels_last);
 }
 
 /// A dense channels-last batch as a matrix with a row for each pixel.
@@ -45,37 +46,48 @@ Tensor as_matrix(const Tensor& x) {
 }
 
 /// `x` has been rounded.
-FoldedConv run_term(const ConvBatchNorm& term, const Tensor& x, const Tensor& y, const GradOut& remainder) {
+FoldedTerm prepare(const ConvBatchNorm& pair, const Tensor& x) {
   const NoGrad no_grad;
   const Device device = x.device();
-  const int64_t filters = term.weight.size(0);
-  const int64_t channels = term.weight.size(1);
+  const int64_t filters = pair.weight.size(0);
+  const int64_t channels = pair.weight.size(1);
   Tensor input = in_format(x, channels_last);
-  if (term.stride != 1) {
-    const Tensor picked =
-        allocate({x.size(0), channels, y.size(2), y.size(3)}, DType::bfloat16, device, channels_last);
-    gpu_kernels().subsample(input, term.stride, picked);
+  if (pair.stride != 1) {
+    Shape shape = pair.result_shape();
+    shape[1] = channels;
+    const Tensor picked = allocate_images(shape, device);
+    stride_kernels().subsample(input, pair.stride, picked);
     input = picked;
   }
   const auto floats = [&](const Shape& shape) { return allocate(shape, DType::float32, device); };
-  FoldedConv conv{as_matrix(input),
-                  as_matrix(in_format(AutocastRounding({term.weight})(term.weight), channels_last)),
-                  allocate({filters, channels}, DType::bfloat16, device),
-                  floats({channels}),
-                  floats({filters, channels}),
-                  floats({filters}),
-                  floats({filters})};
-  gpu_kernels().forward(conv, count_parts(conv.input.size(0), channels), term.norm, term.running,
-                        as_matrix(y), remainder);
-  for (const Tensor* statistic : {&term.running.mean, &term.running.var, &term.running.batches}) {
-    if (statistic->defined()) mark_changed(*statistic);
-  }
-  return conv;
+  return {
+      {as_matrix(input), as_matrix(in_format(AutocastRounding({pair.weight})(pair.weight), channels_last)),
+       allocate({filters, channels}, dtype_on(device), device), floats({channels}),
+       floats({filters, channels}), floats({filters}), floats({filters})},
+      pair.norm,
+      pair.running,
+      floats({channels, channels})};
+}
+
+bool gains_on_a_gpu(const ConvBatchNorm& pair, int64_t rows) {
+  return is_autocast_enabled() && !cuda::settings().prefer_cudnn && is_floating(pair.x.dtype()) &&
+         count_moment_parts(rows, pair.x.size(1)) > 0;
+}
+
+/// The op adds 2 C C multiplications for each pixel, and spares passes over its K results. Those cost about
+/// as much as 64 multiplications each, unless they stay in the cache.
+bool gains_on_the_cpu(const ConvBatchNorm& pair, int64_t rows) {
+  const int64_t filters = pair.weight.size(0);
+  const int64_t channels = pair.x.size(1);
+  return pair.x.dtype() == DType::float32 &&
+         AutocastRounding({pair.x, pair.weight}).dtype_of(pair.x) == DType::float32 && pair.stride == 1 &&
+         cpu::supports(cpu::Feature::avx2) && channels * channels <= 32 * filters &&
+         rows * filters >= 1 << 20;
 }
 
 /// The op's inputs are the residual and then these for each term.
 enum Input : uint8_t { x_input, weight_input, norm_weight_input, norm_bias_input, inputs_of_a_term };
-/// It saves the mask and then these for each term.
+/// It saves what the activation needs, and then these for each term.
 constexpr std::array saved_of_a_term{&FoldedConv::input,      &FoldedConv::weight,
                                      &FoldedConv::folded,     &FoldedConv::input_mean,
                                      &FoldedConv::covariance, &FoldedConv::inverse_deviation,
@@ -92,12 +104,9 @@ void term_backward(autograd::Backward& b, int term, const Geometry& geometry, co
   FoldedConvGradients out{autograd::gradient_out(b, first + weight_input, channels_last),
                           autograd::gradient_out(b, first + norm_weight_input),
                           autograd::gradient_out(b, first + norm_bias_input)};
-  const auto images = [&](const Shape& shape) {
-    return allocate(shape, DType::bfloat16, grad.device(), channels_last);
-  };
   Tensor x_grad;
   if (b.needs(first + x_input)) {
-    x_grad = images({grad.size(0), geometry.input[1], grad.size(2), grad.size(3)});
+    x_grad = allocate_images({grad.size(0), geometry.input[1], grad.size(2), grad.size(3)}, grad.device());
     out.input = as_matrix(x_grad);
   } else if (!out.weight.wanted() && !out.norm_weight.wanted() && !out.norm_bias.wanted()) {
     return;
@@ -105,21 +114,21 @@ void term_backward(autograd::Backward& b, int term, const Geometry& geometry, co
   FoldedConv conv;
   int index = 1 + term * static_cast<int>(saved_of_a_term.size());
   for (const auto member : saved_of_a_term) conv.*member = b.saved(index++);
-  gpu_kernels().backward(conv, as_matrix(grad), sums, out);
+  kernels<ConvBatchNormKernels>(grad.device()).backward(conv, as_matrix(grad), sums, out);
   if (x_grad.defined() && geometry.stride != 1) {
-    const Tensor picked = std::exchange(x_grad, images(geometry.input));
-    gpu_kernels().spread(picked, geometry.stride, x_grad);
+    const Tensor picked = std::exchange(x_grad, allocate_images(geometry.input, grad.device()));
+    stride_kernels().spread(picked, geometry.stride, x_grad);
   }
   b.set(first + x_input, x_grad);
 }
 
-void backward(autograd::Backward& b, const std::vector<Geometry>& terms) {
+void backward(autograd::Backward& b, const std::vector<Geometry>& terms, Activation activation) {
   Tensor grad = autograd::take_gradient(b, dim_order(channels_last, 4));
-  const Tensor& mask = b.saved(0);
-  const Tensor masked = mask.defined() ? autograd::reuse_or_allocate(grad) : Tensor();
+  const Tensor masked = activation != Activation::none ? autograd::reuse_or_allocate(grad) : Tensor();
   const Tensor sums = allocate({grad.size(1)}, DType::float32, grad.device());
-  gpu_kernels().gradient_sums(grad, mask, masked, sums);
-  if (mask.defined()) grad = masked;
+  kernels<ConvBatchNormKernels>(grad.device())
+      .gradient_sums(grad, {.activation = activation, .saved = b.saved(0)}, masked, sums);
+  if (masked.defined()) grad = masked;
   for (int term = 0; term < std::ssize(terms); ++term) term_backward(b, term, terms[term], grad, sums);
   b.set(0, grad);
 }
@@ -127,9 +136,7 @@ void backward(autograd::Backward& b, const std::vector<Geometry>& terms) {
 }  // namespace
 
 bool ConvBatchNorm::is_foldable(Activation activation) const {
-  if (!x.defined() || !x.device().is_cuda() || !is_autocast_enabled() || cuda::settings().prefer_cudnn ||
-      is_formula(saves_of(activation)) || x.dim() != 4 || x.numel() == 0 || !is_floating(x.dtype()))
-    return false;
+  if (!x.defined() || is_formula(saves_of(activation)) || x.dim() != 4 || x.numel() == 0) return false;
   const int64_t filters = weight.size(0);
   const int64_t channels = x.size(1);
   const auto is_per_filter = [&](const Tensor& tensor) {
@@ -145,12 +152,12 @@ bool ConvBatchNorm::is_foldable(Activation activation) const {
          std::ranges::all_of(std::array{norm.weight, norm.bias, running.mean, running.var}, is_per_filter) &&
          !autograd::is_tracked(running.mean) && !autograd::is_tracked(running.var) &&
          (!running.batches.defined() || running.batches.device() == x.device()) &&
-         count_parts(rows, channels) > 0;
+         (x.device().is_cpu() ? gains_on_the_cpu : gains_on_a_gpu)(*this, rows);
 }
 
 bool ConvBatchNorm::can_add(const Tensor& residual) const {
-  return !residual.defined() || (residual.shape() == result_shape() && residual.dtype() == DType::bfloat16 &&
-                                 residual.device() == x.device());
+  return !residual.defined() || (residual.shape() == result_shape() &&
+                                 residual.dtype() == dtype_on(x.device()) && residual.device() == x.device());
 }
 
 Shape ConvBatchNorm::result_shape() const {
@@ -162,29 +169,38 @@ Tensor conv_batch_norm(std::span<const ConvBatchNorm> terms, const Tensor& resid
   if (graph::is_watched())
     return graph::call(op, {}, {}, [&] { return conv_batch_norm(terms, residual, activation); });
   const Device device = terms[0].x.device();
-  const auto result = [&] {
-    return allocate(terms[0].result_shape(), DType::bfloat16, device, channels_last);
-  };
-  const Tensor y = result();
-  Epilogue epilogue{allocate({y.size(1)}, DType::bfloat16, device),
-                    terms.size() > 1 ? result() : in_format(residual, channels_last), activation};
+  const auto& kernel = kernels<ConvBatchNormKernels>(device);
+  std::vector<FoldedTerm> folded;
   std::vector<Tensor> inputs{residual};
   std::vector<Tensor> saved(1);
   std::vector<Geometry> geometries;
   for (const ConvBatchNorm& term : terms) {
-    const bool is_second = !geometries.empty();
     const Tensor x = AutocastRounding({term.x})(term.x);
-    const FoldedConv conv = run_term(term, x, is_second ? epilogue.residual : y, {epilogue.bias, is_second});
+    folded.push_back(prepare(term, x));
+    // The rounding follows the threads, and a checkpoint's second run must fold as its first did.
+    if (!autograd::as_in_first_run(kernel.find_moments(folded.back()))) return {};
     inputs.insert(inputs.end(), {x, term.weight, term.norm.weight, term.norm.bias});
-    for (const auto member : saved_of_a_term) saved.push_back(conv.*member);
+    for (const auto member : saved_of_a_term) saved.push_back(folded.back().conv.*member);
     geometries.push_back({x.shape(), term.stride});
   }
-  if (const auto tracked = std::ranges::find_if(inputs, autograd::is_tracked); tracked != inputs.end())
-    epilogue = with_saved(epilogue, y, {*tracked});
-  gpu_kernels().finish(epilogue, y);
-  saved[0] = epilogue.saved;
-  return autograd::record(op, y, inputs, saved,
-                          [geometries](autograd::Backward& b) { backward(b, geometries); });
+  const Tensor y = allocate_images(terms[0].result_shape(), device);
+  Epilogue epilogue{{}, in_format(residual, channels_last), activation};
+  if (const auto tracked = std::ranges::find_if(inputs, autograd::is_tracked);
+      tracked != inputs.end() && activation != Activation::none)
+    saved[0] = epilogue.saved = kernel.needs_mask() ? with_saved(epilogue, y, {*tracked}).saved : y;
+  kernel.forward(folded, epilogue, y);
+  for (const ConvBatchNorm& term : terms) {
+    for (const Tensor* statistic : {&term.running.mean, &term.running.var, &term.running.batches}) {
+      if (statistic->defined()) mark_changed(*statistic);
+    }
+  }
+  Tensor result = autograd::record(op, y, inputs, saved, [geometries, activation](autograd::Backward& b) {
+    backward(b, geometries, activation);
+  });
+  // The first term's input has the same place among the inputs and the saved tensors.
+  if (dwarfs_a_pass(conv2d_shape(terms[0].x, terms[0].weight, {}, {.stride = terms[0].stride})))
+    autograd::accept_remake(result, 1 + x_input);
+  return result;
 }
 
 }  // namespace wick

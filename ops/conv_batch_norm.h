@@ -1,4 +1,5 @@
-// A widening 1x1 convolution and the batch norm after it as one op, for training on a GPU under Autocast.
+// A widening 1x1 convolution and the batch norm after it as one op, for training: on a GPU under Autocast,
+// and on the CPU in float32.
 #pragma once
 
 #include <span>
@@ -15,7 +16,7 @@ struct ConvBatchNorm {
   AffineNorm norm;
   RunningStatistics running;
 
-  /// Whether conv_batch_norm() takes these, and moves fewer bytes than the two ops. It is false for any that
+  /// Whether conv_batch_norm() takes these, and beats the two ops. It is false for any that
   /// one of those would refuse.
   bool is_foldable(Activation activation) const;
   /// Whether `residual` is undefined, or like the result.
@@ -23,8 +24,9 @@ struct ConvBatchNorm {
   Shape result_shape() const;
 };
 
-/// activation(the sum of the `terms` + residual), in bfloat16. There is one foldable term and a residual that
-/// it can add, or there are two with the same result_shape() and device, and no residual.
+/// activation(the sum of the `terms` + residual). There is one foldable term and a residual that it can add,
+/// or there are two with the same result_shape() and GPU, and no residual. If the values need the two ops'
+/// accuracy, the result is undefined and nothing has changed.
 Tensor conv_batch_norm(std::span<const ConvBatchNorm> terms, const Tensor& residual, Activation activation);
 
 }  // namespace wick

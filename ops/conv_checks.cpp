@@ -1,5 +1,6 @@
 #include "wick/ops/conv_checks.h"
 
+#include "wick/base/trace.h"
 #include "wick/ops/image.h"
 #include "wick/tensor/check.h"
 
@@ -35,6 +36,15 @@ std::string describe_shape(const ConvShape& shape) {
   const auto& [batch, in, out, groups, rows, columns] = shape;
   return fmt::format("{}x{}x{} to {}, {}x{} by {}{}", in, rows.in, columns.in, out, rows.kernel,
                      columns.kernel, rows.stride, groups > 1 ? fmt::format(", {} groups", groups) : "");
+}
+
+void trace_shape(const ConvShape& shape) {
+  if (trace::is_on()) trace::Span::describe(describe_shape(shape));
+}
+
+bool dwarfs_a_pass(const ConvShape& shape) {
+  const int64_t products = shape.out_channels / shape.groups * shape.rows.kernel * shape.columns.kernel;
+  return products >= 256 * shape.rows.stride * shape.columns.stride;
 }
 
 ConvShape conv2d_shape(const Tensor& x, const Tensor& weight, const Tensor& bias,

@@ -1,5 +1,5 @@
-// A convolution and the max pooling after it as one op, for training on the CPU. It takes a few images at a
-// time through both, so the convolution's result and its gradient stay in the cache and are never whole.
+// A convolution and the max pooling after it as one op, for training on the CPU. The convolution's
+// result is pooled while it is in the cache, and its gradient is never written.
 #pragma once
 
 #include "wick/ops/conv.h"

@@ -176,7 +176,7 @@ struct Work final : Link {
     const Tensor images = in_format(x.get(), channels_last);
     const float* const residual = elements<float>(conv.residual.get());
     const trace::Span span(conv.op);
-    if (trace::is_on()) trace::Span::describe(describe_shape(conv.shape));
+    trace_shape(conv.shape);
     Tensor y = allocate(result_shape(), DType::float32, Device::cpu(), channels_last);
     kernel(images, y, epilogue(residual, elements<float>(y)));
     return y;

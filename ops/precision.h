@@ -15,6 +15,10 @@ class AutocastRounding {
 
   /// Float32 becomes bfloat16 if the product is rounded. Anything else is returned as it is.
   Tensor operator()(const Tensor& x) const;
+  /// The type of what that returns.
+  DType dtype_of(const Tensor& x) const {
+    return rounds_ && x.dtype() == DType::float32 ? DType::bfloat16 : x.dtype();
+  }
 
  private:
   bool rounds_;

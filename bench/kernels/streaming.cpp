@@ -83,10 +83,12 @@ void add_reading(std::vector<Row>& rows, const std::string& name, void (*op)(con
                   }});
 }
 
-/// About as many tensors and elements as ResNet-18 has. Each has `states` float32 tensors beside it.
+/// About as many tensors and elements as ResNet-18 has. Each has `states` float32 tensors beside it, and in
+/// bfloat16 one more for what rounding lost.
 template <class Optimizer, class Options>
 Work step(const Place& place, const Options& options, int states) {
   std::vector<Tensor> parameters(64);
+  if (place.dtype == DType::bfloat16) ++states;
   double bytes = 0;
   for (Tensor& parameter : parameters) {
     parameter = place.random({175'000}, true);

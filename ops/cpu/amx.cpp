@@ -11,8 +11,6 @@ namespace {
 constexpr int64_t tile_rows = 16;
 constexpr int64_t tile_depth = 32;
 
-bool takes(const Tensor& operand) { return operand.dtype() == DType::bfloat16 && onednn::uses_amx(); }
-
 /// Such a convolution is a product. That packs no filters, fills tiles across the rows of small maps, and can
 /// add to its result.
 bool is_product(const ConvShape& shape) { return shape.groups == 1 && is_pointwise(shape); }
@@ -43,22 +41,24 @@ bool may_misplace_taps(const ConvShape& shape) {
 
 }  // namespace
 
+bool takes(DType dtype) { return dtype == DType::bfloat16 && onednn::uses_amx(); }
+
 bool forward(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias,
              const Tensor& y) {
-  if (!takes(x)) return false;
+  if (!takes(x.dtype())) return false;
   if (is_product(shape)) return onednn::multiply(rows_of(x), columns_of(weight), bias, {rows_of(y)});
   return fills_tiles(shape) && onednn::forward(shape, x, weight, bias, y);
 }
 
 bool input_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& weight, const GradOut& out) {
-  if (!takes(grad)) return false;
+  if (!takes(grad.dtype())) return false;
   if (is_product(shape))
     return onednn::multiply(rows_of(grad), rows_of(weight), {}, {rows_of(out.tensor), out.accumulate});
   return fills_tiles(shape) && onednn::input_gradient(shape, grad, weight, out);
 }
 
 bool weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x, const GradOut& out) {
-  if (!takes(grad)) return false;
+  if (!takes(grad.dtype())) return false;
   if (!is_product(shape))
     return fills_tiles(shape) && !may_misplace_taps(shape) && onednn::weight_gradient(shape, grad, x, out);
   // Large maps have few filters, so threads must share out the pixels, which only the convolution does well.
@@ -67,7 +67,7 @@ bool weight_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& x
 }
 
 bool multiply(const Tensor& a, const Tensor& b, const Tensor& bias, const GradOut& out) {
-  return takes(a) && onednn::multiply(a, b, bias, out);
+  return takes(a.dtype()) && onednn::multiply(a, b, bias, out);
 }
 
 }  // namespace wick::cpu::amx

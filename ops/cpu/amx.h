@@ -5,8 +5,11 @@
 
 namespace wick::cpu::amx {
 
+/// Whether the type is bfloat16 and AMX is in use.
+bool takes(DType dtype);
+
 /// The kernels of ConvKernels and MatmulKernels, with a bias but no other epilogue. Each returns false,
-/// having done nothing, unless the type is bfloat16, AMX is in use and the shape suits it.
+/// having done nothing, unless AMX takes the type and the shape suits it.
 bool forward(const ConvShape& shape, const Tensor& x, const Tensor& weight, const Tensor& bias,
              const Tensor& y);
 bool input_gradient(const ConvShape& shape, const Tensor& grad, const Tensor& weight, const GradOut& out);

@@ -1,6 +1,6 @@
 // Batch norm on the CPU: two passes over memory in each direction, with the addition and the activation
 // inside them.
-#include "wick/ops/cpu/batch_norm.h"
+#include "wick/ops/kernels/batch_norm.h"
 
 #include <cmath>
 
@@ -127,6 +127,32 @@ struct SumDeviations {
     at.add_to_sums(deviations, deviations);
   }
 };
+
+/// `sums` [2, channels] are those of each channel's `count` deviations from its `pilot`, and of their
+/// squares. A pilot that is near the mean keeps a large mean from cancelling a small variance.
+template <class C>
+void finish_statistics(int64_t count, int64_t channels, const C* pilot, const double* sums,
+                       const Tensor& mean, const Tensor& var, const RunningStatistics& running) {
+  if (running.batches.defined()) ++*elements<int64_t>(running.batches);
+  vectorized([=, n = static_cast<double>(count), known = mean.numel() - channels, means = elements<C>(mean),
+              vars = elements<C>(var), running_mean = elements<C>(running.mean),
+              running_var = elements<C>(running.var), momentum = running.momentum] {
+#pragma omp simd
+    for (int64_t c = 0; c < channels; ++c) {
+      const double offset = sums[c] / n;
+      const double variance = sums[channels + c] / n - offset * offset;
+      means[known + c] = static_cast<C>(pilot[c] + offset);
+      vars[known + c] = static_cast<C>(variance < 0 ? 0 : variance);
+    }
+    if (running_mean == nullptr) return;
+    const double unbiasing = n / (n - 1);
+#pragma omp simd
+    for (int64_t c = 0; c < known + channels; ++c) {
+      running_mean[c] = static_cast<C>((1 - momentum) * running_mean[c] + momentum * means[c]);
+      running_var[c] = static_cast<C>((1 - momentum) * running_var[c] + momentum * unbiasing * vars[c]);
+    }
+  });
+}
 
 template <class T>
 void find_statistics(const Tensor& x, const Tensor& mean, const Tensor& var,
@@ -335,36 +361,6 @@ struct CpuBatchNorm final : BatchNormKernels {
 };
 
 }  // namespace
-
-template <class C>
-void finish_statistics(int64_t count, int64_t channels, const C* pilot, const double* sums,
-                       const Tensor& mean, const Tensor& var, const RunningStatistics& running) {
-  if (running.batches.defined()) ++*elements<int64_t>(running.batches);
-  vectorized([=, n = static_cast<double>(count), known = mean.numel() - channels, means = elements<C>(mean),
-              vars = elements<C>(var), running_mean = elements<C>(running.mean),
-              running_var = elements<C>(running.var), momentum = running.momentum] {
-#pragma omp simd
-    for (int64_t c = 0; c < channels; ++c) {
-      const double offset = sums[c] / n;
-      const double variance = sums[channels + c] / n - offset * offset;
-      means[known + c] = static_cast<C>(pilot[c] + offset);
-      vars[known + c] = static_cast<C>(variance < 0 ? 0 : variance);
-    }
-    if (running_mean == nullptr) return;
-    const double unbiasing = n / (n - 1);
-#pragma omp simd
-    for (int64_t c = 0; c < known + channels; ++c) {
-      running_mean[c] = static_cast<C>((1 - momentum) * running_mean[c] + momentum * means[c]);
-      running_var[c] = static_cast<C>((1 - momentum) * running_var[c] + momentum * unbiasing * vars[c]);
-    }
-  });
-}
-
-template void finish_statistics(int64_t, int64_t, const float*, const double*, const Tensor&, const Tensor&,
-                                const RunningStatistics&);
-template void finish_statistics(int64_t, int64_t, const double*, const double*, const Tensor&, const Tensor&,
-                                const RunningStatistics&);
-
 }  // namespace cpu
 
 const BatchNormKernels& BatchNormKernels::cpu() { return instance<cpu::CpuBatchNorm>; }

@@ -173,16 +173,11 @@ class Gather {
         // A few pixels stay in the cache, and leave little time to fetch the filters.
         if (pixels.sources.size() <= 48 && next_filters.bytes > 0) ahead[0] = {};
       }
-      multiply({.words = words_,
-                .stretches = part.stretches[group],
+      multiply({.stretches = part.stretches[group],
                 .a = elements<float>(source_) + first_panel * a_panel_step,
                 .a_rows = pixels.sources,
                 .a_panel_step = a_panel_step,
-                .b = filters.data,
-                .width = filters.width,
-                .panels = filters.count,
-                .panel_stride = filters.stride,
-                .missing = filters.missing,
+                .b = filters,
                 .c = elements<std::byte>(out_.tensor) + column * element_size(dtype),
                 .c_rows = pixels.targets.data(),
                 .c_dtype = dtype,

@@ -244,16 +244,11 @@ class PixelSum {
                   : block_of(grad_, shape_.out_channels, block, slab_of(rows, (slab + 1) % slabs));
           const int64_t first = own.begin * taps_ * channels_ + tap * channels_ +
                                 (shape_.groups > 1 ? 0 : panels.begin * columns_.width);
-          multiply_groups({.words = words_,
-                           .stretches = share.stretches,
+          multiply_groups({.stretches = share.stretches,
                            .a = left,
                            .a_rows = std::span(a_rows_).first(length(own)),
                            .a_step = left_width,
-                           .b = right.data,
-                           .width = right.width,
-                           .panels = right.count,
-                           .panel_stride = right.stride,
-                           .missing = right.missing,
+                           .b = right,
                            .c = static_cast<std::byte*>(share.sum) + first * element_size(share.dtype),
                            .c_rows = c_rows_.data(),
                            .c_dtype = share.dtype,
@@ -268,12 +263,12 @@ class PixelSum {
   void multiply_groups(const PanelProduct& all) const {
     if (shape_.groups == 1) return multiply(all);
     PanelProduct product = all;
-    product.panels = 1;
-    for (int64_t group = 0; group < all.panels; ++group) {
+    product.b.count = 1;
+    for (int64_t group = 0; group < all.b.count; ++group) {
       product.a_rows = all.a_rows.subspan(group * group_rows_, group_rows_);
-      product.b = all.b + group * all.panel_stride;
+      product.b.data = all.b.data + group * all.b.stride;
       product.c_rows = all.c_rows + group * group_rows_;
-      product.ahead = {all.ahead[0].piece(all.panels, group), all.ahead[1].piece(all.panels, group)};
+      product.ahead = {all.ahead[0].piece(all.b.count, group), all.ahead[1].piece(all.b.count, group)};
       multiply(product);
     }
   }

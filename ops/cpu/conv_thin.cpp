@@ -19,18 +19,17 @@ struct Patches {
   explicit Patches(const ConvShape& shape)
       : rows(shape.rows), columns(shape.columns), channels(shape.in_channels) {}
 
-  /// Calls `body(index, within, offset)` for each row of the patches of these pixels. `index` counts the
-  /// pixels, and the row lies at `within` in its patch and at `offset` in the padded image.
+  /// Calls `body(index, offset)` for each of these pixels. `index` counts them, and the patch starts at
+  /// `offset` in the padded image.
   template <class Body>
-  [[gnu::always_inline]] void for_each_run(Span pixels, const Body& body) const {
-    int64_t row = pixels.begin / columns.out;
+  [[gnu::always_inline]] void for_each(Span pixels, const Body& body) const {
+    const int64_t step = columns.stride * channels;
     int64_t column = pixels.begin % columns.out;
-    for (int64_t index = 0; index < length(pixels); ++index) {
-      const int64_t first = row * rows.stride * padded_line + column * columns.stride * channels;
-      for (int64_t r = 0; r < rows.kernel; ++r) body(index, r * run, first + r * rows.dilation * padded_line);
-      if (++column < columns.out) continue;
-      column = 0;
-      ++row;
+    for (int64_t row = pixels.begin / columns.out, index = 0; index < length(pixels); ++row, column = 0) {
+      const int64_t end = std::min(index + columns.out - column, length(pixels));
+      for (int64_t offset = row * rows.stride * padded_line + column * step; index < end;
+           ++index, offset += step)
+        body(index, offset);
     }
   }
 
@@ -42,6 +41,8 @@ struct Patches {
   int64_t padded_line = line + 2 * margin;
   /// One row of a patch.
   int64_t run = columns.kernel * channels;
+  /// From one such row to the next in the padded image.
+  int64_t run_step = rows.dilation * padded_line;
   int64_t size = rows.kernel * run;
   /// So many patches fit the first-level cache.
   int64_t block = std::max<int64_t>(std::min<int64_t>(6144 / size, 384) / 24, 1) * 24;
@@ -58,17 +59,23 @@ void pad_rows(const Patches& patches, const std::byte* image, int64_t size, Span
 }
 
 /// Each patch starts `pitch` words after the last. If half a word is left over, it is 0. Meanwhile it fetches
-/// the pixels' `results`, for which a short product leaves too little time.
+/// the pixels' `results`, for which a short product leaves too little time. It copies `unit` bytes at a time:
+/// a cache line, or less if that holds a row of a patch.
+template <int64_t unit>
 void write_patches(const Patches& patches, const std::byte* padded, int64_t size, Span pixels, float* to,
                    int64_t pitch, const Ahead& results) {
-  vectorized([=, result_bytes = results.bytes / length(pixels)] {
-    patches.for_each_run(pixels, [=](int64_t index, int64_t within, int64_t offset) {
-      if (within == 0)
-        prefetch(reinterpret_cast<const void*>(results.address), result_bytes, index * result_bytes);
-      std::byte* const run = reinterpret_cast<std::byte*>(to + index * pitch) + within * size;
-      for (int64_t byte = 0; byte < patches.run * size; byte += line_bytes)
-        std::memcpy(run + byte, padded + offset * size + byte, line_bytes);
-      if (within + patches.run == patches.size) std::memset(run + patches.run * size, 0, sizeof(BFloat16));
+  vectorized([=, result_bytes = results.bytes / length(pixels), run = patches.run * size,
+              run_step = patches.run_step * size, patch_bytes = patches.size * size] {
+    patches.for_each(pixels, [=](int64_t index, int64_t offset) {
+      prefetch(reinterpret_cast<const void*>(results.address), result_bytes, index * result_bytes);
+      auto* next = reinterpret_cast<std::byte*>(to + index * pitch);
+      std::byte* const end = next + patch_bytes;
+      for (const std::byte* from = padded + offset * size; next < end; next += run, from += run_step) {
+        std::memcpy(next, from, unit);
+        for (int64_t byte = unit; unit == line_bytes && byte < run; byte += unit)
+          std::memcpy(next + byte, from + byte, unit);
+      }
+      std::memset(end, 0, sizeof(BFloat16));
     });
   });
 }
@@ -111,6 +118,7 @@ void convolve(const ConvShape& shape, const Tensor& input, const Tensor& weight,
   const int64_t patch_words = staggered(patches.block * whole.depth + slack_words);
   const std::vector<int64_t> a_rows = multiples(patches.block, whole.depth);
   const std::vector<int64_t> c_rows = multiples(patches.block, filters);
+  const auto write = patches.run * size <= 16 ? write_patches<16> : write_patches<line_bytes>;
   const int64_t workers = workers_for(shape);
   Tasks tasks(workers, shape.batch * bands);
   const auto convolve_band = [&](int64_t image, Span rows, float* scratch) {
@@ -121,17 +129,12 @@ void convolve(const ConvShape& shape, const Tensor& input, const Tensor& weight,
     for_each_block({0, length(rows) * shape.columns.out}, patches.block, [&](Span pixels, bool) {
       const int64_t first = (image * shape.rows.out + rows.begin) * shape.columns.out + pixels.begin;
       const bool is_short = whole.depth < 12;
-      write_patches(patches, padded, size, pixels, scratch, whole.depth,
-                    is_short ? block_of(y, filters, {first, first + length(pixels)}, {0, filters}) : Ahead());
-      multiply({.words = words,
-                .stretches = {&whole, 1},
+      write(patches, padded, size, pixels, scratch, whole.depth,
+            is_short ? block_of(y, filters, {first, first + length(pixels)}, {0, filters}) : Ahead());
+      multiply({.stretches = {&whole, 1},
                 .a = scratch,
                 .a_rows = std::span(a_rows).first(length(pixels)),
-                .b = right.data,
-                .width = right.width,
-                .panels = right.count,
-                .panel_stride = right.stride,
-                .missing = right.missing,
+                .b = right,
                 .c = elements<std::byte>(y) + first * filters * element_size(y.dtype()),
                 .c_rows = c_rows.data(),
                 .c_dtype = y.dtype(),
@@ -151,13 +154,15 @@ void convolve(const ConvShape& shape, const Tensor& input, const Tensor& weight,
 
 /// Adds each patch to the place that it stands for.
 void add_patches(const Patches& patches, const float* from, Span pixels, float* padded) {
-  with_simd([=]<class S>(S) {
-    patches.for_each_run(pixels, [=](int64_t index, int64_t within,
-                                     int64_t offset) __attribute__((always_inline)) {
-      for (int64_t i = 0; i < patches.run; i += S::lanes) {
-        typename S::Floats part;
-        Partial<S>::load(part, from + index * patches.size + within + i, std::min(S::lanes, patches.run - i));
-        S::store_or_add(padded + offset + i, part, true);
+  with_wide_simd([=]<class S>(S) {
+    patches.for_each(pixels, [=](int64_t index, int64_t offset) __attribute__((always_inline)) {
+      for (int64_t row = 0; row < patches.rows.kernel; ++row) {
+        const float* const run = from + index * patches.size + row * patches.run;
+        for (int64_t i = 0; i < patches.run; i += S::lanes) {
+          typename S::Floats part;
+          Partial<S>::load(part, run + i, std::min(S::lanes, patches.run - i));
+          S::store_or_add(padded + offset + row * patches.run_step + i, part, true);
+        }
       }
     });
   });
@@ -197,15 +202,10 @@ void spread_gradient(const ConvShape& shape, const Tensor& gradient, const Tenso
       std::fill_n(padded, padded_words, 0);
       for_each_block({0, pixels}, patches.block, [&](Span block, bool) {
         const int64_t first = image * pixels + block.begin;
-        multiply({.words = words,
-                  .stretches = {&whole, 1},
+        multiply({.stretches = {&whole, 1},
                   .a = elements<float>(grad) + first * whole.depth,
                   .a_rows = std::span(a_rows).first(length(block)),
-                  .b = right.data,
-                  .width = right.width,
-                  .panels = right.count,
-                  .panel_stride = right.stride,
-                  .missing = right.missing,
+                  .b = right,
                   .c = scratch,
                   .c_rows = c_rows.data(),
                   .c_is_cached = true,

@@ -105,16 +105,11 @@ class ThinSum {
         const int64_t start = next + twin * image_pixels;
         ahead[twin] = block_of(grad_, filters, {start, start + count}, {0, filters});
       }
-      multiply({.words = words_,
-                .stretches = stretches,
+      multiply({.stretches = stretches,
                 .a = padded,
                 .a_rows = a_rows_,
                 .a_step = columns.stride * channels,
-                .b = right.data,
-                .width = right.width,
-                .panels = right.count,
-                .panel_stride = right.stride,
-                .missing = right.missing,
+                .b = right,
                 .c = transposed,
                 .c_rows = c_rows_.data(),
                 .accumulate = true,

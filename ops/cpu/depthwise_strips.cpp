@@ -263,9 +263,7 @@ uint32_t existing(int64_t first, int64_t count, int64_t size) {
 
 template <class T, bool for_weights, int64_t kernel, int64_t up, int64_t down>
 void run_band(const Band<T>& given) {
-  with_simd([&given]<class S>(S) {
-    // takes() refuses narrower vectors.
-    if (S::lanes < least_lanes) return;
+  with_wide_simd([&given]<class S>(S) {
     using Own = Strip<S, kernel, up, down>;
     // The compiler must assume that a store of vectors may change the original.
     const Band<T> band = given;

@@ -63,9 +63,7 @@ struct CpuEpilogue final : EpilogueKernels {
           values = sum + begin;
         }
         if (is_formula(saves)) cpu::activate_block(activation, count, values, out + begin);
-        if (saves == Saves::mask)
-          cpu::relu_block(
-              begin, count, [values](int64_t i) { return values[i]; }, six_from, out + begin, mask);
+        if (saves == Saves::mask) cpu::relu_block(begin, count, values, six_from, out + begin, mask);
       };
       cpu::for_each_mask_block(x.numel(), block);
     });

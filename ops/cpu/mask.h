@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "wick/ops/kernels/epilogue.h"
@@ -56,16 +57,22 @@ void for_each_mask_bit(int64_t count, const Body& body) {
   for (int64_t lane = 0; first + lane < count; ++lane) body(first + lane, lane, bits[lane] << shift);
 }
 
-/// y[i] = relu(value(i)) for one block. `mask` is the whole mask, or null, and the block starts at `begin`.
-template <class T, class Value>
-void relu_block(int64_t begin, int64_t count, const Value& value, float six_from, T* y, MaskWords* mask) {
+/// A bfloat16 is chosen as bits, which needs no arithmetic or rounding.
+template <class T>
+using Stored = std::conditional_t<std::is_same_v<T, BFloat16>, uint16_t, T>;
+
+/// y = relu(x) for one block. `mask` is the whole mask, or null, and the block starts at `begin`.
+template <class T>
+void relu_block(int64_t begin, int64_t count, const T* x, float six_from, T* y, MaskWords* mask) {
   WideWords words{};
+  const auto six = std::bit_cast<Stored<T>>(convert<T>(6.0F));
   const auto apply = [&](auto is_capped) {
     for_each_mask_bit(count, [&](int64_t i, int64_t lane, uint32_t bit) {
-      const Compute<T> v = value(i);
+      const Compute<T> v = x[i];
+      const Stored<T> stored = reinterpret_cast<const Stored<T>*>(x)[i];
       const bool is_six = is_capped && v >= six_from;
       words[lane] |= bit_if(!is_six, bit_if(!(v <= 0), bit));
-      y[i] = convert<T>(v <= 0 ? 0 : is_six ? 6 : v);
+      reinterpret_cast<Stored<T>*>(y)[i] = v <= 0 ? 0 : is_six ? six : stored;
     });
   };
   // A plain ReLU has a loop of its own, without the second comparison.
@@ -77,11 +84,9 @@ void relu_block(int64_t begin, int64_t count, const Value& value, float six_from
 template <class T>
 void mask_block_gradient(int64_t begin, int64_t count, const T* grad, const MaskWords* mask, T* out) {
   const WideWords words = wide_words(mask[begin / mask_block]);
-  // A bfloat16 is copied as bits, since choosing needs no arithmetic or rounding.
-  using Stored = std::conditional_t<std::is_same_v<T, BFloat16>, uint16_t, T>;
   for_each_mask_bit(count, [&](int64_t i, int64_t lane, uint32_t bit) {
-    const Stored g = reinterpret_cast<const Stored*>(grad)[i];
-    reinterpret_cast<Stored*>(out)[i] = (words[lane] & bit) != 0 ? g : 0;
+    const Stored<T> g = reinterpret_cast<const Stored<T>*>(grad)[i];
+    reinterpret_cast<Stored<T>*>(out)[i] = (words[lane] & bit) != 0 ? g : 0;
   });
 }
 

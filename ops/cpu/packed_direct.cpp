@@ -191,7 +191,7 @@ void DirectProducts::compute(Span panels, Span pixels, bool has_filters, const f
   }
   for (int64_t panel = panels.begin, step = 0; panel < panels.end; ++panel) {
     const Span columns = panels_[panel];
-    const float* const filters = filters_ + columns.begin * depth_;
+    float* const filters = filters_ + columns.begin * depth_;
     if (!has_filters) {
       // One vector more, since these need not start on a cache line.
       for (const float* factors : {epilogue_.scale, epilogue_.shift})
@@ -206,8 +206,7 @@ void DirectProducts::compute(Span panels, Span pixels, bool has_filters, const f
           .stretches = stretches,
           .a = source,
           .a_rows = rows,
-          .b = filters,
-          .width = length(columns),
+          .b = {filters, Words::floats, length(columns)},
           .c = sums,
           .c_rows = sum_rows.data(),
           .accumulate = lines.begin > 0,
@@ -257,10 +256,8 @@ void DirectProducts::write_part(Span columns, Span pixels, float* to, float* scr
     const PanelProduct product{.stretches = blocks_.front().stretches,
                                .a = source_,
                                .a_rows = rows,
-                               .b = filters_ + columns.begin * depth_,
-                               .width = width,
-                               .panels = length(columns) / width,
-                               .panel_stride = width * depth_,
+                               .b = {filters_ + columns.begin * depth_, Words::floats, width,
+                                     length(columns) / width, width * depth_},
                                .c = scratch,
                                .c_rows = sum_rows.data(),
                                .ahead = {ahead, next_pixels}};

@@ -57,7 +57,7 @@ class DirectProducts {
 
   ConvShape shape_;
   Tensor images_;
-  const float* filters_;
+  float* filters_;
   FoldedEpilogue epilogue_;
   bool in_registers_;
   const float* source_;

@@ -17,8 +17,8 @@ class Stripe {
   Stripe(const Plan& plan, int64_t panels, int64_t columns)
       : panels_(panels),
         last_lanes_((columns - 1) % vector_lanes() + 1),
-        kernels_(
-            tile_kernels(plan.product.words, ceil_div(columns, vector_lanes()), plan.epilogue != nullptr)) {}
+        kernels_(tile_kernels(plan.product.b.words, ceil_div(columns, vector_lanes()),
+                              plan.epilogue != nullptr)) {}
 
   int64_t tiles_in(int64_t rows) const { return ceil_div(rows, std::ssize(kernels_)) * panels_; }
 
@@ -88,17 +88,17 @@ void run(Plan plan) {
                     static_cast<uintptr_t>(product.bias == nullptr ? 0 : bias * word)};
   };
   const auto over_panels = [&](int64_t count) {
-    return step(count * product.a_panel_step, count * product.panel_stride, count * product.width,
-                count * product.width);
+    return step(count * product.a_panel_step, count * product.b.stride, count * product.b.width,
+                count * product.b.width);
   };
   plan.a_step = product.a_step * word;
   plan.panel_step = over_panels(1);
-  const bool is_ragged = product.missing > 0 && product.panels > 1;
-  const Stripe last(plan, is_ragged ? 1 : product.panels, product.width - product.missing);
-  const Stripe full = is_ragged ? Stripe(plan, product.panels - 1, product.width) : last;
+  const bool is_ragged = product.b.missing > 0 && product.b.count > 1;
+  const Stripe last(plan, is_ragged ? 1 : product.b.count, product.b.width - product.b.missing);
+  const Stripe full = is_ragged ? Stripe(plan, product.b.count - 1, product.b.width) : last;
   plan_legs(plan, (last.tiles_in(rows) + (is_ragged ? full.tiles_in(rows) : 0)) * product.batch.count);
 
-  Operands first{reinterpret_cast<uintptr_t>(product.a), reinterpret_cast<uintptr_t>(product.b),
+  Operands first{reinterpret_cast<uintptr_t>(product.a), reinterpret_cast<uintptr_t>(product.b.data),
                  reinterpret_cast<uintptr_t>(product.c), reinterpret_cast<uintptr_t>(product.bias)};
   for (int64_t index = 0; index < product.batch.count; ++index) {
     // Both heights of tile divide this, and the rows are still in the cache for the last panel.
@@ -106,7 +106,7 @@ void run(Plan plan) {
     for (int64_t row = 0; row < rows;) {
       const int64_t count = !is_ragged || rows - row < 2 * band ? rows - row : band;
       full.multiply(plan, first, row, count);
-      if (is_ragged) last.multiply(plan, over_panels(product.panels - 1) += first, row, count);
+      if (is_ragged) last.multiply(plan, over_panels(product.b.count - 1) += first, row, count);
       row += count;
     }
     first += step(product.batch.a, product.batch.b, product.batch.c, 0);

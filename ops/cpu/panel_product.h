@@ -37,6 +37,22 @@ struct PanelColumns {
   int64_t missing;
 };
 
+/// Room for `count` panels, `stride` words apart. Each has `width` columns, but the last lacks
+/// `missing` of them. Its lines have line_words(), and packing fills the last vector up with zeros.
+struct Panels {
+  float* data;
+  Words words;
+  int64_t width;
+  int64_t count = 1;
+  int64_t stride = 0;
+  int64_t missing = 0;
+  /// The line at which packing starts.
+  int64_t first_line = 0;
+
+  Panels from_line(int64_t line) const { return {data, words, width, count, stride, missing, line}; }
+  int64_t columns_in(int64_t panel) const { return panel + 1 == count ? width - missing : width; }
+};
+
 /// A stretch of the sum: `depth` words from offset `a` of each row, times as many lines from line `b`.
 struct Stretch {
   int64_t a;
@@ -94,7 +110,6 @@ struct Ahead {
 
 /// c = a b + bias, or that added to c.
 struct PanelProduct {
-  Words words = Words::floats;
   std::span<const Stretch> stretches{};
 
   const void* a = nullptr;
@@ -104,12 +119,8 @@ struct PanelProduct {
   /// How far the rows move on from one panel to the next, where each panel is a group of channels.
   int64_t a_panel_step = 0;
 
-  /// Each panel is `width` columns, but the last lacks `missing` of them. Its lines have line_words().
-  const float* b = nullptr;
-  int64_t width = 0;
-  int64_t panels = 1;
-  int64_t panel_stride = 0;
-  int64_t missing = 0;
+  /// Its kind of words is that of `a` too.
+  Panels b{};
 
   void* c = nullptr;
   /// Where each row starts, in elements.

@@ -19,7 +19,7 @@ template <class T>
 /// Writes `rows` of sums, which have `columns` each and lie in whole vectors, to a result in bfloat16.
 [[gnu::noinline, maybe_unused]] void round_sums(const float* sums, BFloat16* c, std::span<const int64_t> rows,
                                                 int64_t columns, bool accumulate) {
-  with_simd([=]<class S>(S) {
+  with_wide_simd([=]<class S>(S) {
     const float* next = sums;
     for (const int64_t row : rows) {
       for (int64_t j = 0; j < columns; j += S::lanes, next += S::lanes) {

@@ -39,7 +39,7 @@ template <class Body>
 template <int64_t terms, class T>
 void pack_lines(const T* from, std::span<const int64_t> rows, const Panels& to) {
   const std::vector<T> nothing((terms > 1 ? to.count * to.width : 0), T(0.0F));
-  with_simd([=, zeros = nothing.data()]<class S>(S) {
+  with_wide_simd([=, zeros = nothing.data()]<class S>(S) {
     using Floats = typename S::Floats;
     using Bits = typename S::Bits;
     in_fours(
@@ -78,7 +78,7 @@ void pack_lines(const T* from, std::span<const int64_t> rows, const Panels& to) 
 /// It only moves the bits of a float, so it serves for pairs of bfloat16 too.
 template <class T>
 void transpose(const T* from, int64_t row_stride, int64_t depth, const Panels& to) {
-  with_simd([=]<class S>(S) {
+  with_wide_simd([=]<class S>(S) {
     for_each_vector<S>(
         to, 0,
         [&](int64_t column, float* out, int64_t columns, int64_t pitch) __attribute__((always_inline)) {

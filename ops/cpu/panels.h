@@ -8,22 +8,6 @@
 
 namespace wick::cpu {
 
-/// Room for `count` panels, `stride` words apart. Each has `width` columns, but the last lacks
-/// `missing` of them. Packing fills a line's last vector up with zeros.
-struct Panels {
-  float* data;
-  Words words;
-  int64_t width;
-  int64_t count;
-  int64_t stride;
-  int64_t missing = 0;
-  /// The line at which packing starts.
-  int64_t first_line = 0;
-
-  Panels from_line(int64_t line) const { return {data, words, width, count, stride, missing, line}; }
-  int64_t columns_in(int64_t panel) const { return panel + 1 == count ? width - missing : width; }
-};
-
 /// The lines that a sum of `depth` terms takes.
 inline int64_t lines_for(int64_t depth, Words words) {
   return words == Words::floats ? depth : (depth + 1) / 2;

@@ -31,7 +31,7 @@ template <int64_t rows, int64_t vectors>
     }
     S::Floats sums[rows][vectors];
     clear_tile(sums);
-    const float* b = product.b;
+    const float* b = product.b.data;
     for (const Stretch& stretch : product.stretches) {
       int64_t k = stretch.a;
       const int64_t end = k + stretch.depth;
@@ -85,7 +85,7 @@ void multiply_short([[maybe_unused]] const PanelProduct& product,
                     [[maybe_unused]] const FoldedEpilogue* epilogue, [[maybe_unused]] int64_t pixel,
                     [[maybe_unused]] int64_t column) {
 #ifdef __x86_64__
-  switch (product.width / S::lanes) {
+  switch (product.b.width / S::lanes) {
     case 4: return multiply_rows<4>(product, epilogue, pixel, column);
     case 3: return multiply_rows<3>(product, epilogue, pixel, column);
     case 2: return multiply_rows<2>(product, epilogue, pixel, column);

@@ -74,14 +74,20 @@ inline int64_t vector_lanes() {
   return lanes;
 }
 
+/// As with_simd(), for a kernel that is chosen only with AVX2, and so is compiled for nothing less.
+template <class Body>
+void with_wide_simd([[maybe_unused]] const Body& body) {
+#ifdef __x86_64__
+  if (supports(Feature::avx512)) return run_avx512([=]() __attribute__((flatten)) { body(Simd<16>()); });
+  run_avx2([=]() __attribute__((flatten)) { body(Simd<8>()); });
+#endif
+}
+
 /// Runs `body(Simd<lanes>())`, compiled for vector_isa() and with its lanes. Clang's `flatten` reaches only
 /// one call deep, so whatever passes a lambda on needs it too.
 template <class Body>
 void with_simd(const Body& body) {
-#ifdef __x86_64__
-  if (supports(Feature::avx512)) return run_avx512([=]() __attribute__((flatten)) { body(Simd<16>()); });
-  if (supports(Feature::avx2)) return run_avx2([=]() __attribute__((flatten)) { body(Simd<8>()); });
-#endif
+  if (supports(Feature::avx2)) return with_wide_simd(body);
   run_baseline([=] { body(Simd<4>()); });
 }
 

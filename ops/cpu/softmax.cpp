@@ -25,6 +25,7 @@ void softmax_row(int64_t length, const T* x, Compute<T>* terms, T* y) {
 template <class T>
 void backward_row(bool log, int64_t length, const T* grad, const T* y, T* out) {
   using C = Compute<T>;
+  for (const T* row : {grad, y, static_cast<const T*>(out)}) cpu::prefetch_next(row, length);
   if (log) {
     const auto sum = static_cast<C>(cpu::sum_of<C>(length, [=](int64_t i) { return C(grad[i]); }));
     cpu::for_each_overlapping(length,

@@ -25,7 +25,7 @@ void for_each_row(int64_t rows, int64_t length, const Body& body) {
   });
 }
 
-/// Fetches the start of the next row, while this one's exponentials keep the core busy.
+/// Fetches the start of the next row, while this one keeps the core busy.
 template <class T>
 void prefetch_next(const T* row, int64_t length) {
   const int64_t bytes = length * sizeof(T);

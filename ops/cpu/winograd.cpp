@@ -114,7 +114,7 @@ template <int64_t outputs, class M, class T>
 void transform_tiles(const Tiles& from, const Transformed& to) {
   const std::vector<T> zeros(to.panels.count * to.panels.width, T(0.0F));
   const Pixels<const T, M::in> start(from, zeros.data());
-  with_simd([start, to]<class S>(S) {
+  with_wide_simd([start, to]<class S>(S) {
     auto pixels = start;
     pixels.for_each([&](int64_t tile, const auto& square, const auto& next) {
       for (int64_t panel = 0; panel < to.panels.count; ++panel) {
@@ -138,7 +138,7 @@ template <int64_t outputs, class T>
 void write_tiles(const Transformed& from, const float* bias, bool accumulate, const Tiles& to) {
   std::vector<T> ignored(from.panels.width, T(0.0F));
   const Pixels<T, outputs> start(to, ignored.data());
-  with_simd([=]<class S>(S) {
+  with_wide_simd([=]<class S>(S) {
     auto pixels = start;
     pixels.for_each([&](int64_t tile, const auto& square, const auto& next) {
       for (int64_t j = 0; j < from.panels.width; j += S::lanes) {
@@ -159,7 +159,7 @@ void write_tiles(const Transformed& from, const float* bias, bool accumulate, co
 template <int64_t outputs>
 void transform_filter_row(const float* from, int64_t tap_stride, int64_t count, int64_t row,
                           const Transformed& to) {
-  with_simd([=, g = Points<outputs>::g[row]]<class S>(S) {
+  with_wide_simd([=, g = Points<outputs>::g[row]]<class S>(S) {
     for (int64_t j = 0; j < count; j += S::lanes) {
       typename S::Floats x[3];
       typename S::Floats y[G<outputs>::out];
@@ -177,7 +177,7 @@ void transform_filter_row(const float* from, int64_t tap_stride, int64_t count, 
 template <int64_t outputs>
 void write_filter_panel(const Transformed& from, int64_t filters, int64_t channels, bool accumulate,
                         float* to) {
-  with_simd([=]<class S>(S) {
+  with_wide_simd([=]<class S>(S) {
     for (int64_t k = 0; k < filters; ++k) {
       for (int64_t j = 0; j < from.panels.width; j += S::lanes) {
         const float* const in = from.panels.data + k * from.panels.width + j;

@@ -245,25 +245,24 @@ void multiply(const Tensor& a, const Tensor& b, const GradOut& out, const Tensor
           {view::unsqueeze(out.tensor, 0), out.accumulate});
 }
 
-/// Fills the input's mean, and returns the mean product of each two of its channels.
-Tensor find_moments(const FoldedConv& conv, int64_t parts) {
-  const Device device = conv.input.device();
-  const int64_t rows = conv.input.size(0);
-  const int64_t channels = conv.input.size(1);
-  const Tensor input = view::reshape(conv.input, {parts, rows / parts, channels});
-  const Tensor products = allocate({parts, channels, channels}, DType::float32, device);
-  product(transposed(input), input, {}, {products});
-  Tensor mean_products = allocate({channels, channels}, DType::float32, device);
-  reduce_columns("conv_batch_norm_moments", device, input.numel(), channels,
-                 InputMoments{{elements<BFloat16>(input), nullptr, nullptr, elements<float>(conv.input_mean)},
-                              elements<float>(products),
-                              parts,
-                              elements<float>(mean_products),
-                              static_cast<float>(rows)});
-  return mean_products;
+/// `y` [R, K] gets the term's normalised result, less a remainder for each channel: the part of the shift
+/// that one bfloat16 cannot hold. That goes to `remainder` [K], also in bfloat16.
+void normalize(const FoldedTerm& term, const Tensor& y, const GradOut& remainder) {
+  const auto& [conv, norm, running, mean_products] = term;
+  const Filters filters(conv);
+  const Tensor shift = allocate({filters.count}, DType::bfloat16, y.device());
+  launch("conv_batch_norm_fold", y.device(), filters.count * warp_threads, fold_kernel, filters,
+         Folding{elements<float>(mean_products), elements<float>(norm.weight), elements<float>(norm.bias),
+                 static_cast<float>(norm.eps), elements<float>(running.mean), elements<float>(running.var),
+                 elements<int64_t>(running.batches), static_cast<float>(running.momentum),
+                 elements<BFloat16>(conv.folded), elements<BFloat16>(shift),
+                 elements<BFloat16>(remainder.accumulate ? remainder.tensor : Tensor()),
+                 elements<BFloat16>(remainder.tensor)});
+  multiply(conv.input, transposed(conv.folded),
+           {view::strided(y, {conv.input.size(0), filters.count}, {filters.count, 1})}, shift);
 }
 
-struct CudaConvBatchNorm final : ConvBatchNormKernels {
+struct CudaStride final : StrideKernels {
   void subsample(const Tensor& x, Size2d stride, const Tensor& picked) const override {
     launch_stride<true>("conv_batch_norm_subsample", x, stride, picked);
   }
@@ -271,30 +270,46 @@ struct CudaConvBatchNorm final : ConvBatchNormKernels {
   void spread(const Tensor& picked, Size2d stride, const Tensor& x) const override {
     launch_stride<false>("conv_batch_norm_spread", picked, stride, x);
   }
+};
 
-  void forward(const FoldedConv& conv, int64_t parts, const AffineNorm& norm,
-               const RunningStatistics& running, const Tensor& y, const GradOut& remainder) const override {
-    const Tensor mean_products = find_moments(conv, parts);
-    const Filters filters(conv);
-    const Tensor shift = allocate({filters.count}, DType::bfloat16, y.device());
-    launch("conv_batch_norm_fold", y.device(), filters.count * warp_threads, fold_kernel, filters,
-           Folding{elements<float>(mean_products), elements<float>(norm.weight), elements<float>(norm.bias),
-                   static_cast<float>(norm.eps), elements<float>(running.mean), elements<float>(running.var),
-                   elements<int64_t>(running.batches), static_cast<float>(running.momentum),
-                   elements<BFloat16>(conv.folded), elements<BFloat16>(shift),
-                   elements<BFloat16>(remainder.accumulate ? remainder.tensor : Tensor()),
-                   elements<BFloat16>(remainder.tensor)});
-    multiply(conv.input, transposed(conv.folded), {y}, shift);
+struct CudaConvBatchNorm final : ConvBatchNormKernels {
+  // The moments are the mean product of each two channels. The host does not wait to judge them.
+  bool find_moments(const FoldedTerm& term) const override {
+    const FoldedConv& conv = term.conv;
+    const Device device = conv.input.device();
+    const int64_t rows = conv.input.size(0);
+    const int64_t channels = conv.input.size(1);
+    const int64_t parts = count_moment_parts(rows, channels);
+    const Tensor input = view::reshape(conv.input, {parts, rows / parts, channels});
+    const Tensor products = allocate({parts, channels, channels}, DType::float32, device);
+    product(transposed(input), input, {}, {products});
+    reduce_columns(
+        "conv_batch_norm_moments", device, input.numel(), channels,
+        InputMoments{{elements<BFloat16>(input), nullptr, nullptr, elements<float>(conv.input_mean)},
+                     elements<float>(products),
+                     parts,
+                     elements<float>(term.moments),
+                     static_cast<float>(rows)});
+    return true;
   }
 
-  // cuBLASLt could add the residual and apply a ReLU, but it does not promise to keep a NaN.
-  void finish(const Epilogue& epilogue, const Tensor& y) const override { apply_epilogue(y, epilogue, y); }
+  void forward(std::span<const FoldedTerm> terms, const Epilogue& epilogue, const Tensor& y) const override {
+    Epilogue rest = epilogue;
+    rest.bias = allocate({y.size(1)}, DType::bfloat16, y.device());
+    normalize(terms[0], y, {rest.bias});
+    if (terms.size() > 1) {
+      rest.residual = allocate_like(y, DType::bfloat16);
+      normalize(terms[1], rest.residual, {rest.bias, true});
+    }
+    // cuBLASLt could add the residual and apply a ReLU, but it does not promise to keep a NaN.
+    apply_epilogue(y, rest, y);
+  }
 
-  void gradient_sums(const Tensor& grad, const Tensor& mask, const Tensor& out,
+  void gradient_sums(const Tensor& grad, const Epilogue& epilogue, const Tensor& out,
                      const Tensor& sums) const override {
     reduce_columns("conv_batch_norm_gradient_sums", grad.device(), grad.numel(), sums.numel(),
-                   MaskedSums{elements<BFloat16>(grad), elements<uint8_t>(mask), elements<BFloat16>(out),
-                              elements<float>(sums)});
+                   MaskedSums{elements<BFloat16>(grad), elements<uint8_t>(epilogue.mask()),
+                              elements<BFloat16>(out), elements<float>(sums)});
   }
 
   void backward(const FoldedConv& conv, const Tensor& grad, const Tensor& sums,
@@ -322,5 +337,7 @@ struct CudaConvBatchNorm final : ConvBatchNormKernels {
 }  // namespace cuda
 
 const ConvBatchNormKernels& ConvBatchNormKernels::cuda() { return instance<cuda::CudaConvBatchNorm>; }
+
+const StrideKernels& StrideKernels::cuda() { return instance<cuda::CudaStride>; }
 
 }  // namespace wick

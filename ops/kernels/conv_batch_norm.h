@@ -1,7 +1,9 @@
 // Batch norm folded into the 1x1 convolution before it, in training. The convolution is linear, so the
 // statistics of its result follow from those of its input, and so do the gradients. The result itself is
-// never stored. Only a GPU has these kernels.
+// never stored.
 #pragma once
+
+#include <span>
 
 #include "wick/ops/kernels/batch_norm.h"
 #include "wick/ops/size2d.h"
@@ -9,7 +11,7 @@
 namespace wick {
 
 /// What one pair keeps for its backward pass. It has R pixels, C channels and K filters, and both C and K are
-/// multiples of 8. The first three tensors are bfloat16, and the rest float32. All are row-major.
+/// multiples of 8. The first three tensors have the images' type, and the rest float32. All are row-major.
 struct FoldedConv {
   Tensor input;   ///< [R, C]
   Tensor weight;  ///< [K, C]
@@ -30,6 +32,15 @@ struct AffineNorm {
   double eps;
 };
 
+/// One pair in the forward pass.
+struct FoldedTerm {
+  FoldedConv conv;
+  AffineNorm norm;
+  RunningStatistics running;
+  /// [C, C] in float32: room for the input's second moments, in the back end's own form.
+  Tensor moments;
+};
+
 /// Any of them may be unwanted.
 struct FoldedConvGradients {
   GradOut weight;
@@ -38,30 +49,46 @@ struct FoldedConvGradients {
   Tensor input{};  ///< [R, C]
 };
 
-/// Images are dense, channels-last and bfloat16, and never empty.
+/// The number of equal parts in which a GPU sums the products of the input's channels, or 0 if only very
+/// short parts are equal. Tensor cores round their sums towards zero, so a long sum would bias the variance.
+inline int64_t count_moment_parts(int64_t rows, int64_t channels) {
+  constexpr int64_t longest = 8192;
+  for (int64_t parts = ceil_div(rows, longest); rows / parts >= 8 * channels; ++parts) {
+    if (rows % parts == 0) return parts;
+  }
+  return 0;
+}
+
+/// Images are dense, channels-last and never empty. They are bfloat16 on a GPU, and float32 on the CPU.
 struct ConvBatchNormKernels : KernelFamily {
+  static const ConvBatchNormKernels& cpu();
   static const ConvBatchNormKernels& cuda();
 
-  /// Copies the pixels of `x` that a stride reaches to `picked`.
-  virtual void subsample(const Tensor& x, Size2d stride, const Tensor& picked) const = 0;
-  /// The reverse, with zeros in the other pixels.
-  virtual void spread(const Tensor& picked, Size2d stride, const Tensor& x) const = 0;
+  /// Prepares a term for forward(), and returns false if rounding would cost it too many digits.
+  virtual bool find_moments(const FoldedTerm& term) const = 0;
+  /// Whether a ReLU saves its mask. If not, it saves its result.
+  virtual bool needs_mask() const { return true; }
+  /// Fills the rest of each term's `conv`, and moves its `running`. y = epilogue(the sum of the terms), with
+  /// no bias and no formula. A GPU also takes two terms, without a residual.
+  virtual void forward(std::span<const FoldedTerm> terms, const Epilogue& epilogue,
+                       const Tensor& y) const = 0;
 
-  /// Fills all of `conv` but its input and weight, and moves `running`. The input's rows are summed in
-  /// `parts` of equal length. `y` [R, K] gets the normalised result, less a remainder for each channel: the
-  /// part of the shift that one bfloat16 cannot hold. That goes to `remainder` [K], also in bfloat16.
-  virtual void forward(const FoldedConv& conv, int64_t parts, const AffineNorm& norm,
-                       const RunningStatistics& running, const Tensor& y, const GradOut& remainder) const = 0;
-  /// y = epilogue(y), for an activation that is no formula.
-  virtual void finish(const Epilogue& epilogue, const Tensor& y) const = 0;
-
-  /// Takes `grad` back through a `mask` into `out`, which may be `grad`, and sums each channel of that into
-  /// `sums`. Without a mask, `out` is undefined.
-  virtual void gradient_sums(const Tensor& grad, const Tensor& mask, const Tensor& out,
+  /// Takes `grad` back through the activation into `out`, which may be `grad`, and sums each channel of that
+  /// into `sums`. Without an activation, `out` is undefined.
+  virtual void gradient_sums(const Tensor& grad, const Epilogue& epilogue, const Tensor& out,
                              const Tensor& sums) const = 0;
   /// For such a `grad`, as [R, K], and its `sums`.
   virtual void backward(const FoldedConv& conv, const Tensor& grad, const Tensor& sums,
                         const FoldedConvGradients& out) const = 0;
+};
+
+/// A GPU also folds a convolution that has a stride, on a copy of the pixels that it reaches.
+struct StrideKernels : KernelFamily {
+  static const StrideKernels& cuda();
+
+  virtual void subsample(const Tensor& x, Size2d stride, const Tensor& picked) const = 0;
+  /// The reverse, with zeros in the other pixels.
+  virtual void spread(const Tensor& picked, Size2d stride, const Tensor& x) const = 0;
 };
 
 }  // namespace wick

@@ -2,6 +2,8 @@ wick_add_tests(nn
   checkpoint_test.cpp conv_forms_test.cpp hooks_test.cpp init_test.cpp layers_test.cpp module_test.cpp
   normalization_test.cpp pretrained_test.cpp record_shapes_test.cpp record_test.cpp sequential_test.cpp
   state_dict_test.cpp unregistered_test.cpp foreign_checkpoints_test.cpp)
+target_sources(nn_tests PRIVATE cpu_pairs_test.cpp)
+wick_test_instruction_sets(nn ConvPoolPair.*:ConvNormPair.*)
 wick_test_gpu_targets(nn)
 wick_test_gpu_variants(nn)
 # Whole models, on the CPU alone.

@@ -53,6 +53,11 @@ inline void bind(nn::Module& module, std::span<const Tensor> state) {
   }
 }
 
+inline Tensor layer_by_layer(nn::Sequential& model, Tensor x) {
+  for (int64_t i = 0; i < model.size(); ++i) x = model[i](x);
+  return x;
+}
+
 enum class Mode : uint8_t { train, eval };
 
 /// `layer` as a function of its input and state, in the order of add_layer() in layers.py.

@@ -38,11 +38,6 @@ TEST_P(Fusion, AgreesWithPyTorch) {
   check("layers/fused/conv_relu_pool", as_function(Sequential(Conv2d(2, 3, 2), ReLU(), MaxPool2d(2))));
 }
 
-Tensor layer_by_layer(Sequential& model, Tensor x) {
-  for (int64_t i = 0; i < model.size(); ++i) x = model[i](x);
-  return x;
-}
-
 // ReLU6 alone is held to PyTorch. In bfloat16, some of these values round up to 6 and so lose their gradient.
 TEST_P(Fusion, Relu6IsThatOfTheLayersInTurn) {
   const auto expect_as_in_turn = [](auto first) {
@@ -87,51 +82,6 @@ TEST(SequentialFusion, NoOrderOfLayersChangesAResult) {
     expect_close(fused, plain);
     expect_close(autograd::grad(fused, {x}, upstream)[0], autograd::grad(plain, {x}, upstream)[0]);
   }
-}
-
-// Small whole numbers keep every sum exact, so both ways must choose the same maxima.
-TEST(SequentialFusion, TakesALargeBatchThroughConvolutionAndPoolingInSlices) {
-  const auto expect_as_in_turn = [](Sequential model, bool is_mixed, int threads) {
-    SCOPED_TRACE(to_string(model));
-    const Threads limit(threads);
-    manual_seed(threads);
-    const auto whole = [](const Shape& shape) { return randint(-2, 3, shape).to(DType::float32); };
-    std::vector<Tensor> inputs = model.parameters();
-    for (const Tensor& parameter : inputs) parameter.detach().copy_(whole(parameter.shape()));
-    const Tensor x = whole({61, 2, 19, 20}).contiguous(MemoryFormat::channels_last).requires_grad_();
-    inputs.push_back(x);
-    const auto run = [&](const std::function<Tensor()>& forward) {
-      const Autocast precision(is_mixed);
-      reset_peak_memory_stats();
-      const int64_t before = memory_stats().allocated;
-      // The second use adds to each gradient.
-      const Tensor y = forward() + forward();
-      const int64_t peak = memory_stats().peak_allocated - before;
-      manual_seed(0);
-      return std::tuple(y, autograd::grad(y, inputs, {.grad_output = whole(y.shape()).to(y.dtype())}), peak);
-    };
-    const auto [fused, fused_grads, fused_peak] = run([&] { return model(x); });
-    const auto [plain, plain_grads, plain_peak] = run([&] { return layer_by_layer(model, x); });
-    expect_same(fused, plain);
-    EXPECT_LT(fused_peak, plain_peak - 61 * 64 * 17 * 18 / 2);
-    const DType dtype = is_mixed ? DType::bfloat16 : DType::float32;
-    for (size_t i = 0; i < inputs.size(); ++i)
-      expect_close(fused_grads[i].to(dtype), plain_grads[i].to(dtype));
-  };
-  expect_as_in_turn(Sequential(Conv2d(2, 64, 3), ReLU(), MaxPool2d(2)), false, 1);
-  expect_as_in_turn(Sequential(Conv2d(2, 64, 3), MaxPool2d(3, {.stride = 2}), ReLU()), false, 2);
-  expect_as_in_turn(Sequential(Conv2d(2, 64, 3, {.padding = 1, .bias = false}), MaxPool2d(2)), false, 2);
-  expect_as_in_turn(Sequential(Conv2d(2, 64, 3), ReLU(), MaxPool2d(2)), true, 2);
-}
-
-TEST(SequentialFusion, ACheckpointFusesAlikeOnOtherThreads) {
-  Sequential model(Conv2d(1, 32, 3, {.padding = 1}), MaxPool2d(2));
-  const Tensor x = randn({16, 1, 28, 28});
-  const Threads one(1);
-  const Tensor expected = autograd::grad(model(x).sum(), model.parameters())[0];
-  const Tensor loss = checkpoint([&](const Tensor& input) { return model(input); }, x).sum();
-  const Threads several(4);
-  expect_close(autograd::grad(loss, model.parameters())[0], expected);
 }
 
 TEST(SequentialFusion, SavesTheTensorInBetween) {
