@@ -45,28 +45,32 @@ Tensor as_matrix(const Tensor& x) {
   return view::strided(x, {x.numel() / x.size(1), x.size(1)}, {x.size(1), 1});
 }
 
-/// `x` has been rounded.
-FoldedTerm prepare(const ConvBatchNorm& pair, const Tensor& x) {
-  const NoGrad no_grad;
-  const Device device = x.device();
-  const int64_t filters = pair.weight.size(0);
-  const int64_t channels = pair.weight.size(1);
+/// The pixels of `x` that the pair's stride reaches, dense and channels-last.
+Tensor reached_pixels(const ConvBatchNorm& pair, const Tensor& x) {
   Tensor input = in_format(x, channels_last);
-  if (pair.stride != 1) {
-    Shape shape = pair.result_shape();
-    shape[1] = channels;
-    const Tensor picked = allocate_images(shape, device);
-    stride_kernels().subsample(input, pair.stride, picked);
-    input = picked;
-  }
+  if (pair.stride == 1) return input;
+  Shape shape = pair.result_shape();
+  shape[1] = x.size(1);
+  Tensor picked = allocate_images(shape, x.device());
+  stride_kernels().subsample(input, pair.stride, picked);
+  return picked;
+}
+
+Tensor rounded_filters(const ConvBatchNorm& pair) {
+  const NoGrad no_grad;
+  return in_format(AutocastRounding({pair.weight})(pair.weight), channels_last);
+}
+
+FoldedTerm prepare(const ConvBatchNorm& pair, const Tensor& input, const Tensor& weight) {
+  const Device device = input.device();
+  const int64_t filters = weight.size(0);
+  const int64_t channels = weight.size(1);
   const auto floats = [&](const Shape& shape) { return allocate(shape, DType::float32, device); };
-  return {
-      {as_matrix(input), as_matrix(in_format(AutocastRounding({pair.weight})(pair.weight), channels_last)),
-       allocate({filters, channels}, dtype_on(device), device), floats({channels}),
-       floats({filters, channels}), floats({filters}), floats({filters})},
-      pair.norm,
-      pair.running,
-      floats({channels, channels})};
+  return {{as_matrix(input), as_matrix(weight), allocate({filters, channels}, dtype_on(device), device),
+           floats({channels}), floats({filters, channels}), floats({filters}), floats({filters})},
+          pair.norm,
+          pair.running,
+          floats({channels, channels})};
 }
 
 bool gains_on_a_gpu(const ConvBatchNorm& pair, int64_t rows) {
@@ -87,11 +91,10 @@ bool gains_on_the_cpu(const ConvBatchNorm& pair, int64_t rows) {
 
 /// The op's inputs are the residual and then these for each term.
 enum Input : uint8_t { x_input, weight_input, norm_weight_input, norm_bias_input, inputs_of_a_term };
-/// It saves what the activation needs, and then these for each term.
-constexpr std::array saved_of_a_term{&FoldedConv::input,      &FoldedConv::weight,
-                                     &FoldedConv::folded,     &FoldedConv::input_mean,
-                                     &FoldedConv::covariance, &FoldedConv::inverse_deviation,
-                                     &FoldedConv::scale};
+/// It saves what the activation needs. For each term it then saves the input and the weight, in the shapes
+/// that an error should name, and these.
+constexpr std::array found_by_a_term{&FoldedConv::folded, &FoldedConv::input_mean, &FoldedConv::covariance,
+                                     &FoldedConv::inverse_deviation, &FoldedConv::scale};
 
 struct Geometry {
   Shape input;
@@ -112,8 +115,10 @@ void term_backward(autograd::Backward& b, int term, const Geometry& geometry, co
     return;
   }
   FoldedConv conv;
-  int index = 1 + term * static_cast<int>(saved_of_a_term.size());
-  for (const auto member : saved_of_a_term) conv.*member = b.saved(index++);
+  int index = 1 + term * (2 + static_cast<int>(found_by_a_term.size()));
+  conv.input = as_matrix(b.saved(index++));
+  conv.weight = as_matrix(b.saved(index++));
+  for (const auto member : found_by_a_term) conv.*member = b.saved(index++);
   kernels<ConvBatchNormKernels>(grad.device()).backward(conv, as_matrix(grad), sums, out);
   if (x_grad.defined() && geometry.stride != 1) {
     const Tensor picked = std::exchange(x_grad, allocate_images(geometry.input, grad.device()));
@@ -176,11 +181,14 @@ Tensor conv_batch_norm(std::span<const ConvBatchNorm> terms, const Tensor& resid
   std::vector<Geometry> geometries;
   for (const ConvBatchNorm& term : terms) {
     const Tensor x = AutocastRounding({term.x})(term.x);
-    folded.push_back(prepare(term, x));
+    const Tensor input = reached_pixels(term, x);
+    const Tensor weight = rounded_filters(term);
+    folded.push_back(prepare(term, input, weight));
     // The rounding follows the threads, and a checkpoint's second run must fold as its first did.
     if (!autograd::as_in_first_run(kernel.find_moments(folded.back()))) return {};
     inputs.insert(inputs.end(), {x, term.weight, term.norm.weight, term.norm.bias});
-    for (const auto member : saved_of_a_term) saved.push_back(folded.back().conv.*member);
+    saved.insert(saved.end(), {input, weight});
+    for (const auto member : found_by_a_term) saved.push_back(folded.back().conv.*member);
     geometries.push_back({x.shape(), term.stride});
   }
   const Tensor y = allocate_images(terms[0].result_shape(), device);

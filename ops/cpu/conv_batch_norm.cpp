@@ -1,6 +1,6 @@
-// Batch norm folded into a 1x1 convolution, in float32. For an input a and a weight W, the convolution's
-// result has the mean W mean(a), and the covariance P = W cov(a) with a. Its variance is the diagonal of P
-// W'.
+// Batch norm folded into a 1x1 convolution, in float32. With an input a and a weight W, the convolution's
+// result has the mean W mean(a), and its covariance with a is P = W cov(a). The diagonal of P W' is its
+// variance.
 #include "wick/ops/kernels/conv_batch_norm.h"
 
 #include <cmath>
@@ -16,8 +16,10 @@ namespace wick {
 namespace cpu {
 namespace {
 
-/// A variance this many times below the squares that it comes from would keep under four digits.
-constexpr double most_cancellation = 256;
+/// A variance is a sum of terms, and is taken from deviations around a mean. Beyond these multiples of it,
+/// the terms' squares or the mean's square would leave it about four digits.
+constexpr double most_squares = 256;
+constexpr double most_mean_square = 4096;
 
 Tensor floats(const Shape& shape) { return allocate(shape, DType::float32, Device::cpu()); }
 
@@ -50,6 +52,10 @@ struct Filters {
     double sum = 0;
     for (int64_t c = 0; c < channels; ++c) sum += double{weight[k * channels + c]} * term(c);
     return sum;
+  }
+
+  double mean(int64_t k) const {
+    return weigh(k, [&](int64_t c) { return input_mean[c]; });
   }
 
   double variance(int64_t k) const {
@@ -93,7 +99,7 @@ std::vector<float> fold(const FoldedTerm& term) {
   std::vector<float> shifts(filters.count);
   parallel_for(filters.count, 8 * filters.channels, [&](int64_t first, int64_t last) {
     for (int64_t k = first; k < last; ++k) {
-      const double mean = filters.weigh(k, [&](int64_t c) { return filters.input_mean[c]; });
+      const double mean = filters.mean(k);
       const double variance = filters.variance(k);
       const double inverse_deviation = 1 / std::sqrt(variance + term.norm.eps);
       const auto scale =
@@ -141,8 +147,10 @@ struct CpuConvBatchNorm final : ConvBatchNormKernels {
     for (int64_t k = 0; k < filters.count; ++k) {
       const double squares = filters.weigh(
           k, [&](int64_t c) { return filters.weight[k * channels + c] * moments[c * channels + c]; });
+      const double mean = filters.mean(k);
+      const double variance = filters.variance(k) + term.norm.eps;
       // NaN and infinity fail this too.
-      if (!(squares < most_cancellation * (filters.variance(k) + term.norm.eps))) return false;
+      if (!(squares < most_squares * variance && mean * mean < most_mean_square * variance)) return false;
     }
     return true;
   }

@@ -1,6 +1,7 @@
 // Vectors of floats in the width of this CPU's registers, for kernels that must keep values in them.
 #pragma once
 
+#include <cstdlib>
 #include <utility>
 
 #include "wick/tensor/cpu/parallel.h"
@@ -80,6 +81,8 @@ void with_wide_simd([[maybe_unused]] const Body& body) {
 #ifdef __x86_64__
   if (supports(Feature::avx512)) return run_avx512([=]() __attribute__((flatten)) { body(Simd<16>()); });
   run_avx2([=]() __attribute__((flatten)) { body(Simd<8>()); });
+#else
+  std::abort();
 #endif
 }
 

@@ -176,6 +176,8 @@ TEST(ConvNormPair, RunsInTurnWhereAVarianceWouldCancel) {
     expect_same(model(input), layer_by_layer(twin, input));
     for (const auto& [name, buffer] : model.named_buffers()) expect_same(buffer, twin.state_dict().at(name));
   };
+  expect_in_turn(x + 1000);
+  expect_in_turn(ones_like(x));
   x.select(1, 1).copy_(x.select(1, 0) * 1.001);
   expect_in_turn(x);
   const Tensor spoilt = features();
@@ -189,6 +191,13 @@ TEST(ConvNormPair, TakesChannelsThatFillSeveralPanelsInPart) {
     return Sequential(Conv2d(72, 168, 1, {.bias = false}), BatchNorm2d(168), ReLU());
   };
   expect_as_in_float64(wide, relu(randn({3, 72, 47, 45})));
+}
+
+TEST(ConvNormPair, NamesAnInputThatChangedBeforeTheBackwardPass) {
+  const Tensor x = features().contiguous(MemoryFormat::channels_last);
+  const Tensor loss = widening(Activation::relu)(x).sum();
+  x.mul_(2);
+  expect_error([&] { loss.backward(); }, "[4, 8, 64, 52]");
 }
 
 TEST(ConvNormPair, CountsABatchOnceInACheckpoint) {
