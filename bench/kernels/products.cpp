@@ -70,8 +70,9 @@ Model depthwise_layers() {
   return {"depthwise",
           256,
           16,
-          {layer(96, 112, 3, 2), layer(72, 56, 3, 1), layer(200, 14, 3, 1), layer(144, 56, 5, 2),
-           layer(120, 28, 5, 1), layer(960, 7, 5, 1), layer(96, 56, 7, 1), layer(384, 14, 7, 1)}};
+          {layer(96, 112, 3, 2), layer(72, 56, 3, 1), layer(200, 14, 3, 1), layer(1152, 7, 3, 1),
+           layer(144, 56, 5, 2), layer(120, 28, 5, 1), layer(960, 7, 5, 1), layer(96, 56, 7, 1),
+           layer(384, 14, 7, 1)}};
 }
 
 }  // namespace

@@ -161,27 +161,47 @@ template <class S, int64_t kernel, int64_t up, int64_t down>
 struct Strip {
   using Floats = typename S::Floats;
 
+  /// With three taps, a narrow strip or a single row has too little arithmetic for its bookkeeping.
+  static constexpr bool is_roomy = S::lanes == 16 && kernel == 3 && up == 1 && down == 1;
+  static constexpr int64_t rows_at_once = is_roomy ? 3 : 1;
   /// Seven divides the sides of most models' maps. All strips must meet the source's zeros alike.
-  static constexpr int64_t width = up == 1 ? 7 : S::lanes == 16 ? 14 : 8;
+  static constexpr int64_t width = up == 1 && !is_roomy ? 7 : S::lanes == 16 ? 14 : 8;
   /// The first tap that meets a real source. This choice fits the usual padding without a shift.
   static constexpr int64_t lead = kernel / 2 % up;
   static constexpr int64_t reach = ((width - 1) * down + kernel - 1 - lead) / up + 1;
 
-  /// Calls `body(value, pixel, tap)` for each product along one row of the source.
-  template <class T, class Body>
-  [[gnu::always_inline]] static void for_each_product(const T* source, int64_t offset, int64_t channels,
-                                                      uint32_t sources, const Body& body) {
+  /// Calls `body.template operator()<rows>(first)` for groups of rows that make up those under a line.
+  template <class Body>
+  [[gnu::always_inline]] static void for_each_row_group(const Line& line, const Body& body) {
+    int64_t row = 0;
+    for (; row + rows_at_once <= line.rows; row += rows_at_once) body.template operator()<rows_at_once>(row);
+    if constexpr (rows_at_once > 1) {
+      for (; row < line.rows; ++row) body.template operator()<1>(row);
+    }
+  }
+
+  /// Calls `body(value, pixel, row, tap)` for each product along so many rows of the source, from `first` on.
+  template <int64_t rows, class T, class Body>
+  [[gnu::always_inline]] static void for_each_product(const Band<T>& band, const Line& line,
+                                                      const Place& place, int64_t first, const Body& body) {
+    const int64_t channels = band.plan.channels;
+    const int64_t pitch = band.plan.columns.sources * channels;
+    int64_t offset = line.source + place.source + first * pitch;
+    uint32_t sources = place.sources;
 #pragma GCC unroll 19
     for (int64_t j = 0; j < reach; ++j, offset += channels) {
       // Without this, GCC keeps each pixel's offset and bit, and runs out of registers.
       asm("" : "+r"(offset), "+r"(sources));
       if (__builtin_expect((sources & 1U << j) == 0, 0)) continue;
-      Floats value;
-      S::load(value, source + offset);
+#pragma GCC unroll 3
+      for (int64_t row = 0; row < rows; ++row) {
+        Floats value;
+        S::load(value, band.source + row * pitch + offset);
 #pragma GCC unroll 14
-      for (int64_t pixel = 0; pixel < width; ++pixel) {
-        const int64_t tap = j * up - pixel * down + lead;
-        if (tap >= 0 && tap < kernel) body(value, pixel, tap);
+        for (int64_t pixel = 0; pixel < width; ++pixel) {
+          const int64_t tap = j * up - pixel * down + lead;
+          if (tap >= 0 && tap < kernel) body(value, pixel, row, tap);
+        }
       }
     }
   }
@@ -197,31 +217,47 @@ struct Strip {
     }
   }
 
-  [[gnu::always_inline]] static void store(float* to, const Floats& sum) { S::store(to, sum); }
+  [[gnu::always_inline]] static void store(float* to, int64_t offset, int64_t channels, uint32_t targets,
+                                           const Floats (&sums)[width]) {
+    for_each_target(to, offset, channels, targets,
+                    [&](int64_t pixel, float* at)
+                        __attribute__((always_inline)) { S::store(at, sums[pixel]); });
+  }
 
   /// A NaN that comes of bfloat16 operands has no low bits that could carry, so it needs no test.
-  [[gnu::always_inline]] static void store(BFloat16* to, const Floats& sum) {
-    const auto bits = reinterpret_cast<typename S::Bits>(sum);
-    *reinterpret_cast<typename S::Halves*>(to) =
-        __builtin_convertvector((bits + 0x7fff + ((bits >> 16) & 1)) >> 16, typename S::Halves);
+  [[gnu::always_inline]] static void store(BFloat16* to, int64_t offset, int64_t channels, uint32_t targets,
+                                           const Floats (&sums)[width]) {
+    uint32_t one = 1;
+    // Without this, GCC builds both constants anew for each pixel.
+    asm("" : "+r"(one));
+    const auto ones = typename S::Bits{} + one;
+    const auto under_half = (ones << 15) - ones;
+    for_each_target(
+        to, offset, channels, targets, [&](int64_t pixel, BFloat16* at) __attribute__((always_inline)) {
+          const auto bits = reinterpret_cast<typename S::Bits>(sums[pixel]);
+          *reinterpret_cast<typename S::Halves*>(at) =
+              __builtin_convertvector((bits + under_half + ((bits >> 16) & ones)) >> 16, typename S::Halves);
+        });
   }
 
   template <class T>
   [[gnu::always_inline]] static void convolve(const Band<T>& band, const Line& line, const Place& place,
                                               const float* filters) {
     const int64_t channels = band.plan.channels;
-    Floats sums[width], filter[kernel];
+    Floats sums[width];
 #pragma GCC unroll 14
     for (Floats& sum : sums) S::load(sum, filters + band.plan.taps * S::lanes);
-    for (int64_t row = 0; row < line.rows; ++row) {
-      const float* const taps = filters + (line.tap + row * band.plan.rows.up * kernel) * S::lanes;
-#pragma GCC unroll 7
-      for (int64_t tap = 0; tap < kernel; ++tap) S::load(filter[tap], taps + tap * S::lanes);
-      for_each_product(band.source, line.source + place.source + row * band.plan.columns.sources * channels,
-                       channels, place.sources,
-                       [&](const Floats& value, int64_t pixel, int64_t tap)
-                           __attribute__((always_inline)) { sums[pixel] += value * filter[tap]; });
-    }
+    for_each_row_group(line, [&]<int64_t rows>(int64_t first) __attribute__((always_inline)) {
+      const float* const taps = filters + (line.tap + first * band.plan.rows.up * kernel) * S::lanes;
+      Floats filter[rows][kernel];
+#pragma GCC unroll 9
+      for (int64_t i = 0; i < rows * kernel; ++i)
+        S::load(filter[i / kernel][i % kernel],
+                taps + (i / kernel * band.plan.rows.up * kernel + i % kernel) * S::lanes);
+      for_each_product<rows>(band, line, place, first,
+                             [&](const Floats& value, int64_t pixel, int64_t row, int64_t tap)
+                                 __attribute__((always_inline)) { sums[pixel] += value * filter[row][tap]; });
+    });
     if (band.accumulate) {
       for_each_target(band.target, line.target + place.target, channels, place.targets,
                       [&](int64_t pixel, const T* from) __attribute__((always_inline)) {
@@ -230,8 +266,7 @@ struct Strip {
                         sums[pixel] += old;
                       });
     }
-    for_each_target(band.target, line.target + place.target, channels, place.targets,
-                    [&](int64_t pixel, T* to) __attribute__((always_inline)) { store(to, sums[pixel]); });
+    store(band.target, line.target + place.target, channels, place.targets, sums);
   }
 
   template <class T>
@@ -242,16 +277,16 @@ struct Strip {
     for_each_target(band.target, line.target + place.target, channels, place.targets,
                     [&](int64_t pixel, const T* from)
                         __attribute__((always_inline)) { S::load(grads[pixel], from); });
-    for (int64_t row = 0; row < line.rows; ++row) {
-      Floats sums[kernel] = {};
-      for_each_product(band.source, line.source + place.source + row * band.plan.columns.sources * channels,
-                       channels, place.sources,
-                       [&](const Floats& value, int64_t pixel, int64_t tap)
-                           __attribute__((always_inline)) { sums[tap] += value * grads[pixel]; });
-      float* const taps = filters + (line.tap + row * kernel) * S::lanes;
-#pragma GCC unroll 7
-      for (int64_t tap = 0; tap < kernel; ++tap) S::store_or_add(taps + tap * S::lanes, sums[tap], true);
-    }
+    for_each_row_group(line, [&]<int64_t rows>(int64_t first) __attribute__((always_inline)) {
+      Floats sums[rows * kernel] = {};
+      for_each_product<rows>(
+          band, line, place, first,
+          [&](const Floats& value, int64_t pixel, int64_t row, int64_t tap)
+              __attribute__((always_inline)) { sums[row * kernel + tap] += value * grads[pixel]; });
+      float* const taps = filters + (line.tap + first * kernel) * S::lanes;
+#pragma GCC unroll 9
+      for (int64_t i = 0; i < rows * kernel; ++i) S::store_or_add(taps + i * S::lanes, sums[i], true);
+    });
   }
 };
 
