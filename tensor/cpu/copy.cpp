@@ -11,7 +11,7 @@ namespace wick {
 namespace {
 
 /// A float32 result this long would not stay in the cache anyway.
-constexpr int64_t least_streamed = int64_t{1} << 21;
+constexpr int64_t least_streamed = int64_t{1} << 23;
 
 /// Widens without reading the target into the cache, which spares two fifths of the traffic.
 void widen_streaming(float* to, const BFloat16* from, int64_t count) {

@@ -69,5 +69,19 @@ TEST_P(StridedCopies, ReachEachElementAndNothingElse) {
   }
 }
 
+TEST(Copy, WidensAResultThatOutgrowsTheCache) {
+  // Neither end lies on a vector's boundary.
+  constexpr int64_t count = (int64_t{1} << 23) + 5;
+  std::vector<float> expected(count + 2, -1);
+  const Tensor source = empty({count});
+  float* const values = source.data<float>();
+  for (int64_t i = 0; i < count; ++i) expected[i + 1] = values[i] = static_cast<float>(i % 251);
+  const Tensor halves = empty({count}, {DType::bfloat16});
+  halves.copy_(source);
+  const Tensor room = full({count + 2}, -1.0);
+  view::strided(room, {count}, {1}, 1).copy_(halves);
+  EXPECT_TRUE(room.to_vector<float>() == expected);
+}
+
 }  // namespace
 }  // namespace wick::test
