@@ -71,6 +71,23 @@ class ThinSum {
     }
   }
 
+  /// The gradient of `count` pixels from `first` on, which is packed in `room` unless it is a panel already.
+  Panels gradient_block(int64_t image, int64_t first, int64_t count, const Panels& room,
+                        std::vector<int64_t>& outputs) const {
+    const int64_t filters = shape_.out_channels;
+    if (grad_.dtype() == DType::float32 && filters == line_words(room.width))
+      return {elements<float>(grad_) + first * filters, words_, filters};
+    const int64_t image_pixels = shape_.rows.out * shape_.columns.out;
+    outputs.resize(count * images_);
+    for (int64_t twin = 0; twin < images_; ++twin) {
+      for (int64_t i = 0; i < count; ++i)
+        outputs[i * images_ + twin] =
+            image + twin < shape_.batch ? (first + twin * image_pixels + i) * filters : no_row;
+    }
+    pack_rows(grad_, outputs, 0, room);
+    return room;
+  }
+
   /// `own` counts the rows of the result, for each image or pair of images.
   void add_lines(Span own, const Panels& right, float* padded, float* transposed) const {
     const auto& [batch, channels, filters, groups, rows, columns] = shape_;
@@ -91,13 +108,7 @@ class ThinSum {
             {(row - band.begin + i) * rows.stride * padded_line_, i * columns.out, columns.out});
       const int64_t first = image * image_pixels + row * columns.out;
       const int64_t count = std::ssize(stretches) * columns.out;
-      outputs.resize(count * images_);
-      for (int64_t twin = 0; twin < images_; ++twin) {
-        for (int64_t i = 0; i < count; ++i)
-          outputs[i * images_ + twin] =
-              image + twin < batch ? (first + twin * image_pixels + i) * filters : no_row;
-      }
-      pack_rows(grad_, outputs, 0, right);
+      const Panels block = gradient_block(image, first, count, right, outputs);
       const int64_t next =
           first + count + (row + std::ssize(stretches) == rows.out ? images_ - 1 : 0) * image_pixels;
       std::array<Ahead, 2> ahead{};
@@ -109,7 +120,7 @@ class ThinSum {
                 .a = padded,
                 .a_rows = a_rows_,
                 .a_step = columns.stride * channels,
-                .b = right,
+                .b = block,
                 .c = transposed,
                 .c_rows = c_rows_.data(),
                 .accumulate = true,

@@ -15,4 +15,8 @@ bool is_short_product(int64_t rows, int64_t depth);
 void multiply_short(const PanelProduct& product, const FoldedEpilogue* epilogue, int64_t pixel,
                     int64_t column);
 
+/// These two are for a product of one stretch, from the start of both sides, that writes `c` in bfloat16.
+bool is_short_in_pairs(const PanelProduct& product);
+void multiply_short_in_pairs(const PanelProduct& product);
+
 }  // namespace wick::cpu

@@ -122,12 +122,26 @@ TEST_F(OwnConvolution, ThinAgreesWithThePatchMatrix) {
   }
 }
 
+TEST_F(OwnConvolution, ThinTakesFiltersThatFillOnePanel) {
+  for (int trial = 0; trial < 60; ++trial) {
+    const int64_t channels = trial % 7 < 4 ? 1 : up_to(4);
+    const Problem problem{{up_to(3), channels, 22 + up_to(trial % 6 == 1 ? 100 : 8), 18 + up_to(40)},
+                          {16 * up_to(4), channels, up_to(4), 1 + up_to(4)},
+                          {up_to(2), trial % 11 < 8 ? 1 : 2},
+                          {up_to(3) - 1, up_to(4) - 1},
+                          {up_to(2), 1}};
+    EXPECT_EQ(check(ConvAlgorithm::thin(), problem, trial), 3);
+  }
+}
+
 TEST_F(OwnConvolution, ThinKeepsANanToItsWindow) {
   for (const DType dtype : {DType::float32, DType::bfloat16}) {
     const Tensor x = ones({2, 1, 12, 12}, {dtype});
     x.select(0, 0).select(0, 0).select(0, 5).select(0, 6).fill_(NAN);
-    const Tensor y = conv2d(x, ones({1, 1, 3, 3}, {dtype}));
-    EXPECT_EQ((y == 9).sum().item<int64_t>(), y.numel() - 9);
+    for (const int64_t filters : {1, 32}) {
+      const Tensor y = conv2d(x, ones({filters, 1, 3, 3}, {dtype}));
+      EXPECT_EQ((y == 9).sum().item<int64_t>(), y.numel() - 9 * filters);
+    }
   }
 }
 
