@@ -1,5 +1,6 @@
 // Convolution with a few input channels, as in a first layer. Its taps are too short for a general product to
 // read one by one, so the patches of some pixels at a time are written out as its rows, within the cache.
+// Only a short product in float32 reads them where they lie.
 #include "wick/ops/cpu/conv_algorithm.h"
 #include "wick/ops/cpu/conv_work.h"
 #include "wick/ops/cpu/partial_vectors.h"

@@ -1,6 +1,7 @@
-// A vector holds neighbouring channels. A strip of neighbouring pixels stays in registers with one row of the
-// filter, so each pixel of the source is loaded once for all the taps of that row. The strip moves down a
-// band of lines, whose sources then overlap in the first-level cache, while the next band is prefetched.
+// A vector holds neighbouring channels. A strip of neighbouring pixels stays in registers with one or three
+// rows of the filter, so each pixel of the source is loaded once for all the taps of a row. The strip moves
+// down a band of lines, whose sources then overlap in the first-level cache, while the next band is
+// prefetched.
 #include "wick/ops/cpu/depthwise_strips.h"
 
 #include <array>
@@ -269,6 +270,8 @@ struct Strip {
     store(band.target, line.target + place.target, channels, place.targets, sums);
   }
 
+  /// A pixel past the line's end has a gradient of 0. It can spread a NaN only to other taps of a filter
+  /// whose gradient has one already.
   template <class T>
   [[gnu::always_inline]] static void correlate(const Band<T>& band, const Line& line, const Place& place,
                                                float* filters) {
