@@ -89,14 +89,15 @@ struct Wins {
 };
 
 /// Adds the wins' terms to the gradient of the plane if `for_input`, and otherwise to that of the filters.
-/// Those are [filter, tap, lane].
+/// Those are [filter, tap, lane]. Meanwhile it fetches what lies `ahead`.
 template <bool for_input>
-void add_wins(const Wins& wins, float* plane, int64_t pitch, float* filters) {
-  with_wide_simd([=, counts = std::span(wins.counts), lists = wins.lists.data(), capacity = wins.capacity,
-                  count = wins.filters]<class S>(S) {
+void add_wins(const Wins& wins, float* plane, int64_t pitch, float* filters, const Ahead& ahead) {
+  with_wide_simd([=, share = ahead.bytes / std::ssize(wins.counts), counts = std::span(wins.counts),
+                  lists = wins.lists.data(), capacity = wins.capacity, count = wins.filters]<class S>(S) {
     for (int64_t list = 0, k = 0; list < std::ssize(counts); ++list, k = k + 1 < count ? k + 1 : 0) {
       float* const filter = filters + k * taps * S::lanes;
       prefetch(filter, taps * sizeof(typename S::Floats), taps * sizeof(typename S::Floats));
+      prefetch(reinterpret_cast<const void*>(ahead.address), share, list * share);
       typename S::Floats held[taps];
 #pragma GCC unroll 9
       for (int64_t tap = 0; tap < taps; ++tap) {
@@ -171,11 +172,13 @@ class SparseGradients {
           if (totals) {
             std::fill_n(plane, words, 0);
             read_input(images, vector, plane);
-            add_wins<false>(wins, plane, plane_.pitch, sums + vector * vector_words_);
+            add_wins<false>(wins, plane, plane_.pitch, sums + vector * vector_words_,
+                            next_of(x_, images, vector));
           }
           if (filters.defined()) {
             std::fill_n(plane, words, 0);
-            add_wins<true>(wins, plane, plane_.pitch, elements<float>(filters) + vector * vector_words_);
+            add_wins<true>(wins, plane, plane_.pitch, elements<float>(filters) + vector * vector_words_,
+                           next_of(elements<T>(out_.x.tensor), images, vector));
             write_input_gradient(images, vector, plane);
           }
         }
@@ -187,6 +190,12 @@ class SparseGradients {
 
  private:
   int64_t lanes_in(int64_t vector) const { return std::min(lanes_, conv_.in_channels - vector * lanes_); }
+
+  /// One vector's share of the images that follow these, in the input or its gradient.
+  Ahead next_of(const T* data, Span images, int64_t vector) const {
+    const int64_t size = conv_.rows.in * conv_.columns.in * conv_.in_channels;
+    return Ahead(data + images.end * size, length(images) * size).piece(vectors_, vector);
+  }
 
   /// Calls `body(S, element, word, count)` for each vector of the filters. It starts at `element` of the
   /// tensor, and at `word` of the packed [vector, filter, tap, lane].
