@@ -8,17 +8,28 @@
 
 #include "wick/ops/kernels/epilogue.h"
 #include "wick/tensor/cpu/parallel.h"
+#include "wick/tensor/kernels.h"
 
 namespace wick::cpu {
 
-/// A vector register that straddles two cache lines takes twice as long to load, and longer to store.
+/// A vector register that straddles two cache lines takes twice as long to load, and longer to store. Long
+/// arrays come from the tensors' cache, since the heap would return their pages and fault them in again.
 template <class T>
 struct LineAllocator {
   using value_type = T;
   static constexpr std::align_val_t line{64};
+  static constexpr size_t least_cached = 16384 / sizeof(T);
 
-  T* allocate(size_t count) { return static_cast<T*>(::operator new(count * sizeof(T), line)); }
-  void deallocate(T* data, size_t /*count*/) { ::operator delete(data, line); }
+  T* allocate(size_t count) {
+    if (count < least_cached) return static_cast<T*>(::operator new(count * sizeof(T), line));
+    return reinterpret_cast<T*>(MemoryKernels::cpu().allocate(Device::cpu(), count * sizeof(T)));
+  }
+
+  void deallocate(T* data, size_t count) {
+    if (count < least_cached) return ::operator delete(data, line);
+    MemoryKernels::cpu().free(Device::cpu(), reinterpret_cast<std::byte*>(data));
+  }
+
   bool operator==(const LineAllocator&) const = default;
 };
 
