@@ -11,6 +11,7 @@ MOST_GROWTH = 11
 # A little over one huge page.
 MOST_ADDED_BYTES = 3e6
 MOST_FAULTS_IN_A_STEP = 1
+UNMOVING_RATE = 1e-12
 
 
 def check_growth(name: str, what: str, factors: Sequence[float]) -> bool:
@@ -21,7 +22,9 @@ def check_growth(name: str, what: str, factors: Sequence[float]) -> bool:
 def growth(runner: Runner) -> bool:
     """Wick alone: the time and the memory of a step at ten times the batch."""
     batch = runner.options.batch_size or runner.recipe.speed_batch_size // 2
-    flags, work = runner.chosen("precision"), count_work(runner)
+    # The work behind a ReLU and a pool shrinks as a model learns, and the small batch takes more steps.
+    flags = [*runner.chosen("precision"), "--lr", UNMOVING_RATE]
+    work = count_work(runner)
     steps = runner.recipe.timed_steps
     times, memories = [], []
     for _ in range(runner.options.repeats):
