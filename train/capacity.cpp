@@ -64,7 +64,7 @@ TrainingMemory training_memory(std::string_view name, nn::models::Model& net, co
 
 bool is_bfloat16_faster(const nn::Module& model, Device device) {
   if (device.is_cuda()) return cuda::has_bfloat16(device);
-  // Depthwise convolutions between batch norms wait on memory and on conversions, not on multiplications.
+  // Depthwise convolutions between batch norms get nothing from bfloat16's quicker multiplications.
   const StateDict state = model.state_dict();
   const auto is_depthwise = [](const auto& entry) {
     return entry.second.dim() == 4 && entry.second.size(1) == 1;
