@@ -3,6 +3,7 @@
 #include "wick/ops/cpu/amx.h"
 #include "wick/ops/cpu/channels.h"
 #include "wick/ops/cpu/conv_work.h"
+#include "wick/ops/cpu/prefetch.h"
 #include "wick/tensor/element_types.h"
 #include "wick/tensor/layout.h"
 #include "wick/tensor/view.h"
@@ -52,6 +53,8 @@ template <class T>
 void sum_winners(const Tensor& grad, const Tensor& choices, const GradOut& out) {
   const auto add = [terms = elements<T>(grad), winners = elements<uint8_t>(choices)](
                        int64_t begin, int64_t count, const std::array<float*, 1>& sums) {
+    prefetch(terms + begin, count * sizeof(T));
+    prefetch(winners + begin, count);
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) {
       const float term = terms[begin + i];

@@ -5,6 +5,7 @@
 
 #include "wick/ops/cpu/conv_pool.h"
 #include "wick/ops/cpu/conv_work.h"
+#include "wick/ops/cpu/panel_product.h"
 #include "wick/ops/cpu/partial_vectors.h"
 #include "wick/ops/cpu/prefetch.h"
 #include "wick/tensor/layout.h"
@@ -233,6 +234,8 @@ class SparseGradients {
   void list_wins(Span images, Wins& wins) const {
     const int32_t* const patch_offsets = plane_.patch_offsets.data();
     const int64_t end = length(images) * results_;
+    prefetch(grad_ + images.end * results_, end * sizeof(T), 0);
+    prefetch(choices_ + images.end * results_, end, 0);
     int64_t list = 0;
     for (const std::span<const Plane::Place> places : plane_.bands) {
       for (int64_t k = 0; k < wins.filters; ++k, ++list) {
