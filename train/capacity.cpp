@@ -62,16 +62,8 @@ TrainingMemory training_memory(std::string_view name, nn::models::Model& net, co
   return {dist::reduce_over_ranks(flags.world, {each}, dist::ReduceOp::max).front(), room};
 }
 
-bool is_bfloat16_faster(const nn::Module& model, Device device) {
-  if (device.is_cuda()) return cuda::has_bfloat16(device);
-  // Depthwise convolutions between batch norms get nothing from bfloat16's quicker multiplications.
-  const StateDict state = model.state_dict();
-  const auto is_depthwise = [](const auto& entry) {
-    return entry.second.dim() == 4 && entry.second.size(1) == 1;
-  };
-  const auto is_batch_norms = [](const auto& entry) { return entry.first.ends_with("running_mean"); };
-  return cpu_multiplies_bfloat16_faster() &&
-         !(std::ranges::any_of(state, is_depthwise) && std::ranges::any_of(state, is_batch_norms));
+bool is_bfloat16_faster(Device device) {
+  return device.is_cuda() ? cuda::has_bfloat16(device) : cpu_multiplies_bfloat16_faster();
 }
 
 }  // namespace wick::training

@@ -19,8 +19,8 @@ struct TrainingMemory {
 /// its weights do not fit. Every rank must call it.
 TrainingMemory training_memory(std::string_view name, nn::models::Model& net, const Flags& flags);
 
-/// Whether Wick trains `model` faster in bfloat16 than in float32. It goes by the kinds of device and of
-/// layers, and not by timing, so that a run repeats.
-bool is_bfloat16_faster(const nn::Module& model, Device device);
+/// Whether Wick trains faster in bfloat16 than in float32. It goes by the kind of device, and not by timing,
+/// so that a run repeats.
+bool is_bfloat16_faster(Device device);
 
 }  // namespace wick::training

@@ -116,7 +116,7 @@ Job prepare_job(const TrainOptions& own, Flags& flags) {
   Model& net = *job.net;
   flags.place(net);
 
-  const bool takes_bfloat16 = !own.freeze && training::is_bfloat16_faster(net, flags.device());
+  const bool takes_bfloat16 = !own.freeze && training::is_bfloat16_faster(flags.device());
   flags.choose({.precision = takes_bfloat16 ? training::Precision::bf16 : flags.precision});
   const training::TrainingMemory memory = training::training_memory(own.model, net, flags);
   const int64_t count = job.photos.train->size();

@@ -3,6 +3,7 @@
 #include "tests/recipes/small_sets.h"
 #include "wick/nn/models/create.h"
 #include "wick/tensor/random.h"
+#include "wick/train/capacity.h"
 #include "wick/train/classifier.h"
 
 namespace wick::test {
@@ -34,7 +35,8 @@ struct WickTrain : RecipeTest {
 
 TEST_F(WickTrain, HoldsOutAFifthAndServesItsBestEpochUnderTorchvisionsKeys) {
   const Records records = train("run", {"--lr", "0.01"});
-  EXPECT_THAT(last.out, HasSubstr("--epochs 20 --batch-size 16 --lr 0.01 --precision fp32"));
+  const std::string precision = training::is_bfloat16_faster(Device::cpu()) ? "bf16" : "fp32";
+  EXPECT_THAT(last.out, HasSubstr("--epochs 20 --batch-size 16 --lr 0.01 --precision " + precision));
   EXPECT_THAT(last.out, testing::ContainsRegex("about [0-9]+ s to go"));
   const Records steps = of_split(records, "train");
   ASSERT_EQ(steps.size(), 60);
