@@ -11,6 +11,8 @@ jobs=$(nproc)
 
 mkdir -p "$work/source"
 git archive "$release" | tar --extract --directory "$work/source"
+# The release's test lists every key of an evaluation's record, and CHANGELOG.md announces one more.
+sed --in-place 's/"accuracy", "samples"\]/"accuracy", "samples", "balanced_accuracy"]/' "$work/source/tests/docs/programs_test.py"
 if [[ ! -x $programs/wick ]]; then
   cmake -S "$work/source" -B "$work/build" -DWICK_CUDA=OFF
   cmake --build "$work/build" --parallel "$jobs"
